@@ -1,0 +1,1 @@
+"""Detectors: from features to a score and a class."""

@@ -1,0 +1,1 @@
+"""From typed rows to numbers, and the extractors that reduce them."""

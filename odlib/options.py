@@ -1,0 +1,172 @@
+"""Every option, defined once. Flags, job files, flow parameters and `odlib.fit` all come from these classes."""
+
+import codecs
+import datetime
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from odlib.errors import OdlibError, suggestion
+from odlib.methods import method_named
+
+
+def _as_text(value: Any) -> Any:
+    return value if value is None or isinstance(value, Mapping | list) else str(value)
+
+
+def _as_several(value: Any) -> Any:
+    if value is None:
+        return ()
+    return (value,) if isinstance(value, str) or not hasattr(value, "__iter__") else tuple(value)
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_several)]
+Missing = Literal["auto", "drop", "keep"]
+Scaling = Literal["robust", "standard", "minmax", "none"]
+
+
+def option(default: Any, meaning: str, word: str = "N", *, path: bool = False, **bounds: Any) -> Any:
+    """A field with its help text. `word` stands for its value in usage lines; a `path` is relative to its job file."""
+    return Field(default, description=meaning, json_schema_extra={"word": word, "path": path}, **bounds)
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> Self:
+        """Validate the values, and say in one message what is wrong with them."""
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            raise OdlibError(" ".join(map(cls._complaint, error.errors()))) from None
+
+    @classmethod
+    def _complaint(cls, problem: Any) -> str:
+        name = str(problem["loc"][0]) if problem["loc"] else ""
+        if problem["type"] == "extra_forbidden":
+            return f"There is no option {name!r}.{suggestion(name, cls.model_fields)}"
+        if problem["type"] == "missing":
+            return f"The option {name!r} is required: {cls.model_fields[name].description}."
+        if problem["type"] == "value_error":
+            return str(problem["ctx"]["error"])
+        return f"The option {name!r} cannot be {problem['input']!r}. {problem['msg']}."
+
+    @classmethod
+    def within(cls, other: "Options", **changes: Any) -> Self:
+        """These options, with the values that were set in a wider or overlapping set."""
+        shared = other.model_fields_set & cls.model_fields.keys()
+        return cls.checked({name: getattr(other, name) for name in shared} | changes)
+
+
+class ReadOptions(Options):
+    """How text is read."""
+
+    delimiter: str | None = option(None, "the separator in CSV files (default: detected)", "CHAR")
+    decimal: Literal[".", ","] | None = option(None, "the decimal mark in text (default: detected)")
+    encoding: str | None = option(None, "the encoding of text files (default: UTF-8)", "NAME")
+    header_line: int | None = option(None, "the line that holds the column names, from 1 (default: detected)", ge=1)
+    date_format: str | None = option(None, "the strptime format of dates that are not ISO 8601", "FORMAT")
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, value: str | None) -> str | None:
+        value = "\t" if value in ("tab", "\\t") else value
+        if value is not None and (len(value.encode()) != 1 or value in '"\r\n'):
+            raise ValueError(f"The delimiter must be one ASCII character or 'tab', not {value!r}.")
+        return value
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, value: str | None) -> str | None:
+        try:
+            return value and codecs.lookup(value).name
+        except LookupError:
+            raise ValueError(f"There is no encoding {value!r}. Common ones are cp1252, latin-1 and utf-16.") from None
+
+
+class ThresholdOptions(Options):
+    """Another threshold than the default one."""
+
+    false_alarm_rate: float | None = option(None, "flag this share of normal rows", "SHARE", gt=0, lt=1)
+    contamination: float | None = option(
+        None, "flag this share of all rows like the training ones", "SHARE", gt=0, lt=1
+    )
+
+    @model_validator(mode="after")
+    def _one_threshold(self) -> Self:
+        if self.false_alarm_rate is not None and self.contamination is not None:
+            raise ValueError("Give either a false-alarm rate or a contamination, not both.")
+        return self
+
+
+class ContractOptions(Options):
+    """Which rows are rejected."""
+
+    missing: Missing | None = option(
+        None, "incomplete rows: auto (default) excuses routinely empty columns, drop rejects all, keep scores all"
+    )
+    expectations: Text | None = option(None, "your own Great Expectations suite, as JSON", "FILE", path=True)
+
+
+class MethodOptions(Options):
+    """The settings of extractors and detectors. Each takes its own default for one that is not set."""
+
+    seed: int = option(0, "the random seed", ge=0, lt=2**32)
+    scaling: Scaling | None = option(None, "how number columns are scaled")
+    dimension: int | None = option(None, "the number of extracted features", ge=1)
+    shards: int | None = option(None, "the number of PNNs, each on its own share of the inliers", ge=1)
+    sigma: float | None = option(None, "the PNN's kernel width (default: chosen on held-out rows)", "X", gt=0)
+
+
+class TableOptions(ReadOptions, ContractOptions):
+    """What the columns of a training table mean."""
+
+    label: Text | None = option(None, "the column of known classes; without it the model is unsupervised", "COL")
+    normal: Texts = option((), "a label of normal rows (default: each class with 10% of the rows)", "VALUE")
+    id: Texts = option((), "a column that identifies rows: copied to the results, never a feature", "COL")
+    exclude: Texts = option((), "a column to leave out", "COL")
+    number: Texts = option((), "a column to use as a number, whatever it looks like", "COL")
+    category: Texts = option((), "a column to use as a category, whatever it looks like", "COL")
+    timestamp: Texts = option((), "a column to use as a timestamp, whatever it looks like", "COL")
+    sample_rows: int | None = option(None, "the most rows to learn from (default: by the table's width)", ge=100)
+
+
+class FitOptions(MethodOptions, ThresholdOptions, TableOptions):
+    """All that decides a model."""
+
+    method: str = option("auto", "auto, or an extractor and a detector such as sae-pnn or pca-iforest", "NAME")
+
+    @model_validator(mode="after")
+    def _method_fits(self) -> Self:
+        method_named(self.method, labelled=self.label is not None)
+        if self.normal and self.label is None:
+            raise ValueError("--normal names a value of the label, so it needs --label.")
+        return self
+
+
+class RunOptions(Options):
+    """Where work runs. None of this changes a result."""
+
+    scheduler: str | None = option(None, "an existing Dask scheduler (default: start a local cluster)", "ADDRESS")
+    workers: int | None = option(None, "workers of the local cluster (default: one per core, if there is work)", ge=1)
+    partition_rows: int | None = option(None, "rows per partition (default: by the table's size and width)", ge=1)
+
+
+class _Job(RunOptions):
+    data: Text = option(..., "a file, folder, glob or fsspec URL; it may hold {date}", "DATA", path=True)
+    model: Text = option(..., "the model's folder", "DIR", path=True)
+    date: datetime.date | None = option(None, "the night, which also fills {date} (default: today)", "YYYY-MM-DD")
+
+
+class TrainJob(FitOptions, _Job):
+    """Train a model on a table, and save it as a new version."""
+
+
+class ScoreJob(ThresholdOptions, ReadOptions, ContractOptions, _Job):
+    """Score a night's table, and publish the results."""
+
+    out: Text = option(..., "the folder of results", "DIR", path=True)
+    max_rejected: float = option(0.1, "refuse a night with a larger share of rejected rows", "SHARE", ge=0, le=1)

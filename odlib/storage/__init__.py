@@ -1,0 +1,1 @@
+"""Models and nights, as JSON and Parquet."""

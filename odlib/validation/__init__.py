@@ -1,0 +1,1 @@
+"""Which rows may be scored, and which nights may be published."""

@@ -1,0 +1,1 @@
+"""Prefect tasks, one per stage. They hand partitions and shards to Dask."""
