@@ -23,6 +23,7 @@ def _as_several(value: Any) -> Any:
 
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_several)]
+Activation = Literal["linear", "relu", "sigmoid", "tanh"]
 Missing = Literal["auto", "drop", "keep"]
 Scaling = Literal["robust", "standard", "minmax", "none"]
 
@@ -119,6 +120,20 @@ class MethodOptions(Options):
     dimension: int | None = option(None, "the number of extracted features", ge=1)
     shards: int | None = option(None, "the number of PNNs, each on its own share of the inliers", ge=1)
     sigma: float | None = option(None, "the PNN's kernel width (default: chosen on held-out rows)", "X", gt=0)
+    depth: int | None = option(None, "the number of stacked autoencoders, each as wide as the dimension", ge=1)
+    epochs: int | None = option(None, "an autoencoder's passes over its rows (default: 200)", ge=1)
+    activation: Activation | None = option(None, "the activation of an autoencoder's code")
+    pca_weight: float = option(1.0, "the weight of the principal components in hybrid features", "X", ge=0)
+    ae_weight: float = option(1.0, "the weight of the autoencoder's code in hybrid features", "X", ge=0)
+    neighbours: int | None = option(None, "k of the nearest neighbours (default: by cross-validation)", ge=1)
+    trees: int | None = option(None, "the number of trees in an isolation or random forest (default: 100)", ge=1)
+    score_threshold: float | None = option(None, "flag rows above this isolation forest score", "X", gt=0, lt=1)
+
+    @model_validator(mode="after")
+    def _some_weight(self) -> Self:
+        if self.pca_weight + self.ae_weight == 0:
+            raise ValueError("The PCA weight and the autoencoder weight are both 0. Raise one of them.")
+        return self
 
 
 class TableOptions(ReadOptions, ContractOptions):

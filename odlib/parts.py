@@ -36,6 +36,12 @@ class Examples:
         """For each row, whether it is labelled as a normal class."""
         return np.append(~self.outlier, False)[self.y]
 
+    @property
+    def class_sizes(self) -> np.ndarray:
+        """For each class, how many rows of the table have it."""
+        labelled = self.y != UNLABELLED
+        return np.bincount(self.y[labelled], self.weights[labelled], len(self.outlier))
+
     def take(self, rows: np.ndarray) -> "Examples":
         return replace(self, x=self.x[rows], y=self.y[rows], weights=self.weights[rows])
 
@@ -86,3 +92,10 @@ def apply(step: Callable[[Tiles], Tiles], matrix: np.ndarray, chunk: int = 16_38
     """Pass a (rows, columns) matrix through an extractor or a kernel."""
     chunks = (matrix[start : start + chunk] for start in range(0, max(len(matrix), 1), chunk))
     return np.concatenate([from_tiles(step(to_tiles(rows)), len(rows)) for rows in chunks])
+
+
+def detect(detector: Detector, extractor: Callable[[Tiles], Tiles], matrix: np.ndarray) -> Detection:
+    """Pass a (rows, columns) matrix through an extractor and a detector."""
+    x = to_tiles(matrix)
+    found = detector(x, extractor(x))
+    return Detection(**{name: part[: len(matrix)] for name, part in vars(found).items() if part is not None})

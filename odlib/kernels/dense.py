@@ -1,14 +1,14 @@
 """A fully connected layer."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from odlib.kernels.lanes import LN2, exp2, fma, inlined, kernel, load, maximum, minimum, splat, store
 from odlib.kernels.tiles import Tiles, empty_tiles
+from odlib.options import Activation
 
-Activation = Literal["linear", "relu", "sigmoid", "tanh"]
 _CODES = {"linear": 0, "relu": 1, "sigmoid": 2, "tanh": 3}
 
 
