@@ -9,7 +9,7 @@ from odlib.kernels.lanes import LN2, exp2, fma, inlined, kernel, load, maximum, 
 from odlib.kernels.tiles import Tiles, empty_tiles
 from odlib.options import Activation
 
-_CODES = {"linear": 0, "relu": 1, "sigmoid": 2, "tanh": 3}
+ACTIVATION_CODES = {"linear": 0, "relu": 1, "sigmoid": 2, "tanh": 3}
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,12 @@ class Dense:
         if x.shape[1] != self.weights.shape[1]:
             raise ValueError(f"the layer takes {self.weights.shape[1]} columns, not {x.shape[1]}")
         out = empty_tiles(len(x), len(self.bias))
-        _dense(x, self.weights, self.bias, _CODES[self.activation], out)
+        _dense(x, self.weights, self.bias, ACTIVATION_CODES[self.activation], out)
         return out
 
 
 @inlined
-def _activate(value: Any, code: int) -> Any:
+def activate(value: Any, code: int) -> Any:
     if code == 0:
         return value
     if code == 1:
@@ -64,4 +64,4 @@ def _dense(x: Tiles, weights: np.ndarray, bias: np.ndarray, code: int, out: Tile
             store(out, first + m, d)
         if code:
             for line in range(tile * outputs, (tile + 1) * outputs):
-                store(out, line, _activate(load(out, line), code))
+                store(out, line, activate(load(out, line), code))

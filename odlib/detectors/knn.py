@@ -1,0 +1,66 @@
+"""The vote of the k nearest labelled rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from odlib.detectors.classifying import TO_CALIBRATE, CrossValidation, by_support, held_out_support
+from odlib.kernels.neighbours import LabelledPoints
+from odlib.kernels.tiles import Tiles, from_tiles, to_tiles
+from odlib.options import MethodOptions
+from odlib.parts import UNLABELLED, Detection, Examples, HeldOut, apply
+
+_CANDIDATES = (1, 3, 5, 7, 11, 15, 21, 35, 51)
+
+
+@dataclass(frozen=True)
+class NearestNeighbours:
+    """Scores a row by the best outlier kind's lead in votes over the best normal class."""
+
+    points: LabelledPoints
+    k: int
+    outlier: np.ndarray
+
+    @classmethod
+    def jobs(cls, examples: Examples, extractor: Any, options: MethodOptions) -> Sequence[Callable[[Examples], Any]]:
+        candidates = (options.neighbours,) if options.neighbours else _CANDIDATES
+        return [partial(_cross_validated, extractor=extractor, candidates=candidates, seed=options.seed)]
+
+    @classmethod
+    def merge(
+        cls, results: Sequence[Any], examples: Examples, extractor: Any, options: MethodOptions
+    ) -> tuple["NearestNeighbours", HeldOut]:
+        return results[0]
+
+    def __call__(self, x: Tiles, features: Tiles) -> Detection:
+        return by_support(_votes(self.points, features, [self.k])[:, 0], self.outlier)
+
+
+def _votes(points: LabelledPoints, features: Tiles, ks: Sequence[int]) -> np.ndarray:
+    """(rows, ks, classes): whole votes, plus less than half a vote for nearness, which only breaks ties."""
+    neighbours, squares = map(from_tiles, points.nearest(features, max(ks)))
+    distances = np.sqrt(squares, dtype=np.float64) + np.finfo(np.float32).tiny
+    nearness = distances.min(axis=1, keepdims=True) / distances / 2
+    counts = [[(neighbours[:, :k] == c).sum(axis=1) for c in range(points.class_count)] for k in ks]
+    return np.transpose(counts, (2, 0, 1)) + nearness[:, None]
+
+
+def _cross_validated(
+    examples: Examples, extractor: Any, candidates: Sequence[int], seed: int
+) -> tuple[NearestNeighbours, HeldOut]:
+    """The detector whose k has the best detection rate out of fold."""
+    features = apply(extractor, examples.x)
+    labelled = np.random.default_rng(seed).permutation(np.flatnonzero(examples.y != UNLABELLED))
+    ks = [min(k, len(labelled)) for k in candidates]
+
+    def points(rows: np.ndarray) -> LabelledPoints:
+        return LabelledPoints.of(features[rows], examples.y[rows], len(examples.outlier))
+
+    trial = CrossValidation.of(examples.y, seed, TO_CALIBRATE)
+    votes = trial.run(lambda known, asked: _votes(points(known), to_tiles(features[asked]), ks)[: len(asked)], labelled)
+    best = int(np.argmax([trial.detection_rate(each, examples) for each in votes.swapaxes(0, 1)]))
+    detector = NearestNeighbours(points(labelled), ks[best], examples.outlier)
+    return detector, held_out_support(trial.rows, votes[:, best], examples.outlier)
