@@ -1,0 +1,136 @@
+"""Charts as inline SVG. Each function returns markup for a page, to be placed inside an element of class `charts`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from markupsafe import Markup
+
+from odlib.reports.page import render
+
+# The plotting area in a 360 by 240 picture: about a phone's width, so that its text is never shrunk.
+_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 346, 12, 202
+_MOST_MARKERS = 40
+
+
+@dataclass(frozen=True)
+class Series:
+    """Points that share a colour. Those that an axis cannot show, such as NaN, are left out."""
+
+    name: str
+    x: Any
+    y: Any
+    colour: int | Literal["normal", "outlier"] | None = None  # by default, the series' position picks it
+
+
+@dataclass(frozen=True)
+class Axis:
+    label: str
+    limits: tuple[float, float] | None = None  # by default those of the data; values beyond are drawn at the edge
+    log: bool = False
+    names: Sequence[str] = ()  # for an axis of categories or dates: the names of 0, 1, 2...
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A labelled upright line, such as the threshold."""
+
+    label: str
+    x: float
+
+
+def line_chart(title: str, series: Sequence[Series], x: Axis, y: Axis, marks: Sequence[Mark] = ()) -> Markup:
+    return _chart("lines", title, series, x, y, marks)
+
+
+def scatter_chart(title: str, series: Sequence[Series], x: Axis, y: Axis) -> Markup:
+    """Later series are drawn on top."""
+    return _chart("dots", title, series, x, y, ())
+
+
+def histogram(title: str, series: Sequence[Series], x: Axis, y: Axis, marks: Sequence[Mark] = ()) -> Markup:
+    """Each series has the bins' edges as x, and their counts, one fewer, as y."""
+    floor = 0.5 if y.log else 0.0
+    outlines = [
+        Series(s.name, np.repeat(s.x, 2), np.pad(np.repeat(np.fmax(s.y, floor), 2), 1, constant_values=floor), s.colour)
+        for s in series
+    ]
+    return _chart("areas", title, outlines, x, y, marks)
+
+
+def bar_chart(title: str, bars: Sequence[tuple[str, float]]) -> Markup:
+    """Level bars for amounts that are not negative. They are HTML, so that long names wrap."""
+    longest = max((amount for _, amount in bars), default=0) or 1
+    return Markup(render("bars.html", title=title, bars=bars, longest=longest))
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """An axis laid on the picture."""
+
+    axis: Axis
+    low: float  # in decades on a log axis
+    high: float
+    ends: tuple[int, int]
+
+    @classmethod
+    def of(cls, axis: Axis, values: Sequence[Any], ends: tuple[int, int]) -> "_Scale":
+        along = _along(axis, axis.limits or np.concatenate([[], *values]))
+        along = along[np.isfinite(along)]
+        low, high = (along.min(), along.max()) if len(along) else (0.0, 1.0)
+        margin = 0 if high - low > 1e-12 * abs(high) else abs(high) / 10 or 1
+        return cls(axis, low - margin, high + margin, ends)
+
+    def place(self, values: Any) -> np.ndarray:
+        along = _along(self.axis, values)
+        return np.where(np.isfinite(along), np.interp(along, (self.low, self.high), self.ends), np.nan).round(1)
+
+    @property
+    def ticks(self) -> list[tuple[float, str]]:
+        if names := self.axis.names:
+            most = max(2, 50 // (max(map(len, names)) + 3))
+            shown = range(0, len(names), math.ceil(len(names) / most))
+            return [(float(self.place(n)), names[n]) for n in shown]
+        if self.axis.log and self.high - self.low >= 2:
+            values = 10 ** _round_numbers(self.low, self.high, least_step=1)
+        else:
+            values = _round_numbers(*((10**self.low, 10**self.high) if self.axis.log else (self.low, self.high)))
+        return [(float(self.place(value)), _short(value)) for value in values]
+
+
+def _along(axis: Axis, values: Any) -> np.ndarray:
+    values = np.asarray(values, np.float64)
+    return np.log10(np.where(values > 0, values, np.nan)) if axis.log else values
+
+
+def _round_numbers(low: float, high: float, least_step: float = 0) -> np.ndarray:
+    """Up to seven multiples of 1, 2 or 5 times a power of ten."""
+    rough = max((high - low) / 6.5, least_step)
+    step = next(s for s in 10.0 ** math.floor(math.log10(rough)) * np.array([1, 2, 5, 10]) if s >= rough)
+    return np.arange(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1) * step
+
+
+def _short(value: float) -> str:
+    for size, letter in (1e9, "G"), (1e6, "M"), (1e3, "k"):
+        if size <= abs(value) < 1e12:
+            return f"{value / size:g}{letter}"
+    return f"{value:.5g}"
+
+
+def _chart(form: str, title: str, series: Sequence[Series], x: Axis, y: Axis, marks: Sequence[Mark]) -> Markup:
+    across = _Scale.of(x, [*(s.x for s in series), [mark.x for mark in marks]], (_LEFT, _RIGHT))
+    up = _Scale.of(y, [s.y for s in series], (_BOTTOM, _TOP))
+    drawn = []
+    for number, each in enumerate(series):
+        points = np.column_stack([across.place(each.x), up.place(each.y)])
+        points = points[np.isfinite(points).all(axis=1)]
+        # A curve of a million points has only a few hundred that the eye can tell apart.
+        points = points[np.diff(points.round(), axis=0, prepend=-1).any(axis=1)]
+        places = [f"{a:g} {b:g}" for a, b in points.tolist()]
+        colour = number if each.colour is None else each.colour
+        marked = form == "dots" or (form == "lines" and len(each.x) <= _MOST_MARKERS)
+        drawn.append((each.name, colour if isinstance(colour, str) else f"c{colour % 10}", places, marked))
+    lines = [(float(across.place(mark.x)), mark.label) for mark in marks if math.isfinite(mark.x)]
+    return Markup(render("chart.html", form=form, title=title, across=across, up=up, series=drawn, marks=lines))
