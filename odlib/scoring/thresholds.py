@@ -1,0 +1,36 @@
+"""Where to cut the scores. A row is flagged when its score is above the threshold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from odlib.evaluation.measures import Curve
+
+_STEPS = 1000
+
+
+@dataclass(frozen=True)
+class Tail:
+    """What share of some rows lies above a score: exact for the highest rows, and to about 1% of the share below."""
+
+    scores: np.ndarray  # falling
+    shares: np.ndarray  # rising from 0
+
+    @classmethod
+    def of(cls, score: np.ndarray, weights: np.ndarray) -> "Tail":
+        curve = Curve.of(np.ones(len(score)), score.astype(np.float64), weights)
+        kept = np.unique(np.geomspace(1, len(curve.hits), _STEPS).round().astype(int)) - 1
+        return cls(curve.thresholds[kept], np.append(0, curve.recall)[kept])
+
+    def threshold(self, share: float) -> float:
+        """The lowest threshold that flags no more than this share."""
+        return float(self.scores[np.searchsorted(self.shares, share * (1 + 1e-9), side="right") - 1])
+
+
+def best_f_threshold(score: np.ndarray, is_outlier: np.ndarray, weights: np.ndarray) -> float:
+    """The threshold with the best F-score, halfway between the last row flagged and the first one passed."""
+    curve = Curve.of(is_outlier, score.astype(np.float64), weights)
+    if len(curve.hits) == 1:
+        return float(curve.thresholds[0])
+    best = int(np.argmax((curve.hits / (curve.hits + curve.false_alarms + curve.hits[-1]))[:-1]))
+    return float(curve.thresholds[best : best + 2].mean())
