@@ -1,0 +1,52 @@
+"""A piecewise-linear function for each column."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from odlib.kernels.lanes import fma, kernel, load, maximum, minimum, splat, store
+from odlib.kernels.tiles import Tiles, empty_tiles
+
+_SHORTEST = 1e-20  # a shorter segment's slope could overflow
+
+
+@dataclass(frozen=True)
+class Curves:
+    """`numpy.interp` on every column: straight between the knots, and level beyond the first and the last."""
+
+    segments: np.ndarray  # (segments, 3), float32: from, to, slope
+    starts: np.ndarray  # for each column, its first segment; then the number of segments
+    first_values: np.ndarray
+
+    @classmethod
+    def through(cls, columns: Iterable[tuple[np.ndarray, np.ndarray]]) -> "Curves":
+        """The curves through each column's (knots, values). Of equal knots the first counts."""
+        segments, first_values = [], []
+        for knots, values in columns:
+            knots, kept = np.unique(np.asarray(knots, np.float32), return_index=True)
+            values = np.asarray(values, np.float64)[kept]
+            slopes = np.diff(values) / np.maximum(np.diff(knots.astype(np.float64)), _SHORTEST)
+            segments.append(np.column_stack([knots[:-1], knots[1:], slopes]))
+            first_values.append(values[0])
+        starts = np.cumsum([0, *map(len, segments)])
+        return cls(np.concatenate(segments).astype(np.float32), starts, np.array(first_values, np.float32))
+
+    def __call__(self, x: Tiles) -> Tiles:
+        if x.shape[1] != len(self.first_values):
+            raise ValueError(f"there are curves for {len(self.first_values)} columns, not {x.shape[1]}")
+        out = empty_tiles(len(x), x.shape[1])
+        _follow(x, self.segments, self.starts, self.first_values, out)
+        return out
+
+
+@kernel
+def _follow(x: Tiles, segments: np.ndarray, starts: np.ndarray, first_values: np.ndarray, out: Tiles) -> None:
+    columns = len(first_values)
+    for tile in range(len(x)):
+        for column in range(columns):
+            value, total = load(x, tile * columns + column), splat(first_values[column])
+            for j in range(np.uint64(starts[column]), np.uint64(starts[column + 1])):
+                low = segments[j, 0]
+                total = fma(minimum(maximum(value, low), segments[j, 1]) - low, segments[j, 2], total)
+            store(out, tile * columns + column, total)
