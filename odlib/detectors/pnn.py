@@ -18,6 +18,7 @@ from odlib.parts import UNLABELLED, Detection, Examples, HeldOut, apply
 NETWORKS = 5
 _GRID = 2 ** np.arange(-11, 1.5, 0.5)  # sigmas to try, in units of the rows' root mean square distance from their mean
 _NEAR_BEST = 0.98
+_NARROWEST = 1e-9  # below this a PNN is already the nearest-neighbour rule, and its exponents would leave float32
 
 
 def network(examples: Examples, rows: np.ndarray, sigma: float) -> Patterns:
@@ -51,7 +52,7 @@ class SigmaCurve:
 
     @classmethod
     def measure(cls, examples: Examples, seed: int) -> "SigmaCurve":
-        sigmas = _GRID * (np.sqrt(examples.x.var(axis=0, dtype=np.float64).sum()) or 1.0)
+        sigmas = _GRID * max(np.sqrt(examples.x.var(axis=0, dtype=np.float64).sum()), _NARROWEST / _GRID[0])
         trial = CrossValidation.of(examples.y, seed, TO_CHOOSE)
         labelled = np.flatnonzero(examples.y != UNLABELLED)
         densities = trial.run(partial(_log_densities, examples, sigmas), labelled)
@@ -74,8 +75,9 @@ class SigmaCurve:
         return np.linspace(*self.plateau, count) if count > 1 else self.sigmas[[self._best]]
 
 
-def network_sigmas(examples: Examples, count: int, options: MethodOptions) -> np.ndarray:
-    return np.full(count, options.sigma) if options.sigma else SigmaCurve.measure(examples, options.seed).spread(count)
+def network_sigmas(examples: Examples, count: int, sigma: float | None, seed: int) -> np.ndarray:
+    """The given sigma for every network, or else sigmas from the plateau."""
+    return np.full(count, max(sigma, _NARROWEST)) if sigma else SigmaCurve.measure(examples, seed).spread(count)
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class ShardedPNN:
     def jobs(cls, examples: Examples, extractor: Any, options: MethodOptions) -> Sequence[Callable[[Examples], Any]]:
         # On raw columns this is the paper's baseline, which is one network.
         shards = network_rows(examples, options.shards or (1 if isinstance(extractor, Raw) else NETWORKS), options.seed)
-        sigmas = network_sigmas(_extracted(examples, extractor), len(shards), options)
+        sigmas = network_sigmas(_extracted(examples, extractor), len(shards), options.sigma, options.seed)
         job = partial(_shard_network, extractor=extractor, seed=options.seed)
         return [partial(job, rows=rows, sigma=sigma) for rows, sigma in zip(shards, sigmas, strict=True)]
 

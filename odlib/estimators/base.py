@@ -1,0 +1,42 @@
+"""From scikit-learn's conventions to those of odlib's parts."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from odlib.options import MethodOptions
+from odlib.parts import Examples
+
+_LIMIT = 1e12  # the kernels square their input in float32
+
+
+class PartEstimator(BaseEstimator):
+    """Its parameters carry the names of the options they set.
+
+    Rows are shifted by `offset_` and divided by `scale_` in float64 before they reach the float32 kernels, so that a
+    column of timestamps or of tiny values loses no precision.
+    """
+
+    random_state: Any
+    offset_: np.ndarray | float
+    scale_: np.ndarray | float
+
+    def _options(self) -> MethodOptions:
+        state = self.random_state
+        seed = state if isinstance(state, Integral) else check_random_state(state).randint(2**31)
+        named = {name: value for name, value in self.get_params().items() if name in MethodOptions.model_fields}
+        return MethodOptions.checked(named | {"seed": seed})
+
+    def _examples(self, X: np.ndarray, y: np.ndarray, outlier: np.ndarray) -> Examples:
+        return Examples(self._placed(X), y, np.ones(len(X)), outlier, np.arange(X.shape[1]))
+
+    def _rows(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self._placed(validate_data(self, X, reset=False, dtype=np.float64))
+
+    def _placed(self, X: np.ndarray) -> np.ndarray:
+        return np.clip((X - self.offset_) / self.scale_, -_LIMIT, _LIMIT).astype(np.float32)
