@@ -8,6 +8,7 @@ from odlib.options import FitOptions, ThresholdOptions
 from odlib.parts import UNLABELLED, Detection, Examples, HeldOut
 from odlib.scoring.calibration import Calibration
 from odlib.scoring.thresholds import Tail, best_f_threshold
+from odlib.scoring.unseen import Unseen
 
 UNKNOWN = -1  # the kind of a flagged row that is like no labelled kind
 NORMAL = -2  # the kind of an unflagged row, when the model has no labels
@@ -31,15 +32,14 @@ class Decision:
     normal_rows: Tail  # without labels, every row counts as normal
     all_rows: Tail
     calibration: Calibration | None
+    unseen: Unseen | None = None  # the papers' methods keep their own scores
 
     @classmethod
     def fit(cls, held_out: HeldOut, novelty: np.ndarray, examples: Examples, options: FitOptions) -> "Decision":
         """`novelty` is that of the held-out rows."""
         held, weights = examples.take(held_out.rows), table_weights(examples, held_out.rows)
         score, labelled = held_out.detection.score, held.y != UNLABELLED
-        all_rows = Tail.of(score, weights)
-        normal_rows = Tail.of(score[held.is_normal], weights[held.is_normal]) if held.is_normal.any() else all_rows
-        calibration, threshold = None, all_rows.threshold(DEFAULT_CONTAMINATION)
+        calibration, threshold = None, Tail.of(score, weights).threshold(DEFAULT_CONTAMINATION)
         if labelled.any():
             truth = held.is_outlier[labelled], weights[labelled]
             calibration = Calibration.fit(held_out.detection.score[labelled], *truth)
@@ -47,7 +47,13 @@ class Decision:
                 threshold = best_f_threshold(score[labelled], *truth)
         if held_out.threshold is not None:
             threshold = held_out.threshold
-        return cls(threshold, normal_rows, all_rows, calibration).retuned(options)
+        unseen = None
+        if options.method == "auto":
+            unseen = Unseen.fit(threshold, novelty[labelled], held.is_outlier[labelled], weights[labelled])
+            score, threshold = unseen(score, novelty), unseen.threshold
+        all_rows = Tail.of(score, weights)
+        normal_rows = Tail.of(score[held.is_normal], weights[held.is_normal]) if held.is_normal.any() else all_rows
+        return cls(threshold, normal_rows, all_rows, calibration, unseen).retuned(options)
 
     def retuned(self, options: ThresholdOptions) -> "Decision":
         """The decision at the false-alarm rate or contamination that the options ask for, if any."""
@@ -58,12 +64,14 @@ class Decision:
         return self
 
     def __call__(self, detection: Detection, novelty: np.ndarray) -> Verdict:
-        score = detection.score
+        score = self.unseen(detection.score, novelty) if self.unseen else detection.score
         flagged = score > np.float64(self.threshold)
         if detection.outlier_class is None or detection.normal_class is None:
             kind = np.where(flagged, UNKNOWN, NORMAL)
         else:
             kind = np.where(flagged, detection.outlier_class, detection.normal_class)
+            if self.unseen:
+                kind[flagged & self.unseen.is_unknown(detection.score, novelty)] = UNKNOWN
         probability = self.calibration(detection.score) if self.calibration else None
         return Verdict(score, flagged, kind, probability, novelty)
 
