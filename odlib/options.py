@@ -92,9 +92,7 @@ class ThresholdOptions(Options):
     """Another threshold than the default one."""
 
     false_alarm_rate: float | None = option(None, "flag this share of normal rows", "SHARE", gt=0, lt=1)
-    contamination: float | None = option(
-        None, "flag this share of all rows like the training ones", "SHARE", gt=0, lt=1
-    )
+    contamination: float | None = option(None, "flag this share of rows like the training ones", "SHARE", gt=0, lt=1)
 
     @model_validator(mode="after")
     def _one_threshold(self) -> Self:
@@ -148,6 +146,11 @@ class TableOptions(ReadOptions, ContractOptions):
     timestamp: Texts = option((), "a column to use as a timestamp, whatever it looks like", "COL")
     sample_rows: int | None = option(None, "the most rows to learn from (default: by the table's width)", ge=100)
 
+    @property
+    def named_columns(self) -> tuple[str, ...]:
+        label = () if self.label is None else (self.label,)
+        return *label, *self.id, *self.exclude, *self.number, *self.category, *self.timestamp
+
 
 class FitOptions(MethodOptions, ThresholdOptions, TableOptions):
     """All that decides a model."""
@@ -160,6 +163,10 @@ class FitOptions(MethodOptions, ThresholdOptions, TableOptions):
         if self.normal and self.label is None:
             raise ValueError("--normal names a value of the label, so it needs --label.")
         return self
+
+
+class NightOptions(ThresholdOptions, ReadOptions, ContractOptions):
+    """What may differ from training when a model is used."""
 
 
 class RunOptions(Options):
@@ -180,8 +187,21 @@ class TrainJob(FitOptions, _Job):
     """Train a model on a table, and save it as a new version."""
 
 
-class ScoreJob(ThresholdOptions, ReadOptions, ContractOptions, _Job):
+class ScoreJob(NightOptions, _Job):
     """Score a night's table, and publish the results."""
 
     out: Text = option(..., "the folder of results", "DIR", path=True)
     max_rejected: float = option(0.1, "refuse a night with a larger share of rejected rows", "SHARE", ge=0, le=1)
+
+
+class DemoJob(Options):
+    """Train and score on real data that ships with scikit-learn."""
+
+    folder: Text = option("odlib-demo", "where to put the data, the model and the results", "DIR")
+
+
+class FetchJob(Options):
+    """Download a public table to try odlib on."""
+
+    name: Literal["forest_cover", "credit_card"] = option(..., "forest_cover or credit_card")
+    file: Text | None = option(None, "the Parquet file to write (default: NAME.parquet)", "FILE")

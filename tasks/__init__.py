@@ -1,1 +1,8 @@
 """Prefect tasks, one per stage. They hand partitions and shards to Dask."""
+
+import os
+
+# Prefect reads these when it is first imported.
+os.environ.setdefault("DO_NOT_TRACK", "1")
+os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
+os.environ.setdefault("PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "false")

@@ -1,0 +1,125 @@
+"""A trained model, and scoring a DataFrame with it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+
+from odlib.detectors.novelty import Novelty
+from odlib.features.encoding import Encoding
+from odlib.kernels.lanes import WIDTH
+from odlib.kernels.tiles import Tiles
+from odlib.options import NightOptions
+from odlib.parts import Detector, Extractor
+from odlib.scoring.columns import ScoreColumns
+from odlib.scoring.decision import Decision, Verdict
+from odlib.storage import versions
+from odlib.tables.classes import Classes
+from odlib.tables.frames import Frame, as_frame, column_names
+from odlib.tables.locations import Location
+from odlib.tables.names import require
+from odlib.tables.schema import Rows, Schema
+from odlib.threads import in_threads
+from odlib.training.quality import Quality
+from odlib.training.summary import Intake, describe
+from odlib.validation.contract import columns_to_read, generated_suite
+from odlib.validation.rules import Rule, read_suite, rules_of
+from odlib.validation.screening import screen
+
+_CHUNK_CELLS = 2**19  # features held at once: they should stay in cache from one kernel to the next
+_STRETCH = 2**17  # rows that a thread takes at a time
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """All that leads from a row to its score. Get one from `odlib.fit` or `odlib.load`."""
+
+    options: dict[str, Any]  # those that were given to training
+    schema: Schema
+    classes: Classes
+    encoding: Encoding
+    extractor: Extractor
+    detector: Detector
+    novelty: Novelty
+    decision: Decision
+    quality: Quality
+    intake: Intake
+    user_suite: str | None = None
+    version: str | None = None  # of a model that was loaded
+
+    def score(self, frame: pd.DataFrame, **options: Any) -> pd.DataFrame:
+        """`score`, `is_outlier`, `kind`, `probability` and `novelty` for each row, on the frame's index.
+
+        A row that cannot be scored has an empty score and its cause in `rejected`. The keywords are those of
+        `odlib score`: `false_alarm_rate`, `contamination`, `missing`, `expectations`, `decimal` and `date_format`.
+        """
+        settings = NightOptions.checked(options) if options else None
+        model = self if settings is None else self.under(settings)
+        frame = as_frame(frame)
+        table, rules = model.table_of(frame, settings and settings.decimal)
+        columns = ScoreColumns(len(frame), self.classes)
+
+        def score_stretch(start: int) -> None:
+            for screened in screen(table.stretch(start, _STRETCH), model.schema, rules):
+                columns.fill(screened, model.verdicts(screened.rows))
+
+        in_threads(score_stretch, range(0, len(frame), _STRETCH))
+        return columns.frame(frame.index)
+
+    def table_of(self, frame: pd.DataFrame, decimal: str | None = None) -> tuple[Frame, tuple[Rule, ...]]:
+        """The columns of a frame that scoring reads, and the user's rules that apply to it."""
+        present = column_names(frame)
+        rules = tuple(rule for rule in self.rules(present) if rule.scope == "row" and rule.critical)
+        names = columns_to_read(self.schema, rules)
+        table = Frame.of(frame, names, decimal)
+        if len(table.columns) < len(names):
+            require(names, present, "The frame")
+        return table, rules
+
+    def rules(self, present: tuple[str, ...]) -> tuple[Rule, ...]:
+        return rules_of(self.user_suite, self.schema.label, present)
+
+    def under(self, options: NightOptions) -> "Model":
+        """The model with a night's own threshold, suite and reading options in place of the trained ones."""
+        return replace(
+            self,
+            schema=self.schema.reading(options.missing, options.date_format),
+            decision=self.decision.retuned(options),
+            user_suite=read_suite(options.expectations) if options.expectations else self.user_suite,
+        )
+
+    def verdicts(self, rows: Rows) -> Iterator[tuple[slice, Tiles, Verdict]]:
+        """For each chunk of the rows: which they are, their encoded features, and the verdict on them."""
+        for start in range(0, rows.size, self._chunk):
+            which = slice(start, min(start + self._chunk, rows.size))
+            x = self.encoding(rows if rows.size <= self._chunk else rows[which])
+            yield which, x, self.judge(x, which.stop - start)
+
+    def judge(self, x: Tiles, rows: int) -> Verdict:
+        """The verdict on encoded rows."""
+        verdict = self.decision(self.detector(x, self.extractor(x)), self.novelty(x))
+        return Verdict(*(None if each is None else each[:rows] for each in vars(verdict).values()))  # type: ignore[arg-type]
+
+    @cached_property
+    def _chunk(self) -> int:
+        return min(max(_CHUNK_CELLS // self.encoding.firsts[-1], 4096), 16_384) // WIDTH * WIDTH
+
+    def save(self, folder: str | PathLike[str]) -> str:
+        """Add this model to a folder as a new version, make it the current one, and return the version's name."""
+        return versions.save(self, Location.of(folder), generated_suite(self.schema))
+
+    def __str__(self) -> str:
+        return "\n".join(describe(self))
+
+    def __repr__(self) -> str:
+        return (
+            f"<odlib.Model {self.options.get('method', 'auto')}, {len(self.schema.features)} columns: {self.quality}>"
+        )
+
+
+def load(folder: str | PathLike[str], version: str | None = None) -> Model:
+    """The current model in a folder or fsspec URL, or the named version."""
+    return versions.load(Model, versions.find(Location.of(folder), version))

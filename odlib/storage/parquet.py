@@ -1,0 +1,54 @@
+"""Writing a night's Parquet files."""
+
+import base64
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from odlib.storage.staging import Staging
+
+_REPEATING = ("source_file", "kind", "cause")
+
+
+@contextlib.contextmanager
+def table_writer(
+    stage: Staging, table: str, number: int, schema: pa.Schema
+) -> Iterator[Callable[[Sequence[pa.Array]], None]]:
+    """A function that appends columns to one of a table's files.
+
+    The first file is written even if it stays empty, so that every night has every table. Text may be given
+    dictionary-encoded, which is much quicker to write; readers get it back as plain text.
+    """
+    with contextlib.ExitStack() as stack:
+        writer = None
+
+        def append(columns: Sequence[pa.Array]) -> None:
+            nonlocal writer
+            batch = pa.record_batch(list(columns), schema.names)
+            if writer is None:
+                stream = stack.enter_context(stage.writing(f"{table}/part-{number:05}-{stage.run_id}.parquet"))
+                writer = stack.enter_context(_writer(stream, batch.schema, schema))
+            writer.write_batch(batch)
+
+        yield append
+        if writer is None and number == 0:
+            append([pa.array([], each.type) for each in schema])
+
+
+def _writer(stream: object, given: pa.Schema, schema: pa.Schema) -> pq.ParquetWriter:
+    # Compression gains little on scores, and would cost as much as computing them.
+    compression = {each.name: "none" if pa.types.is_floating(each.type) else "snappy" for each in schema}
+    whole = (each.name for each in given if each.type in (pa.int64(), pa.uint64(), pa.int32()))
+    writer = pq.ParquetWriter(
+        stream,
+        given,
+        use_dictionary=[name for name in _REPEATING if name in schema.names],
+        compression=compression,
+        column_encoding=dict.fromkeys(whole, "DELTA_BINARY_PACKED"),
+        write_statistics=[name for name in ("score", "is_outlier") if name in schema.names],
+        store_schema=False,
+    )
+    writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(schema.serialize().to_pybytes())})
+    return writer

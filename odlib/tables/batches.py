@@ -1,0 +1,51 @@
+"""Rows as they were read, before anything is parsed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from odlib.tables.cells import Cells
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows of a table, under the column names that were asked for. An absent column has no entry."""
+
+    size: int
+    position: int  # of the first row, in the whole table
+    cells: Mapping[str, Cells]
+    broken: pa.Array | None = None  # the text of each line that is no row of the table
+    decimals: Mapping[str, str | None] = field(default_factory=dict)  # "." for a column that is not listed
+    source_file: pa.DictionaryArray | None = None
+    source_row: np.ndarray | None = None
+
+    def column(self, name: str) -> Cells:
+        return self.cells[name] if name in self.cells else pa.nulls(self.size)
+
+
+class Part(Protocol):
+    """A share of a table that one worker reads: a partition of files, or a stretch of a DataFrame."""
+
+    @property
+    def rows(self) -> int: ...
+
+    def batches(self, names: tuple[str, ...], batch_rows: int) -> Iterator[Batch]: ...
+
+
+class Table(Protocol):
+    @property
+    def parts(self) -> Sequence[Part]: ...
+
+    @property
+    def rows(self) -> int: ...
+
+    def names(self, implied: bool = False) -> tuple[str, ...]:
+        """The columns that the whole table has."""
+
+
+def batch_rows(columns: int, cells: int = 4_000_000) -> int:
+    """How many rows to hold at once."""
+    return min(max(cells // max(columns, 1), 1024), cells // 16)

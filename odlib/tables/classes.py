@@ -1,0 +1,73 @@
+"""The classes in a label column, and which of them are outlier kinds."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from odlib.errors import OdlibError, listing
+from odlib.tables.cells import Cells, read_labels
+
+MAX_CLASSES = 100
+_RARE = 0.1
+
+
+@dataclass(frozen=True)
+class Classes:
+    names: tuple[str, ...] = ()
+    outlier: tuple[bool, ...] = ()
+
+    @classmethod
+    def of(cls, counts: Mapping[str, int], label: str, normal: tuple[str, ...]) -> "Classes":
+        """A class under 10% of the labelled rows is an outlier kind, and of two the rarer is, unless `normal` says."""
+        _within_limit(counts, label)
+        names = sorted(counts, key=lambda name: (not name.isdigit(), len(name) * name.isdigit(), name))
+        if len(names) < 2:
+            found = f"one class only, {names[0]!r}" if names else "no labels"
+            raise OdlibError(
+                f"The column {label!r} holds {found}. Label both normal rows and outliers, or train without --label."
+            )
+        shares = ", ".join(f"{name!r} {counts[name] / sum(counts.values()):.1%}" for name in names[:12])
+        if normal:
+            chosen = read_labels(pa.array(normal)).text().to_pylist()
+            if unknown := [given for given, name in zip(normal, chosen, strict=True) if name not in counts]:
+                raise OdlibError(f"The column {label!r} has no class {listing(unknown)}. Its classes are {shares}.")
+            outlier = [name not in chosen for name in names]
+        else:
+            outlier = rare_classes([counts[name] for name in names])
+        if all(outlier) or not any(outlier):
+            raise OdlibError(
+                f"No class of {label!r} is {'common enough to be normal' if all(outlier) else 'left as an outlier'} "
+                f"({shares}). Name the normal ones, and only those, with --normal."
+            )
+        return cls(tuple(names), tuple(outlier))
+
+    def codes(self, cells: Cells, unseen: int = -1) -> np.ndarray:
+        """Each row's class, or -1 where its label is empty."""
+        return read_labels(cells).among(pa.array(self.names, pa.string()), unseen, -1)
+
+    def named(self, outlier: bool) -> list[str]:
+        return [name for name, flag in zip(self.names, self.outlier, strict=True) if flag == outlier]
+
+
+def rare_classes(sizes: list[int]) -> list[bool]:
+    """For each class, whether its size alone makes it an outlier kind."""
+    least = max(sizes) if len(sizes) == 2 else _RARE * sum(sizes)
+    return [size < least for size in sizes]
+
+
+def count_classes(cells: Cells, label: str) -> Counter[str]:
+    found = read_labels(cells).text().drop_null().value_counts()
+    counts = Counter(dict(zip(found.field(0).to_pylist(), found.field(1).to_pylist(), strict=True)))
+    _within_limit(counts, label)
+    return counts
+
+
+def _within_limit(counts: Mapping[str, int], label: str) -> None:
+    if len(counts) > MAX_CLASSES:
+        raise OdlibError(
+            f"The column {label!r} has more than the limit of {MAX_CLASSES} classes, such as {listing(counts, 3)}. "
+            "Check that it is the label, or merge its rare classes."
+        )

@@ -1,0 +1,123 @@
+"""How a delimited file is written: its separator, its header line and its decimal mark."""
+
+import csv
+import re
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from odlib.errors import OdlibError
+from odlib.options import ReadOptions
+from odlib.tables.names import plain
+
+_TITLE_LINES = 30
+_BODY_LINES = 100
+_SNIFF = (
+    "SELECT Delimiter FROM sniff_csv(?, header=true, all_varchar=true, quote='\"', comment='', "
+    "strict_mode=false, ignore_errors=true)"
+)
+_lock = threading.Lock()
+_delimiters: dict[str, str] = {}  # by header line: the files of one table share it, and sniffing is the slow step
+csv.field_size_limit(2**30)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    header_lines: int  # up to and including the header
+    names: tuple[str, ...]
+
+
+@cache
+def database() -> Any:
+    """One DuckDB connection for the process. It never fetches extensions."""
+    import duckdb
+
+    return duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+
+
+def find_dialect(lines: Sequence[str], options: ReadOptions, expected: Sequence[str]) -> Dialect | None:
+    """The dialect of a file that starts with these lines, or None if it is blank.
+
+    The header is the first line that holds most of the `expected` names and heads the rows below it. Failing that, it
+    is the first that heads them. Lines above it are a title.
+    """
+    starts = [options.header_line - 1] if options.header_line else range(_TITLE_LINES)
+    starts = [n for n in starts if n < len(lines) and lines[n].strip(' \t\r\n,;|"')]
+    if not starts:
+        if options.header_line and any(line.strip() for line in lines):
+            raise OdlibError(f"line {options.header_line} is empty, so it cannot be the header")
+        return None
+    wanted = set(map(plain, expected))
+    best: tuple[tuple[int, ...], Dialect] | None = None
+    for start in starts:
+        body = lines[start : start + _BODY_LINES]
+        delimiter = options.delimiter or _delimiters.get(body[0]) or _sniff(body)
+        reader = csv.reader(body, delimiter=delimiter)
+        header, header_lines = next(reader), start + reader.line_num
+        rows = [row for row in reader if any(map(str.strip, row))]
+        names, heads = _fitted(header, rows)
+        known = len(wanted & set(map(plain, names)))
+        rank = (2 * known > len(wanted), heads, heads and len(names) > 1)
+        if best is None or rank > best[0]:
+            best = rank, Dialect(delimiter, header_lines, names)
+        if rank[2] and not options.delimiter:
+            _delimiters[body[0]] = delimiter
+        if rank[2] and (rank[0] or not wanted):
+            break
+    assert best is not None
+    return best[1]
+
+
+def _sniff(lines: Sequence[str]) -> str:
+    import duckdb
+
+    with tempfile.TemporaryDirectory() as folder, _lock:
+        sample = Path(folder, "sample.csv")
+        sample.write_text("\n".join(line.rstrip("\r\n") for line in lines) + "\n", encoding="utf-8")
+        try:
+            return database().execute(_SNIFF, [str(sample)]).fetchone()[0]
+        except duckdb.Error:
+            raise OdlibError("its separator is not clear. Give --delimiter") from None
+
+
+def _fitted(header: list[str], rows: list[list[str]]) -> tuple[tuple[str, ...], bool]:
+    """The names, less or plus an empty one where only the header or only the rows end in a separator; and whether
+    they can head these rows: as many as their usual number of cells, and over half not blank."""
+    names = [name.strip() for name in header]
+    width = Counter(map(len, rows)).most_common(1)[0][0] if rows else len(names)
+    if not any(names[width:]) and not any(cell for row in rows if len(row) == width for cell in row[len(names) :]):
+        names = (names + [""] * width)[:width]
+    used = [n for n, name in enumerate(names) if name or any(row[n] for row in rows if len(row) > n)]
+    named = sum(map(bool, names))
+    heads = len(names) == width and (2 * named > len(used) or names[1:] == [name for name in names[1:] if name])
+    return tuple(name or f"Unnamed: {n}" for n, name in enumerate(names)), heads
+
+
+# Cells that show their decimal mark: they cannot be whole numbers with grouped thousands.
+_SHOWS = (
+    r"^[^\pL\d]*((\d{{1,3}}({other}\d{{3}})+{mark}\d+)|(\d*{mark}(\d\d?|\d{{4,}}))|((0|\d{{4,}}){mark}\d+))[^\pL\d]*$"
+)
+_SHOWS_COMMA = _SHOWS.format(mark=",", other=r"[.\pZ]") + r"|^-?\d{1,3}(\.\d{3}){2,}$"
+_SHOWS_POINT = _SHOWS.format(mark=r"\.", other=r"[,\pZ]") + r"|^-?\d{1,3}(,\d{3}){2,}$"
+
+
+def find_decimals(table: pa.Table, delimiter: str, head: str) -> tuple[str | None, ...]:
+    """Each column's decimal mark: the one its own cells show, or else the file's, or else None."""
+    if not re.search(r"\d,\d", head) or (delimiter == "," and '"' not in head):
+        return ("." if re.search(r"\d\.\d", head) else None,) * table.num_columns
+    leads = [
+        (pc.sum(pc.match_substring_regex(column, _SHOWS_COMMA)).as_py() or 0)
+        - (pc.sum(pc.match_substring_regex(column, _SHOWS_POINT)).as_py() or 0)
+        for column in table.slice(0, 2000).columns
+    ]
+    marks = {1: ",", 0: None, -1: "."}
+    return tuple(marks[min(max(lead or sum(leads), -1), 1)] for lead in leads)

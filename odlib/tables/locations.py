@@ -1,0 +1,152 @@
+"""Paths and URLs, and the files that DATA names."""
+
+import datetime
+import logging
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+from urllib.parse import unquote
+
+from fsspec import AbstractFileSystem, url_to_fs
+from fsspec.implementations.local import LocalFileSystem
+from fsspec.utils import infer_compression
+
+from odlib.errors import NoInput, OdlibError, listing
+
+log = logging.getLogger(__name__)
+
+FORMATS = {
+    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv"), "csv"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+}
+_WILDCARD = re.compile(r"[*?\[]")
+
+
+@dataclass(frozen=True)
+class Location:
+    """An absolute path on a file system. It means the same on the driver and on every worker."""
+
+    fs: AbstractFileSystem
+    path: str
+
+    @classmethod
+    def of(cls, url: Any) -> "Location":
+        try:
+            fs, path = url_to_fs(str(url))
+        except (ImportError, ValueError) as error:
+            raise OdlibError(f"Cannot open {without_password(str(url))}: {error}.") from None
+        return cls(fs, path.rstrip("/") or "/")
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Location":
+        return Location(self.fs, self.path.rpartition("/")[0])
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(self.fs, f"{self.path.rstrip('/')}/{name}")
+
+    def __str__(self) -> str:
+        return self.path if self.is_local else without_password(self.fs.unstrip_protocol(self.path))
+
+    def exists(self) -> bool:
+        self.fs.invalidate_cache()
+        return self.fs.exists(self.path)
+
+    def children(self) -> list["Location"]:
+        """The entries of a folder by name, or none if there is no such folder."""
+        paths = self.fs.ls(self.path, detail=False) if self.exists() else []
+        return [Location(self.fs, path.rstrip("/")) for path in sorted(paths) if path.rstrip("/") != self.path]
+
+    def open(self, mode: str = "rb") -> Any:
+        """A file for Arrow. Local ones are Arrow's own, which do not need the GIL."""
+        import pyarrow as pa
+
+        if "w" in mode:
+            self.parent.create()
+        return pa.OSFile(self.path, mode) if self.is_local else self.fs.open(self.path, mode)
+
+    def create(self) -> None:
+        """Make this folder. Object stores have none."""
+        if self.is_local:
+            self.fs.makedirs(self.path, exist_ok=True)
+
+    def read(self) -> bytes:
+        return self.fs.cat_file(self.path)
+
+    def write(self, content: bytes) -> None:
+        self.parent.create()
+        self.fs.pipe_file(self.path, content)
+
+    def remove(self) -> None:
+        if self.exists():
+            self.fs.rm(self.path, recursive=True)
+
+
+@dataclass(frozen=True)
+class InputFile:
+    location: Location
+    size: int
+    root: str  # the folder that DATA named, or the one above its first wildcard
+
+    @property
+    def format(self) -> str | None:
+        """By the file's name, apart from a compression suffix."""
+        name = PurePosixPath(self.location.name.lower())
+        return FORMATS.get((name.with_suffix("") if infer_compression(name.name) else name).suffix)
+
+    def hive_values(self, below_root: bool = False) -> dict[str, str | None]:
+        """The `key=value` folders above the file."""
+        folders = self.location.parent.path.removeprefix(self.root if below_root else "").split("/")
+        pairs = (folder.split("=", 1) for folder in folders if "=" in folder[1:])
+        return {unquote(k): None if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v) for k, v in pairs}
+
+
+def without_password(text: str) -> str:
+    return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", text)
+
+
+def list_files(data: str, date: datetime.date) -> list[InputFile]:
+    """The files of a table, in the order of their paths."""
+    named = Location.of(data.replace("{date}", date.isoformat()))
+    fs, root = named.fs, named.path
+    if named.exists() and not fs.isdir(root):
+        return [InputFile(named, fs.size(root), named.parent.path)]
+    if named.exists():
+        found = _files_under(fs, root)
+    elif wildcard := _WILDCARD.search(root):
+        found, root = {}, root[: wildcard.start()].rpartition("/")[0]
+        for path, entry in fs.glob(named.path, detail=True).items():
+            if not path.rpartition("/")[2].startswith(("_", ".")):
+                found |= _files_under(fs, path) if entry["type"] == "directory" else {path: entry["size"]}
+    else:
+        raise NoInput(f"There is no file or folder {named}. Check the path.")
+    files = [InputFile(Location(fs, path), found[path], root) for path in sorted(found) if not path.endswith("/")]
+    if not files:
+        raise NoInput(f"There are no files in {named}. Check the path.")
+    # Beside tables, a file with some other suffix is a note or a checksum. One with no suffix may be data.
+    if any(file.format for file in files):
+        skipped = {file.location.path for file in files if not file.format and "." in file.location.name}
+        if skipped:
+            log.warning("Skipped files that are not named as tables: %s.", listing(sorted(skipped), 5))
+        files = [file for file in files if file.location.path not in skipped]
+    return files
+
+
+def _files_under(fs: AbstractFileSystem, folder: str) -> dict[str, int]:
+    """Sizes by path. Names that start with `_` or `.` are writers' markers and leftovers, unless they are Hive keys."""
+    found = {}
+    for path, entry in fs.find(folder, detail=True).items():
+        if any(re.match(r"\.|_[^=]*$", name) for name in path.removeprefix(folder).split("/")):
+            continue
+        linked = entry.get("islink") and fs.isdir(path)
+        found |= _files_under(fs, path) if linked else {path: entry["size"]}
+    return found

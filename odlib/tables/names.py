@@ -1,0 +1,43 @@
+"""Matching column names, whatever their case and spacing."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from odlib.errors import OdlibError, listing, suggestion
+
+
+def plain(name: str) -> str:
+    """The form in which names are compared."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+@lru_cache(maxsize=256)
+def positions(wanted: tuple[str, ...], present: tuple[str, ...]) -> dict[str, int]:
+    """Where each wanted column stands, if it is present. An exact name wins over one in another case or spacing."""
+    alike: dict[str, list[int]] = {}
+    for position, name in enumerate(present):
+        alike.setdefault(plain(name), []).append(position)
+    found = {}
+    for name in wanted:
+        candidates = alike.get(plain(name), [])
+        exact = [position for position in candidates if present[position] == name]
+        candidates = exact or [position for position in candidates if present[position] not in wanted]
+        if len(candidates) > 1:
+            raise OdlibError(f"There are {len(candidates)} columns named {name!r}. Rename or remove all but one.")
+        if candidates:
+            found[name] = candidates[0]
+    return found
+
+
+def require(wanted: Iterable[str], present: Sequence[str], place: str) -> dict[str, str]:
+    """Each wanted column's spelling in `present`. Stops, naming them, if any are absent."""
+    wanted = tuple(wanted)
+    found = positions(wanted, tuple(present))
+    if absent := [name for name in wanted if name not in found]:
+        spare = [name for position, name in enumerate(present) if position not in found.values()]
+        raise OdlibError(
+            f"{place} has no column{'s' * (len(absent) > 1)} {listing(absent)}.{suggestion(absent[0], spare)} "
+            f"Its columns are {listing(present)}."
+        )
+    return {name: present[position] for name, position in found.items()}

@@ -1,0 +1,156 @@
+"""Delimited files and JSON Lines, streamed as blocks of text cells. Nothing is typed here."""
+
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from odlib.errors import OdlibError
+from odlib.options import ReadOptions
+from odlib.tables.dialect import Dialect, database, find_decimals, find_dialect
+from odlib.tables.locations import Location
+
+MAX_LINE = 8 * 2**20
+_HEAD = 2**18
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows. A line that is no row of the table has empty cells, and its text in `broken`."""
+
+    table: pa.Table
+    broken: pa.Array | None = None
+    decimals: tuple[str | None, ...] | None = None  # for each column; without them the mark is "."
+
+
+def _open(location: Location) -> Any:
+    return location.fs.open(location.path, "rb", compression="infer")
+
+
+def _open_text(location: Location, options: ReadOptions) -> io.TextIOWrapper:
+    encoding = "utf-8-sig" if options.encoding in (None, "utf-8") else options.encoding
+    return io.TextIOWrapper(_open(location), encoding, newline="")
+
+
+def _lines(stream: io.TextIOWrapper, characters: int, at_least: int = 0) -> list[str]:
+    lines: list[str] = []
+    while (characters > 0 or len(lines) < at_least) and (line := stream.readline(MAX_LINE + 1)):
+        if len(line) > MAX_LINE:
+            raise OdlibError(f"a line is longer than the limit of {MAX_LINE >> 20} MB")
+        lines.append(line)
+        characters -= len(line)
+    return lines
+
+
+def csv_blocks(location: Location, options: ReadOptions, expected: Sequence[str]) -> Iterator[Block]:
+    with _open_text(location, options) as stream:
+        lines = _lines(stream, _HEAD, at_least=(options.header_line or 0) + 40)
+    head = "".join(lines)
+    if "\0" in head[:100]:
+        raise OdlibError("it is not text in this encoding. If it is UTF-16, give --encoding utf-16")
+    dialect = find_dialect(lines, options, expected)
+    if dialect is None or not "".join(lines[dialect.header_lines :]):
+        return
+    decimals = (options.decimal,) * len(dialect.names) if options.decimal else None
+    with _open(location) as stream:
+        for table, broken in _csv_rows(stream, dialect, options.encoding):
+            decimals = decimals or find_decimals(table, dialect.delimiter, head)
+            yield Block(table.rename_columns(dialect.names), broken, decimals)
+
+
+def _csv_rows(stream: Any, dialect: Dialect, encoding: str | None) -> Iterator[tuple[pa.Table, pa.Array | None]]:
+    ragged: dict[int, str] = {}  # by position among the records
+    keys = [str(n) for n in range(len(dialect.names))]
+
+    def set_aside(row: Any) -> str:
+        ragged[row.number - dialect.header_lines - 1] = row.text
+        return "skip"
+
+    reader = csv.open_csv(
+        stream,
+        csv.ReadOptions(
+            use_threads=False,  # or ragged lines come without their numbers
+            block_size=MAX_LINE,
+            skip_rows=dialect.header_lines,
+            column_names=keys,
+            encoding=encoding or "utf8",
+        ),
+        csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=True, invalid_row_handler=set_aside),
+        csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), null_values=[""], strings_can_be_null=True),
+    )
+    done, last = 0, None
+    for batch in reader:
+        table, broken = _in_order(pa.table(batch), ragged, done)
+        done += len(table)
+        last = batch.column(-1)[-1].as_py() if len(batch) else last
+        yield _without_blanks(table, broken, dialect)
+    if ragged:
+        yield _without_blanks(*_in_order(reader.schema.empty_table(), ragged, done), dialect)
+    _refuse_swallowed_rows(last or "", dialect)
+
+
+def _in_order(table: pa.Table, ragged: dict[int, str], first: int) -> tuple[pa.Table, pa.Array | None]:
+    """Put the ragged lines back in their places, as empty rows, and remove them from `ragged`."""
+    texts: dict[int, str] = {}
+    for position in sorted(ragged):
+        if position - first <= len(table) + len(texts):
+            texts[position - first] = ragged.pop(position)
+    if not texts:
+        return table, None
+    inserted = np.zeros(len(table) + len(texts), bool)
+    inserted[list(texts)] = True
+    broken = pa.array(list(texts.values()), pa.string()).take(pa.array(inserted.cumsum() - 1, mask=~inserted))
+    return table.take(pa.array((~inserted).cumsum() - 1, mask=inserted)), broken
+
+
+def _without_blanks(table: pa.Table, broken: pa.Array | None, dialect: Dialect) -> tuple[pa.Table, pa.Array | None]:
+    """Drop the rows of separators and spaces alone, which spreadsheets write for an empty line."""
+    blank = pa.repeat(True, len(table))
+    if broken is not None:
+        blank = pc.equal(pc.utf8_trim(broken, f"{dialect.delimiter} \t\x1a"), "").fill_null(True)
+        for text in broken.filter(pc.match_substring(broken, "\n")).to_pylist():
+            _refuse_swallowed_rows(text, dialect)
+    for column in table.columns:
+        blank = pc.and_(blank, pc.utf8_is_space(column.combine_chunks()).fill_null(True))
+        if not blank.true_count:
+            return table, broken
+    kept = pc.invert(blank)
+    return table.filter(kept), None if broken is None else broken.filter(kept)
+
+
+def _refuse_swallowed_rows(text: str, dialect: Dialect) -> None:
+    """A quote that is never closed turns all later lines into one cell, and they would be lost unseen."""
+    first, *others = text.splitlines() or [""]
+    separators = max(len(dialect.names) - 1, 1)
+    if others and 2 * sum(line.count(dialect.delimiter) == separators for line in others) > len(others):
+        raise OdlibError(f"a quote is never closed, at {first[:80]!r}. Close it, or write it twice inside quotes")
+
+
+def jsonl_blocks(location: Location, options: ReadOptions) -> Iterator[Block]:
+    """Each block has the keys that its own lines have."""
+    with _open_text(location, options) as stream, database().cursor() as cursor:
+        first = True
+        while read := _lines(stream, MAX_LINE):
+            lines = pa.table({"line": pa.array([line.strip() for line in read if line.strip()], pa.string())})
+            if first and len(lines) and ((start := lines["line"][0].as_py())[0] == "[" or start == "{"):
+                raise OdlibError("it is one JSON document, not JSON Lines. Write one object on each line")
+            first = False
+            cursor.register("lines", lines)
+            rows = "(SELECT line, CASE WHEN line[1] = '{' AND json_valid(line) THEN line END AS row FROM lines)"
+            shapes = cursor.execute(f"SELECT DISTINCT json_keys(row) AS k FROM {rows} ORDER BY len(k) DESC, k")
+            names = list(dict.fromkeys(name for (keys,) in shapes.fetchall() for name in keys or ()))
+            pointers = ["/" + name.replace("~", "~0").replace("/", "~1") for name in names] or ["/"]
+            found = cursor.execute(
+                f"SELECT json_extract_string(row, ?::VARCHAR[]), CASE WHEN row IS NULL THEN line END FROM {rows}",
+                [pointers],
+            ).to_arrow_table()
+            cells, broken = (column.combine_chunks() for column in found.columns)
+            columns = {name: pc.list_element(cells, n) for n, name in enumerate(names)}
+            decimals = (options.decimal or ".",) * len(names)
+            table = pa.table(columns) if names else lines.select([])
+            yield Block(table, broken if broken.null_count < len(broken) else None, decimals)

@@ -1,0 +1,89 @@
+"""From a sample to a model: features, the detector's jobs, and their merger."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from odlib.detectors.novelty import Novelty
+from odlib.features.encoding import Encoding
+from odlib.kernels.tiles import to_tiles
+from odlib.methods import Method, method_named
+from odlib.model import Model
+from odlib.options import FitOptions
+from odlib.parts import Examples, Extractor
+from odlib.scoring.decision import Decision
+from odlib.tables.classes import Classes
+from odlib.tables.schema import Schema
+from odlib.training.quality import held_out_quality
+from odlib.training.sampling import Sample
+from odlib.training.summary import Intake
+from odlib.training.survey import Layout
+
+
+@dataclass(frozen=True)
+class Features:
+    """The examples, and all that leads from typed rows to a detector's input."""
+
+    options: FitOptions
+    schema: Schema
+    classes: Classes
+    encoding: Encoding
+    examples: Examples
+    extractor: Extractor
+
+    @property
+    def method(self) -> Method:
+        return method_of(self.options)
+
+
+def method_of(options: FitOptions) -> Method:
+    return method_named(options.method, labelled=options.label is not None)
+
+
+def encode(sample: Sample, layout: Layout, options: FitOptions) -> tuple[Classes, Encoding, Examples]:
+    """The sample as examples. A class that has no row in it is dropped."""
+    present = np.unique(sample.y[sample.y >= 0])
+    classes = Classes(*(tuple(each[k] for k in present) for each in (layout.classes.names, layout.classes.outlier)))
+    y = np.where(sample.y >= 0, np.searchsorted(present, sample.y), sample.y).astype(np.int32)
+    outlier = np.array(classes.outlier, bool)
+    # Only the default method draws features from the labels. The papers' methods stay as published.
+    targets = np.append(outlier, np.nan)[y] if len(outlier) and options.method == "auto" else None
+    encoding, x = Encoding.fit(sample.rows, layout.schema, targets, options.scaling or method_of(options).scaling)
+    return classes, encoding, Examples(x, y, sample.weights, outlier, encoding.sources)
+
+
+def fit_features(sample: Sample, layout: Layout, options: FitOptions) -> Features:
+    classes, encoding, examples = encode(sample, layout, options)
+    extractor = method_of(options).extractor.fit(examples, options)
+    return Features(options, layout.schema, classes, encoding, examples, extractor)
+
+
+def detector_jobs(features: Features) -> Sequence[Callable[[Examples], Any]]:
+    return features.method.detector.jobs(features.examples, features.extractor, features.options)
+
+
+def run_job(job: Callable[[Examples], Any], features: Features) -> Any:
+    return job(features.examples)
+
+
+def merge(results: Sequence[Any], features: Features, intake: Intake | None = None) -> Model:
+    """Join the jobs' results, then calibrate and measure on held-out rows."""
+    examples, options = features.examples, features.options
+    detector, held_out = features.method.detector.merge(results, examples, features.extractor, options)
+    novelty = Novelty.fit(examples, options)
+    held_novelty = novelty(to_tiles(examples.x[held_out.rows]))[: len(held_out.rows)]
+    decision = Decision.fit(held_out, held_novelty, examples, options)
+    return Model(
+        options=options.model_dump(mode="json", exclude_defaults=True, exclude={"expectations"}),
+        schema=features.schema,
+        classes=features.classes,
+        encoding=features.encoding,
+        extractor=features.extractor,
+        detector=detector,
+        novelty=novelty,
+        decision=decision,
+        quality=held_out_quality(decision(held_out.detection, held_novelty), held_out.rows, examples),
+        intake=intake or Intake(),
+    )

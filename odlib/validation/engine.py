@@ -1,0 +1,80 @@
+"""The one place that calls Great Expectations (GX). Importing it takes seconds, so it is imported late."""
+
+import os
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+os.environ["GX_ANALYTICS_ENABLED"] = "false"
+
+import great_expectations as gx
+import pandas as pd
+from great_expectations.data_context.types.base import ProgressBarsConfig
+from great_expectations.execution_engine import pandas_execution_engine
+from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
+
+from odlib.errors import OdlibError
+
+_lock = threading.Lock()  # GX gives wrong results when threads share it
+
+
+def expectation(config: dict[str, Any]) -> Any:
+    """The GX object for one entry of a suite's JSON. Unlike GX's own loader, this never drops a faulty one."""
+    try:
+        known = {key: config[key] for key in ("type", "kwargs", "severity") if config.get(key) is not None}
+        return ExpectationConfiguration(**known).to_domain_obj()
+    except (gx.exceptions.GreatExpectationsError, ValueError, TypeError) as error:
+        cause = " ".join(str(error.__cause__ or error).split())
+        raise OdlibError(f"Great Expectations does not accept {config['type']}: {cause}") from None
+
+
+def suite_json(name: str, configs: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """A suite as GX writes it."""
+    with _lock, _batch_definition():
+        return gx.ExpectationSuite(name, [expectation(config) for config in configs]).to_json_dict()
+
+
+def validate(frame: pd.DataFrame, configs: Sequence[dict[str, Any]], rows: bool = False) -> list[Any]:
+    """GX's result for each expectation, in order. With `rows`, it lists every failing row."""
+    form = {"result_format": "COMPLETE", "partial_unexpected_count": 0, "return_unexpected_index_query": False}
+    with _lock, _batch_definition() as definition, warnings.catch_warnings(action="ignore"):
+        suite = gx.ExpectationSuite("odlib")
+        suite.expectations = [expectation(config) for config in configs]
+        for number, each in enumerate(suite.expectations):
+            each.meta = {"number": number}
+        batch = definition.get_batch({"dataframe": frame})
+        results = batch.validate(suite, result_format=form if rows else "BASIC").results
+    results.sort(key=lambda result: result.expectation_config.meta["number"])
+    for config, result in zip(configs, results, strict=True):
+        info = result.exception_info or {}
+        for failure in [info] if "raised_exception" in info else info.values():
+            if failure["raised_exception"]:
+                column = config["kwargs"].get("column", "the table")
+                raise OdlibError(f"{config['type']} cannot be run on {column!r}: {failure['exception_message']}")
+    return results
+
+
+@cache
+def _context() -> tuple[Any, Any]:
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    asset = context.data_sources.add_pandas("odlib").add_dataframe_asset("rows")
+    return context, asset.add_batch_definition_whole_dataframe("batch")
+
+
+@contextmanager
+def _batch_definition() -> Iterator[Any]:
+    """Our own context, in place of any that the user's program has, and with no fingerprint of each frame."""
+    manager = gx.data_context.data_context.context_factory.project_manager
+    theirs, threshold = manager._ProjectManager__project, pandas_execution_engine.HASH_THRESHOLD
+    context, definition = _context()
+    manager.set_project(context)
+    pandas_execution_engine.HASH_THRESHOLD = 0
+    try:
+        yield definition
+    finally:
+        manager.set_project(theirs)
+        pandas_execution_engine.HASH_THRESHOLD = threshold

@@ -1,0 +1,193 @@
+"""Running a user's rules on a batch, and gathering what the verdict on the whole night will need."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from odlib.tables.batches import Batch
+from odlib.tables.cells import Levels, as_text
+from odlib.tables.names import plain
+from odlib.tables.schema import Column, Kind, Rows, Schema
+from odlib.validation.filtering import Rejections
+from odlib.validation.rules import TEXT_RULES, Rule
+
+_STRANGERS = 20  # values outside a rule's set that are kept: one is enough to decide it
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What one rule has seen."""
+
+    considered: int = 0
+    failed: int = 0
+    total: float = 0.0
+    values: frozenset[Any] = frozenset()  # the extremes, or the distinct values
+
+    def __add__(self, other: "Tally") -> "Tally":
+        sums = self.considered + other.considered, self.failed + other.failed, self.total + other.total
+        return Tally(*sums, self.values | other.values)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Counts and extremes that add up over batches and partitions."""
+
+    read: int = 0
+    causes: Counter[str] = field(default_factory=Counter)  # rejected rows
+    tallies: tuple[Tally, ...] = ()  # for each of the user's rules
+    # (2, features): the least and greatest value among the kept rows. NaN if a required one was empty.
+    extremes: np.ndarray | None = None
+
+    @property
+    def rejected(self) -> int:
+        return self.causes.total()
+
+    def __add__(self, other: "Evidence") -> "Evidence":
+        both = self.tallies and other.tallies
+        tallies = tuple(map(Tally.__add__, self.tallies, other.tallies)) if both else self.tallies or other.tallies
+        known = [each for each in (self.extremes, other.extremes) if each is not None]
+        extremes = np.stack([np.min(known, axis=0)[0], np.max(known, axis=0)[1]]) if known else None
+        return Evidence(self.read + other.read, self.causes + other.causes, tallies, extremes)
+
+    @classmethod
+    def total(cls, parts: Iterable["Evidence"]) -> "Evidence":
+        return reduce(cls.__add__, parts, cls())
+
+
+def extremes_of(kept: Rows, schema: Schema) -> np.ndarray | None:
+    if not kept.size:
+        return None
+    found = np.empty((2, len(schema.features)))
+    for n, column in enumerate(schema.features):
+        values = kept.values[column.name]
+        if isinstance(values, Levels):
+            found[:, n] = 0 if column.optional or values.codes.min() >= 0 else np.nan
+        elif column.optional:
+            found[:, n] = np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)
+        else:
+            found[:, n] = values.min(), values.max()
+    return found
+
+
+def apply_rules(batch: Batch, schema: Schema, rules: Sequence[Rule], rejections: Rejections) -> tuple[Tally, ...]:
+    """Run the rules on every row as read, and reject the rows that break a critical row rule."""
+    views = _Views(batch, schema)
+    outcomes: dict[int, tuple[np.ndarray, int]] = {}
+    for columns, numbers in _compatible(rules, views):
+        from odlib.validation.engine import validate
+
+        frame = pd.DataFrame({name: views.series(column)[0] for name, column in columns.items()}, copy=False)
+        results = validate(frame, [in_utc(rules[n], columns) for n in numbers], rows=True)
+        for n, result in zip(numbers, results, strict=True):
+            failed = np.zeros(batch.size, bool)
+            failed[result.result.get("unexpected_index_list") or []] = True
+            considered = (result.result.get("element_count") or 0) - (result.result.get("missing_count") or 0)
+            # GX saw a cell that does not parse as empty, which most rules pass.
+            unread = np.logical_or.reduce([views.series(columns[name])[1] for name in rules[n].targets]) & ~failed
+            outcomes[n] = failed | unread, considered + int(unread.sum())
+    tallies = []
+    for n, rule in enumerate(rules):
+        if n not in outcomes:
+            tallies.append(_summary(rule, views) if rule.columns else Tally())
+            continue
+        failed, considered = outcomes[n]
+        if rule.scope == "row" and rule.critical:
+            rejections.add(failed, f"broke {rule.name}", batch.cells.get(rule.targets[0]))
+        tallies.append(Tally(considered, int(failed.sum())))
+    return tuple(tallies)
+
+
+def typed_columns(rule: Rule, schema: Schema) -> dict[str, Column]:
+    """How a rule sees each column: as its own arguments imply, or else as training found it."""
+    known = {plain(column.name): column for column in (*schema.features, *schema.others)}
+    columns = {}
+    for name in rule.columns:
+        trained = known.get(plain(name))
+        kind = _implied_kind(rule, trained) if name in rule.targets else None
+        kind = kind or (trained.kind if trained else "category")
+        columns[name] = Column(trained.name if trained else name, kind, date_format=trained and trained.date_format)
+    return columns
+
+
+def _implied_kind(rule: Rule, trained: Column | None) -> Kind | None:
+    if rule.type in TEXT_RULES:
+        return "category"
+    bounds = [rule.arguments.get(key) for key in ("min_value", "max_value", "sum_total")]
+    bound, member = (
+        next((b for b in bounds if b is not None), None),
+        next(iter(rule.arguments.get("value_set") or ()), None),
+    )
+    if isinstance(bound, str):
+        return "timestamp"
+    if isinstance(member, bool):
+        return "boolean"
+    if isinstance(member, str):
+        return "category"
+    if bound is not None or member is not None:
+        return "number"
+    return "number" if trained is None and "greater" in rule.type else None
+
+
+def in_utc(rule: Rule, columns: dict[str, Column]) -> dict[str, Any]:
+    """The rule's JSON, with bounds on timestamps in the form that the cells have: UTC, with no zone."""
+    arguments = dict(rule.arguments)
+    if rule.targets and rule.targets[0] in columns and columns[rule.targets[0]].kind == "timestamp":
+        for key in {"min_value", "max_value"} & {key for key, value in arguments.items() if isinstance(value, str)}:
+            arguments[key] = pd.to_datetime(arguments[key], utc=True).tz_localize(None).to_pydatetime()
+    return rule.config | {"kwargs": arguments}
+
+
+class _Views:
+    """A batch's columns as pandas Series, each converted once."""
+
+    def __init__(self, batch: Batch, schema: Schema) -> None:
+        self.batch, self.schema = batch, schema
+        self._made: dict[Column, tuple[pd.Series, np.ndarray]] = {}
+
+    def series(self, column: Column) -> tuple[pd.Series, np.ndarray]:
+        """The values, and the mask of cells that do not parse."""
+        if column not in self._made:
+            if column.kind == "category":
+                text, bad = pc.utf8_trim_whitespace(as_text(self.batch.column(column.name))), None
+                series = pc.if_else(pc.equal(text, ""), None, text).to_pandas()
+            else:
+                values, bad = column.read(self.batch)
+                series = pd.Series(values, copy=False)
+                if column.kind == "timestamp":
+                    series = pd.to_datetime((series * 1000).round(), unit="ms")
+                elif column.kind == "boolean":
+                    series = (series != 0).astype(object).where(series.notna(), None)
+            self._made[column] = series, np.zeros(self.batch.size, bool) if bad is None else bad
+        return self._made[column]
+
+
+def _compatible(rules: Sequence[Rule], views: _Views) -> list[tuple[dict[str, Column], list[int]]]:
+    """The row rules, in groups that type their columns alike and so can share one frame."""
+    groups: list[tuple[dict[str, Column], list[int]]] = []
+    for n, rule in enumerate(rules):
+        if rule.scope in ("row", "share"):
+            own = typed_columns(rule, views.schema)
+            group = next((g for g in groups if all(g[0].get(name, c) == c for name, c in own.items())), None)
+            if group is None:
+                groups.append(group := ({}, []))
+            group[0].update(own)
+            group[1].append(n)
+    return groups
+
+
+def _summary(rule: Rule, views: _Views) -> Tally:
+    column = typed_columns(rule, views.schema)[rule.targets[0]]
+    series = views.series(column)[0].dropna()
+    if rule.scope == "distinct":
+        seen, listed = set(series.unique().tolist()), set(rule.arguments.get("value_set") or ())
+        return Tally(len(series), values=frozenset([*(seen & listed), *sorted(seen - listed)[:_STRANGERS]]))
+    if not len(series):
+        return Tally()
+    total = float(series.to_numpy().sum(dtype=np.float64)) if column.kind == "number" else np.nan
+    return Tally(len(series), total=total, values=frozenset((series.min(), series.max())))

@@ -1,0 +1,101 @@
+"""Setting aside the rows that cannot be scored, each with its reason."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+
+from odlib.tables.batches import Batch
+from odlib.tables.cells import Cells, Levels, as_text
+from odlib.tables.schema import Column, Rows, Schema, Values, is_empty
+
+_SHOWN = 500  # characters of a cell or a line in a reason
+MOST_LOST = 0.05
+
+
+@dataclass
+class Rejections:
+    """The first fault found in each row of a batch."""
+
+    size: int
+    causes: np.ndarray | None = None  # for each row: "" or its kind of fault, which many rows share
+    reasons: np.ndarray | None = None  # the cause, with the text at fault
+    mask: np.ndarray = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.mask = np.zeros(self.size, bool)
+
+    def add(self, faulty: np.ndarray, cause: str, cells: Cells | None = None) -> None:
+        rows = np.flatnonzero(faulty & ~self.mask)
+        if not len(rows):
+            return
+        if self.causes is None or self.reasons is None:
+            self.causes, self.reasons = np.empty(self.size, object), np.empty(self.size, object)
+        self.mask[rows], self.causes[rows], self.reasons[rows] = True, cause, cause
+        if cells is not None:
+            texts = as_text(cells.take(rows)).to_pylist()
+            self.reasons[rows] = [f"{cause}: {text[:_SHOWN]}" if text and text.strip() else cause for text in texts]
+
+    def counts(self) -> Counter[str]:
+        return Counter() if self.causes is None else Counter(self.causes[self.mask])
+
+    def reason_column(self) -> pa.Array:
+        text = pa.large_string()
+        return pa.nulls(self.size, text) if self.reasons is None else pa.array(self.reasons, text)
+
+
+def filter_rows(batch: Batch, schema: Schema) -> tuple[Rows, Rejections]:
+    """Every row typed, and the faults: a broken line, then a cell that does not parse, then a missing value."""
+    rejections = Rejections(batch.size)
+    if batch.broken is not None:
+        rejections.add(batch.broken.is_valid().to_numpy(zero_copy_only=False), "malformed line", batch.broken)
+    values = {}
+    for column in schema.features:
+        values[column.name], bad = column.read(batch)
+        if bad is not None:
+            rejections.add(bad, f"not a {column.kind} in {column.name!r}", batch.cells[column.name])
+    for column in schema.features:
+        found = values[column.name]
+        if _is_complete(found):
+            continue
+        if not column.optional:
+            cells = batch.cells.get(column.name)
+            written = isinstance(cells, pa.Array) and not pa.types.is_floating(cells.type)
+            rejections.add(is_empty(found), f"missing value in {column.name!r}", cells if written else None)
+        if isinstance(found, np.ndarray) and (infinite := np.isinf(found)).any():
+            values[column.name] = np.where(infinite, np.nan, found)
+            if schema.missing != "keep":
+                rejections.add(infinite, f"infinite value in {column.name!r}")
+    return Rows(batch.size, values), rejections
+
+
+def _is_complete(values: Values) -> bool:
+    if isinstance(values, Levels):
+        return values.codes.min(initial=0) >= 0
+    return values.dtype.kind != "f" or bool(np.isfinite(values).all())
+
+
+def excuse_empty_columns(schema: Schema, rows: Rows, table_rows: int) -> Schema:
+    """Make columns optional, emptiest first, until no more than 5% of the rows miss a required one.
+
+    `rows` is a sample of the table. If it is not all of it, the bound leaves room for the sampling error.
+    """
+    if schema.missing != "auto":
+        return schema.reading(schema.missing, None)
+    empty = {name: is_empty(values) for name, values in rows.values.items()}
+    counts = {name: int(mask.sum()) for name, mask in empty.items()}
+    allowed = MOST_LOST * rows.size - 3 * np.sqrt(MOST_LOST * rows.size * max(1 - rows.size / table_rows, 0))
+    lost, optional_from = np.zeros(rows.size, bool), np.inf
+    # Columns that are equally empty go together, so that their order cannot matter.
+    for count in sorted(set(counts.values()) - {0}):
+        for name in (name for name in counts if counts[name] == count):
+            lost |= empty[name]
+        if lost.sum() > allowed:
+            optional_from = count
+            break
+
+    def excused(column: Column) -> Column:
+        return replace(column, optional=counts[column.name] >= optional_from)
+
+    return replace(schema, features=tuple(map(excused, schema.features)))

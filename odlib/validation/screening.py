@@ -1,0 +1,37 @@
+"""Filter, then validate: the two steps that every batch takes, in training and in scoring."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from odlib.tables.batches import Batch, Part, batch_rows
+from odlib.tables.schema import Rows, Schema
+from odlib.validation.contract import columns_to_read
+from odlib.validation.evidence import Evidence, Tally, apply_rules, extremes_of
+from odlib.validation.filtering import Rejections, filter_rows
+from odlib.validation.rules import Rule
+
+
+@dataclass(frozen=True)
+class Screened:
+    batch: Batch
+    rows: Rows  # those that were kept
+    kept: np.ndarray | None  # their positions in the batch, unless they are all of it
+    rejections: Rejections
+    tallies: tuple[Tally, ...]
+
+    def evidence(self, schema: Schema) -> Evidence:
+        return Evidence(self.batch.size, self.rejections.counts(), self.tallies, extremes_of(self.rows, schema))
+
+
+def screen(part: Part, schema: Schema, rules: Sequence[Rule], *more: str | None) -> Iterator[Screened]:
+    """Read a part in bounded batches, with any `more` columns beside those that the schema and the rules need."""
+    names = columns_to_read(schema, rules, *more)
+    # Each call of GX has a fixed cost of some milliseconds a rule, which larger batches spread.
+    size = batch_rows(len(names), 16_000_000) if rules else batch_rows(len(names))
+    for batch in part.batches(names, size):
+        rows, rejections = filter_rows(batch, schema)
+        tallies = apply_rules(batch, schema, rules, rejections) if rules else ()
+        kept = None if rejections.reasons is None else np.flatnonzero(~rejections.mask)
+        yield Screened(batch, rows if kept is None else rows[kept], kept, rejections, tallies)

@@ -1,0 +1,32 @@
+"""Progress: a bar on a terminal, and plain log lines elsewhere."""
+
+import contextlib
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from tqdm import tqdm
+
+log = logging.getLogger("odlib.progress")
+
+_LINE_EVERY = 5.0  # seconds
+
+
+@contextlib.contextmanager
+def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
+    """A function to call with each amount of work done."""
+    if sys.stderr.isatty():
+        with tqdm(desc=title, total=total, unit=f" {unit}", unit_scale=total > 1000, leave=False) as bar:
+            yield bar.update
+        return
+    done, shown = 0, time.monotonic()
+
+    def advance(amount: int) -> None:
+        nonlocal done, shown
+        done += amount
+        if done == total or time.monotonic() - shown > _LINE_EVERY:
+            shown = time.monotonic()
+            log.info("%s: %s of %s %s", title, f"{done:,}", f"{total:,}", unit)
+
+    yield advance
