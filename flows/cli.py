@@ -29,6 +29,8 @@ COMMANDS = {
     "demo": Command(options.DemoJob, "odlib.flows.demo:command", ("folder",)),
     "train": Command(options.TrainJob, "odlib.flows.train:command"),
     "score": Command(options.ScoreJob, "odlib.flows.score:command"),
+    "evaluate": Command(options.EvaluateJob, "odlib.flows.evaluate:command"),
+    "learn": Command(options.LearnJob, "odlib.flows.learn:command", ("reviewed",)),
     "fetch": Command(options.FetchJob, "odlib.flows.fetch:command", ("name", "file"), runs_flows=False),
 }
 

@@ -11,9 +11,10 @@ from odlib.options import Options
 def add_flags(parser: argparse.ArgumentParser, options: type[Options], positional: Sequence[str]) -> None:
     """Values stay text, and absent flags stay absent: the options class checks and completes them."""
     sections: dict[type, Any] = {}
+    pending = dict(options.model_fields)  # a subclass may define a field again
     for owner in options.__mro__:
-        for name in (name for name in vars(owner).get("__annotations__", ()) if name in options.model_fields):
-            field = options.model_fields[name]
+        for name in (name for name in vars(owner).get("__annotations__", ()) if name in pending):
+            field = pending.pop(name)
             extra: Any = field.json_schema_extra
             several = typing.get_origin(field.annotation) is tuple
             choices = _choices(field.annotation)

@@ -24,6 +24,9 @@ def _as_several(value: Any) -> Any:
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_several)]
 Activation = Literal["linear", "relu", "sigmoid", "tanh"]
+RankingMeasure = Literal[
+    "average_precision", "roc_auc", "precision_at_n", "f1", "balanced_accuracy", "detection_rate", "f_score", "g_mean"
+]
 Missing = Literal["auto", "drop", "keep"]
 Scaling = Literal["robust", "standard", "minmax", "none"]
 
@@ -157,6 +160,13 @@ class FitOptions(MethodOptions, ThresholdOptions, TableOptions):
 
     method: str = option("auto", "auto, or an extractor and a detector such as sae-pnn or pca-iforest", "NAME")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _as_published(cls, values: Any) -> Any:
+        """The hybrid paper drops every incomplete row."""
+        strict = isinstance(values, Mapping) and values.get("method") == "hybrid-iforest" and not values.get("missing")
+        return {**values, "missing": "drop"} if strict else values
+
     @model_validator(mode="after")
     def _method_fits(self) -> Self:
         method_named(self.method, labelled=self.label is not None)
@@ -167,6 +177,14 @@ class FitOptions(MethodOptions, ThresholdOptions, TableOptions):
 
 class NightOptions(ThresholdOptions, ReadOptions, ContractOptions):
     """What may differ from training when a model is used."""
+
+
+class ReviewOptions(ReadOptions):
+    """What the labels of reviewed rows mean."""
+
+    label: Text | None = option(None, "the column of the analyst's labels (default: as in training, or label)", "COL")
+    normal: Texts = option((), "a new label that means a normal row; any other new one is an outlier kind", "VALUE")
+    missing: Missing | None = option(None, "incomplete rows: keep learns from them too (default: as in training)")
 
 
 class RunOptions(Options):
@@ -192,6 +210,62 @@ class ScoreJob(NightOptions, _Job):
 
     out: Text = option(..., "the folder of results", "DIR", path=True)
     max_rejected: float = option(0.1, "refuse a night with a larger share of rejected rows", "SHARE", ge=0, le=1)
+
+
+class EvaluateJob(MethodOptions, ThresholdOptions, TableOptions, RunOptions):
+    """Compare methods on labelled tables, on rows that they did not learn from."""
+
+    data: Texts = option(..., "the tables: each a file, folder, glob or fsspec URL", "DATA", path=True, min_length=1)
+    label: Text = option(..., "the column of known classes", "COL")
+    out: Text = option(..., "the folder of results", "DIR", path=True)
+    method: Texts = option((), "a method to compare (default: auto, sae-pnn and iforest)", "NAME")
+    folds: int | None = option(None, "stratified folds (default: 5); 1 tests an unsupervised fit on its own rows", ge=1)
+    hold_out: float | None = option(None, "test on this share of each class, in place of folds", "SHARE", gt=0, lt=1)
+    split: Text | None = option(None, "a column that marks the test rows, in the tables that have it", "COL")
+    test_value: Text = option("test", "the value of the split column that marks a test row", "VALUE")
+    unsupervised: bool = option(False, "hide the labels from training, and use them only to judge")
+    sweep: str | None = option(None, "an option to vary and plot, such as sigma=0.1,0.3,1", "OPTION=A,B,...")
+    rank_by: RankingMeasure = option("average_precision", "the measure that ranks the methods")
+    date: datetime.date | None = option(None, "the date that fills {date} (default: today)", "YYYY-MM-DD")
+
+    @property
+    def swept(self) -> tuple[str | None, tuple[str, ...]]:
+        """The option that varies, and its values."""
+        if self.sweep is None:
+            return None, ()
+        name, _, values = self.sweep.partition("=")
+        return name.strip(" -").replace("-", "_"), tuple(map(str.strip, values.split(",")))
+
+    def fit_options(self) -> list[FitOptions]:
+        """The options of each model to train: every method, at every value of the sweep."""
+        usual = ("auto", "hybrid-iforest" if self.unsupervised else "sae-pnn", "iforest")
+        hidden: dict[str, Any] = {"label": None, "normal": ()} if self.unsupervised else {}
+        name, values = self.swept
+        changes = [{name: value} for value in values] if name else [{}]
+        models = (FitOptions.within(self, method=m, **hidden, **c) for m in self.method or usual for c in changes)
+        return list(dict.fromkeys(models))
+
+    @model_validator(mode="after")
+    def _one_experiment(self) -> Self:
+        if self.folds is not None and self.hold_out is not None:
+            raise ValueError("Give either --folds or --hold-out, not both.")
+        if self.folds == 1 and not self.unsupervised:
+            raise ValueError("One fold would test on the training labels. Give 2 or more, or add --unsupervised.")
+        (name, values), known = self.swept, [*MethodOptions.model_fields, *ThresholdOptions.model_fields]
+        if name is not None and (name not in known or not all(values)):
+            raise ValueError(f"Cannot sweep {self.sweep!r}. Write OPTION=A,B,... with one of {', '.join(known)}.")
+        try:
+            self.fit_options()
+        except OdlibError as error:
+            raise ValueError(str(error).replace("Give --label", "Leave out --unsupervised")) from None
+        return self
+
+
+class LearnJob(ReviewOptions):
+    """Teach a model the labels of reviewed rows, and save it as a new version."""
+
+    reviewed: Text = option(..., "the rows with their labels, such as an alerts table", "REVIEWED", path=True)
+    model: Text = option(..., "the model's folder", "DIR", path=True)
 
 
 class DemoJob(Options):

@@ -41,6 +41,23 @@ class Curve:
     def average_precision(self) -> float:
         return float(np.sum(np.diff(self.recall, prepend=0) * self.precision)) if len(self.hits) else np.nan
 
+    @property
+    def precision_at_n(self) -> float:
+        """Precision when as many rows are flagged as there are outliers, which is then also recall and F1."""
+        if not self.hits.any():
+            return np.nan
+        flagged, hits = np.append(0, self.hits + self.false_alarms), np.append(0, self.hits)
+        return float(np.interp(hits[-1], flagged, hits) / hits[-1])
+
+    def recall_at(self, false_alarm_rates: np.ndarray) -> np.ndarray:
+        """The ROC curve, read at these rates."""
+        return np.interp(false_alarm_rates, np.append(0, self.false_alarm_rate), np.append(0, self.recall))
+
+    def precision_at(self, recalls: np.ndarray) -> np.ndarray:
+        """The precision at the highest threshold that reaches each recall."""
+        reached = np.searchsorted(self.hits, np.maximum(recalls, 1e-12) * self.hits[-1])
+        return self.precision[reached] if self.hits[-1] else np.full(len(recalls), np.nan)
+
 
 def roc_auc(is_outlier: np.ndarray, score: np.ndarray, weights: np.ndarray | None = None) -> float:
     return Curve.of(is_outlier, score, weights).roc_auc

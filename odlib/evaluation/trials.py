@@ -1,0 +1,119 @@
+"""Training methods on one fold, through the stages of training, and judging them on its test rows."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+
+from odlib.evaluation.measures import ClassMeasures, Curve, FlagMeasures, confusion
+from odlib.evaluation.subjects import Division
+from odlib.features.pca import PrincipalComponents
+from odlib.kernels.tiles import from_tiles
+from odlib.model import Model
+from odlib.options import FitOptions, MethodOptions
+from odlib.parts import UNLABELLED, Examples, apply
+from odlib.scoring.decision import NORMAL, UNKNOWN
+from odlib.tables.classes import Classes
+from odlib.training import fitting
+from odlib.training.sampling import Sample
+from odlib.training.survey import Layout
+
+# Where curves are read, so that folds can be averaged. The interesting false-alarm rates are the small ones.
+FALSE_ALARM_RATES = np.append(0, np.geomspace(1e-4, 1, 120))
+RECALLS = np.linspace(0, 1, 101)
+_SHAPE_FEATURES = MethodOptions.model_fields.keys() - {"shards", "sigma", "neighbours", "trees", "score_threshold"}
+_PLOTTED = 600  # normal rows in a scatter, and as many outliers
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The models of one fold that have the same features, so that these are fitted once."""
+
+    fold: int
+    contenders: tuple[FitOptions, ...]
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """Some test rows in the detector's feature space, or in its two principal components if it has more."""
+
+    points: np.ndarray
+    is_outlier: np.ndarray
+    flagged: np.ndarray
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one model did on one fold."""
+
+    options: FitOptions
+    fold: int
+    measures: dict[str, float]
+    confusion: np.ndarray  # by the table's classes, and last `unknown`
+    recalls: np.ndarray  # at FALSE_ALARM_RATES
+    precisions: np.ndarray  # at RECALLS
+    scatter: Scatter | None  # for fold 0
+
+
+def trials_of(contenders: Sequence[FitOptions], folds: Sequence[int]) -> list[Trial]:
+    groups: dict[tuple[str, str], list[FitOptions]] = {}
+    for options in contenders:
+        shaping = options.model_dump_json(include=None if options.method == "auto" else _SHAPE_FEATURES)
+        groups.setdefault((fitting.method_of(options).extractor_name, shaping), []).append(options)
+    return [Trial(fold, tuple(group)) for fold in folds for group in groups.values()]
+
+
+def run_trial(trial: Trial, sample: Sample, division: Division, layout: Layout) -> list[Outcome]:
+    train, test = division.sides(sample, trial.fold)
+    if trial.contenders[0].label is None:
+        train = replace(train, y=np.full_like(train.y, UNLABELLED))
+    start = time.perf_counter()
+    shared = fitting.fit_features(train, layout, trial.contenders[0])
+    feature_seconds = time.perf_counter() - start
+    outcomes = []
+    for options in trial.contenders:
+        start, features = time.perf_counter(), replace(shared, options=options)
+        model = fitting.merge([fitting.run_job(job, features) for job in fitting.detector_jobs(features)], features)
+        fitted = {"train_rows": train.rows.size, "fit_seconds": feature_seconds + time.perf_counter() - start}
+        outcome = _judged(model, test, layout.classes, options, trial.fold)
+        outcomes.append(replace(outcome, measures=outcome.measures | fitted))
+    return outcomes
+
+
+def _judged(model: Model, test: Sample, classes: Classes, options: FitOptions, fold: int) -> Outcome:
+    start = time.perf_counter()
+    chunks = [(verdict.score, verdict.is_outlier, verdict.kind) for _, _, verdict in model.verdicts(test.rows)]
+    seconds = time.perf_counter() - start
+    score, flagged, kind = map(np.concatenate, zip(*chunks, strict=True))
+    is_outlier = np.array(classes.outlier)[test.y]
+    matrix = confusion(test.y, _table_classes(model, classes, test)[kind], len(classes.names) + 1, test.weights)
+    curve = Curve.of(is_outlier, score, test.weights)
+    measures = {name: getattr(curve, name) for name in ("average_precision", "roc_auc", "precision_at_n")}
+    measures |= asdict(FlagMeasures.of(is_outlier, flagged, test.weights)) | asdict(ClassMeasures.of(matrix))
+    if not is_outlier.any():  # such a fold would score perfectly by flagging nothing
+        measures = dict.fromkeys(measures, np.nan) | {name: measures[name] for name in ("accuracy", "false_alarm_rate")}
+    measures |= {"test_rows": len(score), "test_outliers": int(is_outlier.sum()), "score_seconds": seconds}
+    scatter = _scatter(model, test, is_outlier, flagged) if fold == 0 else None
+    return Outcome(
+        options, fold, measures, matrix, curve.recall_at(FALSE_ALARM_RATES), curve.precision_at(RECALLS), scatter
+    )
+
+
+def _table_classes(model: Model, classes: Classes, test: Sample) -> np.ndarray:
+    """For each `Verdict.kind`, the table's class. The model's own numbers leave out classes that it did not see."""
+    found = np.array([*map(classes.names.index, model.classes.names), 0, 0])
+    kinds = np.flatnonzero(classes.outlier)
+    found[UNKNOWN] = kinds[0] if len(kinds) == 1 else len(classes.names)
+    found[NORMAL] = np.argmax(np.bincount(test.y, test.weights, len(classes.names)) * ~np.array(classes.outlier))
+    return found
+
+
+def _scatter(model: Model, test: Sample, is_outlier: np.ndarray, flagged: np.ndarray) -> Scatter:
+    rng = np.random.default_rng(0)
+    rows = np.concatenate([rng.permutation(np.flatnonzero(side))[:_PLOTTED] for side in (~is_outlier, is_outlier)])
+    points = from_tiles(model.extractor(model.encoding(test.rows[rows])), len(rows))
+    if points.shape[1] > 2:
+        shown = Examples(points, test.y[rows], np.ones(len(rows)), np.empty(0, bool), np.arange(points.shape[1]))
+        points = apply(PrincipalComponents.fit(shown, MethodOptions.checked({"dimension": 2})), points)
+    return Scatter(np.pad(points, ((0, 0), (0, 2 - points.shape[1]))), is_outlier[rows], flagged[rows])

@@ -1,0 +1,30 @@
+"""The charts by which detectors are judged."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from markupsafe import Markup
+
+from odlib.reports.charts import Axis, Series, line_chart, scatter_chart
+
+
+def roc_chart(series: Sequence[Series]) -> Markup:
+    """Each series has false-alarm rates as x, and recalls as y. A log axis shows the rates that alerts run at."""
+    return line_chart("ROC curve", series, Axis("false-alarm rate", (1e-4, 1), log=True), Axis("recall", (0, 1)))
+
+
+def precision_chart(series: Sequence[Series]) -> Markup:
+    """Each series has recalls as x, and precisions as y."""
+    return line_chart("Precision and recall", series, Axis("recall", (0, 1)), Axis("precision", (0, 1)))
+
+
+def verdict_scatter(title: str, points: np.ndarray, is_outlier: np.ndarray, flagged: np.ndarray) -> Markup:
+    """Rows in two dimensions, by what they are and what was decided. The few farthest stand at the edge."""
+    groups = [
+        Series("normal", *points[~is_outlier & ~flagged].T, colour="normal"),
+        Series("false alarm", *points[~is_outlier & flagged].T, colour=1),
+        Series("missed", *points[is_outlier & ~flagged].T, colour=0),
+        Series("caught", *points[is_outlier & flagged].T, colour="outlier"),
+    ]
+    across, up = (tuple(np.quantile(column, [0.002, 0.998])) for column in points.T)
+    return scatter_chart(title, groups, Axis("x1", across), Axis("x2", up))

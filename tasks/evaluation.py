@@ -1,0 +1,42 @@
+"""The stages that evaluation adds to those of training."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from distributed import Future
+
+from odlib.evaluation.results import Evaluation, TableResult
+from odlib.evaluation.subjects import Subject, divide
+from odlib.evaluation.trials import run_trial, trials_of
+from odlib.options import EvaluateJob
+from odlib.reports.evaluation import evaluation_report
+from odlib.storage.staging import Staging
+from odlib.tables.locations import Location
+from odlib.tasks.cluster import Cluster
+from odlib.tasks.stage import stage
+from odlib.training.summary import Intake
+from odlib.training.survey import Layout
+
+REPORT = "report.html"
+
+
+@stage("train and test folds")
+def run_folds(
+    cluster: Cluster, subject: Subject, sample: Future, layout: Layout, intake: Intake, job: EvaluateJob
+) -> TableResult:
+    on_workers = cluster.done(divide, sample, subject, layout, job)
+    division = on_workers.result()
+    trials = trials_of(job.fit_options(), division.folds)
+    finished = cluster.map(f"Evaluating {subject.name}", run_trial, trials, sample, on_workers, layout)
+    outcomes = tuple(outcome for trial in cluster.gather(finished) for outcome in trial)
+    return TableResult(subject.name, division.description, layout.classes, intake, len(division.held_out_in), outcomes)
+
+
+@stage("write results")
+def write_results(evaluation: Evaluation, draft: Staging, out: Location) -> None:
+    """Earlier results are replaced only once all the new ones are written."""
+    for name, frame in evaluation.frames.items():
+        with draft.writing(f"results/{name}.parquet") as stream:
+            pq.write_table(pa.Table.from_pandas(frame, preserve_index=False), stream)
+    (draft.folder / "results" / REPORT).write(evaluation_report(evaluation).encode())
+    for file in (draft.folder / "results").children():
+        out.fs.mv(file.path, (out / file.name).path)
