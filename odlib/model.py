@@ -6,16 +6,20 @@ from functools import cached_property
 from os import PathLike
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from odlib.detectors.novelty import Novelty
 from odlib.features.encoding import Encoding
 from odlib.kernels.lanes import WIDTH
 from odlib.kernels.tiles import Tiles
-from odlib.options import NightOptions
+from odlib.options import NightOptions, ReviewOptions
 from odlib.parts import Detector, Extractor
 from odlib.scoring.columns import ScoreColumns
 from odlib.scoring.decision import Decision, Verdict
+from odlib.scoring.reasons import REASON_FIELDS, Typical, reason_columns
+from odlib.scoring.reviews import Background, Reviews
 from odlib.storage import versions
 from odlib.tables.classes import Classes
 from odlib.tables.frames import Frame, as_frame, column_names
@@ -47,6 +51,9 @@ class Model:
     decision: Decision
     quality: Quality
     intake: Intake
+    typical: Typical
+    background: Background
+    reviews: Reviews | None = None
     user_suite: str | None = None
     version: str | None = None  # of a model that was loaded
 
@@ -60,7 +67,7 @@ class Model:
         model = self if settings is None else self.under(settings)
         frame = as_frame(frame)
         table, rules = model.table_of(frame, settings and settings.decimal)
-        columns = ScoreColumns(len(frame), self.classes)
+        columns = ScoreColumns(len(frame), self.kinds)
 
         def score_stretch(start: int) -> None:
             for screened in screen(table.stretch(start, _STRETCH), model.schema, rules):
@@ -68,6 +75,43 @@ class Model:
 
         in_threads(score_stretch, range(0, len(frame), _STRETCH))
         return columns.frame(frame.index)
+
+    def explain(self, frame: pd.DataFrame, **options: Any) -> pd.DataFrame:
+        """`reason_1` to `reason_3`, each with the row's value and a typical one as text, on the frame's index.
+
+        Every row that can be scored is explained, at up to 100 times the cost of scoring it: pass the alerts only.
+        The keywords are those of `score`.
+        """
+        settings, frame = NightOptions.checked(options), as_frame(frame)
+        model = self.under(settings)
+        table, rules = model.table_of(frame, settings.decimal)
+        parts = [REASON_FIELDS.empty_table()]
+        for screened in screen(table, model.schema, rules):
+            rejected = screened.rejections.mask
+            places = pa.array(np.cumsum(~rejected) - 1, mask=rejected)
+            parts.append(pa.table(model.reasons(screened.rows), schema=REASON_FIELDS).take(places))
+        return pa.concat_tables(parts).to_pandas().set_axis(frame.index)
+
+    def learn(self, frame: pd.DataFrame, label: str | None = None, normal: Any = None, **options: Any) -> "Model":
+        """A new model that also knows the labels of these reviewed rows, as after `odlib learn`."""
+        from odlib.training import learning
+
+        settings, frame = ReviewOptions.checked({"label": label, "normal": normal} | options), as_frame(frame)
+        columns = learning.columns_of(self, column_names(frame), settings.label, "The frame")
+        reviewed = learning.read_reviewed([Frame.of(frame, columns, settings.decimal)], columns, self, settings)
+        return learning.learn(self, reviewed, settings).model
+
+    @cached_property
+    def kinds(self) -> Classes:
+        """The trained classes, then the outlier kinds learned from reviews."""
+        new = self.reviews.new_kinds if self.reviews else ()
+        return Classes(self.classes.names + new, self.classes.outlier + (True,) * len(new))
+
+    def reasons(self, rows: Rows) -> list[pa.Array]:
+        """The REASON_FIELDS of typed rows."""
+        return reason_columns(
+            rows, self.schema, self.encoding, self.typical, lambda x: self.judge(x, len(x) * WIDTH).score
+        )
 
     def table_of(self, frame: pd.DataFrame, decimal: str | None = None) -> tuple[Frame, tuple[Rule, ...]]:
         """The columns of a frame that scoring reads, and the user's rules that apply to it."""
@@ -100,7 +144,10 @@ class Model:
 
     def judge(self, x: Tiles, rows: int) -> Verdict:
         """The verdict on encoded rows."""
-        verdict = self.decision(self.detector(x, self.extractor(x)), self.novelty(x))
+        detection = self.detector(x, self.extractor(x))
+        verdict = self.decision(detection, self.novelty(x))
+        if self.reviews and self.reviews.patterns:
+            verdict = self.reviews.overrule(verdict, detection, self.background.space(x), self.decision.threshold)
         return Verdict(*(None if each is None else each[:rows] for each in vars(verdict).values()))  # type: ignore[arg-type]
 
     @cached_property

@@ -42,6 +42,11 @@ class Examples:
         labelled = self.y != UNLABELLED
         return np.bincount(self.y[labelled], self.weights[labelled], len(self.outlier))
 
+    @property
+    def counts_as_normal(self) -> np.ndarray:
+        """As `is_normal`, but a table without labels is taken to be normal throughout."""
+        return self.is_normal if len(self.outlier) else np.ones(len(self.y), bool)
+
     def take(self, rows: np.ndarray) -> "Examples":
         return replace(self, x=self.x[rows], y=self.y[rows], weights=self.weights[rows])
 

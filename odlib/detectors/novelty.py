@@ -42,7 +42,7 @@ class Novelty:
         rng = np.random.default_rng(options.seed)
         rows = normal_rows(examples, rng, max(_TAIL_CELLS // examples.x.shape[1], 4000))
         few = rows[: np.clip(_FIT_CELLS // rows.shape[1], 2000, 16_000)]
-        ranks = Curves.through(map(_rank_curve, np.sort(few.T)))
+        ranks = Curves.through(map(rank_curve, np.sort(few.T)))
         centres = Centres.fit(apply(ranks, few), int(np.clip(len(few) // _ROWS_PER_CENTRE, 1, _CENTRES)), rng)
         distances = apply(lambda x: centres.nearest(ranks(x)), rows)[:, 0]
         # A row widens the deviations that it is part of, so each half is measured by the other.
@@ -62,12 +62,12 @@ class Novelty:
 
 
 def normal_rows(examples: Examples, rng: np.random.Generator, most: int) -> np.ndarray:
-    """A shuffled sample of the rows labelled as normal. Without labels, every row counts as normal."""
-    normal = np.flatnonzero(examples.is_normal if len(examples.outlier) else ~examples.is_outlier)
+    """A shuffled sample of the normal rows, each class at its share of the table."""
+    normal = np.flatnonzero(examples.counts_as_normal)
     return examples.x[rng.permutation(normal[in_proportion(examples.weights[normal], rng)])[:most]]
 
 
-def _rank_curve(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def rank_curve(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Knots and their mid-ranks, from -0.5 to 0.5."""
     last = len(ordered) - 1
     knots = ordered[np.round(_QUANTILES * last).astype(int)]

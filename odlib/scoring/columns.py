@@ -35,13 +35,13 @@ class ScoreColumns:
     def __init__(self, rows: int, classes: Classes) -> None:
         self.score, self.probability, self.novelty = np.empty(rows), np.empty(rows), np.empty(rows)
         self.is_outlier, self.kind = np.empty(rows, bool), np.empty(rows, np.int16)
-        self._names, self._labelled = kind_names(classes), bool(classes.names)
+        self._names, self._labelled = kind_names(classes), False
         self._texts: dict[int, tuple[pa.Array, pa.Array]] = {}  # kind and rejection, by the batch's position
 
     def put(self, rows: slice | np.ndarray, verdict: Verdict) -> None:
         self.score[rows], self.novelty[rows], self.is_outlier[rows] = verdict.score, verdict.novelty, verdict.is_outlier
         self.probability[rows] = np.nan if verdict.probability is None else verdict.probability
-        self.kind[rows] = verdict.kind + 2
+        self.kind[rows], self._labelled = verdict.kind + 2, verdict.probability is not None
 
     def arrays(self) -> list[pa.Array]:
         """The SCORE_FIELDS, with `kind` dictionary-encoded."""

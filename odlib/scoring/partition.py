@@ -64,7 +64,7 @@ def score_partition(partition: Partition, night: Night) -> Summary:
         table_writer(night.stage, "rejected", partition.number, keys.rejected_schema) as write_rejected,
     ):
         for screened in screen(partition, model.schema, night.rules, *model.schema.ids):
-            columns = ScoreColumns(screened.rows.size, model.classes)
+            columns = ScoreColumns(screened.rows.size, model.kinds)
             for rows, _, verdict in model.verdicts(screened.rows):
                 columns.put(rows, verdict)
             if screened.rows.size:

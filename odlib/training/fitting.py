@@ -14,6 +14,8 @@ from odlib.model import Model
 from odlib.options import FitOptions
 from odlib.parts import Examples, Extractor
 from odlib.scoring.decision import Decision
+from odlib.scoring.reasons import Typical
+from odlib.scoring.reviews import Background
 from odlib.tables.classes import Classes
 from odlib.tables.schema import Schema
 from odlib.training.quality import held_out_quality
@@ -32,6 +34,7 @@ class Features:
     encoding: Encoding
     examples: Examples
     extractor: Extractor
+    typical: Typical
 
     @property
     def method(self) -> Method:
@@ -57,7 +60,8 @@ def encode(sample: Sample, layout: Layout, options: FitOptions) -> tuple[Classes
 def fit_features(sample: Sample, layout: Layout, options: FitOptions) -> Features:
     classes, encoding, examples = encode(sample, layout, options)
     extractor = method_of(options).extractor.fit(examples, options)
-    return Features(options, layout.schema, classes, encoding, examples, extractor)
+    typical = Typical.fit(sample.rows, np.flatnonzero(examples.counts_as_normal), layout.schema, encoding)
+    return Features(options, layout.schema, classes, encoding, examples, extractor, typical)
 
 
 def detector_jobs(features: Features) -> Sequence[Callable[[Examples], Any]]:
@@ -75,6 +79,9 @@ def merge(results: Sequence[Any], features: Features, intake: Intake | None = No
     novelty = Novelty.fit(examples, options)
     held_novelty = novelty(to_tiles(examples.x[held_out.rows]))[: len(held_out.rows)]
     decision = Decision.fit(held_out, held_novelty, examples, options)
+    verdict = decision(held_out.detection, held_novelty)
+    # Without labels, the flagged rows are no examples of normal ones.
+    trusted = examples if len(examples.outlier) else examples.take(held_out.rows[~verdict.is_outlier])
     return Model(
         options=options.model_dump(mode="json", exclude_defaults=True, exclude={"expectations"}),
         schema=features.schema,
@@ -84,6 +91,8 @@ def merge(results: Sequence[Any], features: Features, intake: Intake | None = No
         detector=detector,
         novelty=novelty,
         decision=decision,
-        quality=held_out_quality(decision(held_out.detection, held_novelty), held_out.rows, examples),
+        quality=held_out_quality(verdict, held_out.rows, examples),
         intake=intake or Intake(),
+        typical=features.typical,
+        background=Background.fit(trusted if len(trusted.y) else examples, options.seed),
     )
