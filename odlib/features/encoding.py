@@ -40,7 +40,7 @@ class Number:
         elif scaling == "standard":
             centre, scale = (present / unit).mean() * unit, (present / unit).std() * unit
         else:  # a few wild values must not flatten the rest
-            centre, tail = present[len(present) // 2], max(len(present) // 1000, len(present) > 20)
+            centre, tail = present[len(present) // 2], max(len(present) // 1000, int(len(present) > 20))
             core = present.clip(present[tail], present[-1 - tail])
             core = core if core[0] < core[-1] else present
             unit = max(-core[0], core[-1]) or 1.0
