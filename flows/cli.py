@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import logging
 import os
 import signal
 import sys
@@ -12,9 +11,11 @@ from pkgutil import resolve_name
 from typing import Any, NoReturn
 
 from odlib import __version__, options
-from odlib.errors import OdlibError
+from odlib.errors import OdlibError, explain
+from odlib.flows.console import log_to_console
 from odlib.flows.flags import add_flags
 from odlib.flows.server import prefect_api
+from odlib.passwords import without_password
 
 
 @dataclass(frozen=True)
@@ -23,21 +24,32 @@ class Command:
     function: str  # called with the checked options
     positional: tuple[str, ...] = ("data",)
     runs_flows: bool = True
+    section: str | None = None  # of a job file, for a command that takes one
 
 
 COMMANDS = {
     "demo": Command(options.DemoJob, "odlib.flows.demo:command", ("folder",)),
-    "train": Command(options.TrainJob, "odlib.flows.train:command"),
-    "score": Command(options.ScoreJob, "odlib.flows.score:command"),
-    "evaluate": Command(options.EvaluateJob, "odlib.flows.evaluate:command"),
-    "learn": Command(options.LearnJob, "odlib.flows.learn:command", ("reviewed",)),
+    "train": Command(options.TrainJob, "odlib.flows.train:command", section="train"),
+    "score": Command(options.ScoreJob, "odlib.flows.score:command", section="score"),
+    "evaluate": Command(options.EvaluateJob, "odlib.flows.evaluate:command", section="evaluate"),
+    "schedule": Command(options.ScheduleJob, "odlib.flows.schedule:command", ("job_file",), runs_flows=False),
+    "backfill": Command(options.BackfillJob, "odlib.flows.backfill:command", ("job_file",), section="score"),
+    "learn": Command(options.LearnJob, "odlib.flows.learn:command", ("reviewed",), section="learn"),
+    "models": Command(options.ModelsJob, "odlib.flows.models:command", ("model",), runs_flows=False, section="score"),
     "fetch": Command(options.FetchJob, "odlib.flows.fetch:command", ("name", "file"), runs_flows=False),
 }
 
 
+_CONFIG = "a job file, which may hold any option; flags override it"
+
+
+class _Stopped(KeyboardInterrupt):
+    """SIGTERM, which unwinds a run as Ctrl-C does."""
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise OdlibError(f"{message}. See `{self.prog} --help`.")
+        raise OdlibError(f"{without_password(message)}. See `{self.prog} --help`.")
 
 
 def parse(arguments: Sequence[str]) -> tuple[Command, options.Options]:
@@ -48,9 +60,18 @@ def parse(arguments: Sequence[str]) -> tuple[Command, options.Options]:
         about = command.options.__doc__
         flags = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
         add_flags(flags, command.options, command.positional)
+        if command.section and "job_file" in command.positional:
+            flags.add_argument("job_file", nargs="?", metavar="JOB.yaml", default=argparse.SUPPRESS, help=_CONFIG)
+        if command.section:
+            flags.add_argument("--config", metavar="JOB.yaml", help=_CONFIG)
     given = vars(parser.parse_args(arguments or ["--help"]))
     command = COMMANDS[given.pop("command")]
-    return command, command.options.checked(given)
+    config = given.pop("config", None)
+    if command.section is None or (config := given.pop("job_file", config)) is None:
+        return command, command.options.checked(given)
+    from odlib.job_files import JobFile
+
+    return command, JobFile.read(config).job(command.options, command.section, given)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -61,29 +82,25 @@ def run(arguments: Sequence[str]) -> int:
             function = resolve_name(command.function)
             wait_for_server()
             function(job)
-    except OdlibError as error:
-        print(f"odlib: {error}", file=sys.stderr)
-        return error.exit_status
-    except OSError as error:
-        print(f"odlib: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as error:
         print("odlib: interrupted.", file=sys.stderr)
-        return 130
+        return 128 + (signal.SIGTERM if isinstance(error, _Stopped) else signal.SIGINT)
+    except Exception as error:
+        if (known := explain(error)) is None:
+            raise
+        print(f"odlib: {known}", file=sys.stderr)
+        return known.exit_status
     return 0
 
 
 def _interrupt(*_: Any) -> NoReturn:
-    raise KeyboardInterrupt
+    raise _Stopped
 
 
 def main() -> NoReturn:
     # Prefect would print a traceback for every mistake. Its server still gets the full log.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
-    log = logging.getLogger("odlib")
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
-    log.propagate = False
+    log_to_console()
     signal.signal(signal.SIGTERM, _interrupt)
     sys.exit(run(sys.argv[1:]))

@@ -2,17 +2,16 @@
 
 import datetime
 
-from prefect import flow
-
 from odlib.model import load
 from odlib.options import LearnJob
 from odlib.storage.staging import staging
 from odlib.tables.locations import Location, list_files
 from odlib.tasks import learning
+from odlib.tasks.reporting import reporting_flow
 from odlib.training.learning import Lesson
 
 
-@flow(name="odlib-learn", persist_result=False)
+@reporting_flow("learn")
 def learn(job: LearnJob) -> Lesson:
     """Teach the current model an analyst's labels, and save it as a new version. Reviews are few: no cluster runs."""
     files = list_files(job.reviewed, datetime.date.today())

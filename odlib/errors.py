@@ -1,7 +1,11 @@
 """The failures that a user can mend. The command line prints their message alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
+
+from odlib.passwords import without_password
+
+_STORE_CLIENTS = ("botocore", "aiobotocore", "aiohttp", "s3fs", "gcsfs", "azure")
 
 
 class OdlibError(ValueError):
@@ -20,6 +24,35 @@ class NightRefused(OdlibError):
     """The night broke its contract, so nothing was published."""
 
     exit_status = 4
+
+
+class Unavailable(OdlibError):
+    """A server, a cluster, a store or the disk failed the run. The same command may succeed later."""
+
+    exit_status = 5
+
+
+class NightsFailed(OdlibError):
+    """A backfill went through its range, but some nights were not published."""
+
+    exit_status = 6
+
+
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """An error, and those that led to it."""
+    yield error
+    for inner in getattr(error, "exceptions", None) or filter(None, [error.__cause__ or error.__context__]):
+        yield from causes(inner)
+
+
+def explain(error: BaseException) -> OdlibError | None:
+    """The message for a failure that is not a bug in odlib."""
+    if isinstance(error, OdlibError):
+        return error
+    if any(type(each).__module__.partition(".")[0] in _STORE_CLIENTS for each in causes(error)):
+        cause = without_password(str(error)).rstrip(".")
+        return Unavailable(f"The object store failed: {cause}. Check its address, the bucket and the credentials.")
+    return Unavailable(without_password(str(error))) if isinstance(error, OSError) else None
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

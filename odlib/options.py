@@ -2,13 +2,25 @@
 
 import codecs
 import datetime
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+import re
+import zoneinfo
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from odlib.errors import OdlibError, suggestion
 from odlib.methods import method_named
+from odlib.passwords import without_password
 
 
 def _as_text(value: Any) -> Any:
@@ -21,6 +33,26 @@ def _as_several(value: Any) -> Any:
     return (value,) if isinstance(value, str) or not hasattr(value, "__iter__") else tuple(value)
 
 
+def _as_duration(value: Any) -> Any:
+    if not isinstance(value, str) or value.startswith("P"):  # ISO 8601, in which Prefect stores it
+        return value
+    if not re.fullmatch(r"0|(\d{1,5}(\.\d+)? ?[dhms] ?)+", value):
+        raise ValueError(f"{value!r} is not a length of time. Write it like 90s, 45m or 2h30m.")
+    units = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+    return sum(float(amount) * units[unit] for amount, unit in re.findall(r"([\d.]+) ?([dhms])", value))
+
+
+def _shown(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_shown, value))
+    return without_password(value) if isinstance(value, str) else value
+
+
+def is_database(url: str) -> bool:
+    return url.startswith(("postgresql://", "postgres://"))
+
+
+Duration = Annotated[datetime.timedelta, BeforeValidator(_as_duration)]
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_several)]
 Activation = Literal["linear", "relu", "sigmoid", "tanh"]
@@ -39,6 +71,14 @@ def option(default: Any, meaning: str, word: str = "N", *, path: bool = False, *
 class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
 
+    @field_serializer("*", mode="wrap", when_used="json")
+    def _stored(self, value: Any, serialize: Any) -> Any:
+        """Prefect's parameters, manifests and reports are all made from the JSON form."""
+        return serialize(_shown(value))
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        return ((name, _shown(value)) for name, value in super().__repr_args__())
+
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:
         """Validate the values, and say in one message what is wrong with them."""
@@ -53,16 +93,19 @@ class Options(BaseModel):
         if problem["type"] == "extra_forbidden":
             return f"There is no option {name!r}.{suggestion(name, cls.model_fields)}"
         if problem["type"] == "missing":
-            return f"The option {name!r} is required: {cls.model_fields[name].description}."
+            return f"The option {name.rstrip('_')!r} is required: {cls.model_fields[name].description}."
         if problem["type"] == "value_error":
             return str(problem["ctx"]["error"])
-        return f"The option {name!r} cannot be {problem['input']!r}. {problem['msg']}."
+        return f"The option {name!r} cannot be {without_password(repr(problem['input']))}. {problem['msg']}."
 
     @classmethod
     def within(cls, other: "Options", **changes: Any) -> Self:
         """These options, with the values that were set in a wider or overlapping set."""
         shared = other.model_fields_set & cls.model_fields.keys()
         return cls.checked({name: getattr(other, name) for name in shared} | changes)
+
+
+Kind = TypeVar("Kind", bound=Options)
 
 
 class ReadOptions(Options):
@@ -195,21 +238,107 @@ class RunOptions(Options):
     partition_rows: int | None = option(None, "rows per partition (default: by the table's size and width)", ge=1)
 
 
-class _Job(RunOptions):
-    data: Text = option(..., "a file, folder, glob or fsspec URL; it may hold {date}", "DATA", path=True)
+class DateOptions(Options):
+    """Which night it is, where no date is given."""
+
+    timezone: str | None = option(None, "the job's time zone, such as Europe/Paris (default: the machine's)", "ZONE")
+    date_offset: int = option(0, "days to add to the date of the run; -1 for yesterday's data", ge=-3660, le=3660)
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        try:
+            return name and zoneinfo.ZoneInfo(name).key
+        except (KeyError, ValueError, OSError):
+            close = suggestion(name or "", zoneinfo.available_timezones())
+            raise ValueError(f"There is no time zone {name!r}.{close or ' Name one like Europe/Paris.'}") from None
+
+    def date_at(self, moment: datetime.datetime | None = None) -> datetime.date:
+        """The night that a run at this moment, or now, stands for."""
+        zone = zoneinfo.ZoneInfo(self.timezone) if self.timezone else None
+        return (moment or datetime.datetime.now()).astimezone(zone).date() + datetime.timedelta(self.date_offset)
+
+
+class Timetable(DateOptions):
+    """When `odlib schedule` runs a job."""
+
+    cron: str | None = option(None, "a cron expression, in the job's time zone", "CRON")
+
+    @model_validator(mode="after")
+    def _zoned(self) -> Self:
+        if self.cron and not self.timezone:
+            raise ValueError("A cron schedule needs its time zone. Add `timezone: UTC`, or another.")
+        return self
+
+
+class TableJob(DateOptions, RunOptions):
+    """Input and alarms."""
+
+    data: Text = option(..., "a file, folder, glob, fsspec URL or database URL; it may hold {date}", "DATA", path=True)
     model: Text = option(..., "the model's folder", "DIR", path=True)
     date: datetime.date | None = option(None, "the night, which also fills {date} (default: today)", "YYYY-MM-DD")
+    query: str | None = option(None, "the SELECT to run where DATA is a postgresql:// URL; {date} is bound", "SQL")
+    wait_for_input: Duration = option(datetime.timedelta(), "how long to wait for late input, such as 2h", "TIME")
+    notify: str | None = option(None, "the Prefect notification block that hears of a failure", "TYPE/NAME")
+
+    @model_validator(mode="after")
+    def _query_fits(self) -> Self:
+        if is_database(self.data) and not self.query:
+            raise ValueError("DATA is a database, so it needs --query, such as 'SELECT * FROM t WHERE day = {date}'.")
+        if self.query and not is_database(self.data):
+            raise ValueError("--query needs a database as DATA, such as postgresql://user@host/name.")
+        return self
 
 
-class TrainJob(FitOptions, _Job):
+class TrainJob(FitOptions, TableJob):
     """Train a model on a table, and save it as a new version."""
 
 
-class ScoreJob(NightOptions, _Job):
+class ScoreJob(NightOptions, TableJob):
     """Score a night's table, and publish the results."""
 
     out: Text = option(..., "the folder of results", "DIR", path=True)
     max_rejected: float = option(0.1, "refuse a night with a larger share of rejected rows", "SHARE", ge=0, le=1)
+    alerts_table: str | None = option(None, "a PostgreSQL table that gets the alerts too", "[SCHEMA.]TABLE")
+    alerts_database: str | None = option(None, "the database of that table (default: DATA, if it is one)", "URL")
+
+    @model_validator(mode="after")
+    def _alerts_fit(self) -> Self:
+        if self.alerts_table and not is_database(self.alerts_database or self.data):
+            raise ValueError("--alerts-table needs --alerts-database, such as postgresql://user@host/name.")
+        if self.alerts_database and not self.alerts_table:
+            raise ValueError("--alerts-database needs --alerts-table, the name of the table to write.")
+        return self
+
+
+class BackfillJob(ScoreJob):
+    """Score a range of nights on one cluster, and skip those whose input and model are unchanged."""
+
+    from_: datetime.date = option(..., "the first night", "YYYY-MM-DD")
+    to: datetime.date = option(..., "the last night", "YYYY-MM-DD")
+    force: bool = option(False, "score unchanged nights too")
+
+    @model_validator(mode="after")
+    def _a_range(self) -> Self:
+        if self.from_ > self.to:
+            raise ValueError(f"--from {self.from_} is after --to {self.to}. Swap them.")
+        if self.from_ < self.to and not re.search(r"\{date\}|\$1", self.query or self.data):
+            raise ValueError("The input holds no {date}, so every night would get the same rows. Add it.")
+        return self
+
+
+class ScheduleJob(Options):
+    """Run a job file on its cron schedule, until stopped."""
+
+    job_file: Text = option(..., "the job file; each run reads it anew", "JOB.yaml")
+    port: int | None = option(None, "the port of a local Prefect server and its UI (default: 4200)", ge=1, le=65535)
+
+
+class ModelsJob(Options):
+    """List a model's versions with their held-out quality, or go back to one."""
+
+    model: Text = option(..., "the model's folder", "DIR", path=True)
+    use: str | None = option(None, "make this version the current one", "VERSION")
 
 
 class EvaluateJob(MethodOptions, ThresholdOptions, TableOptions, RunOptions):

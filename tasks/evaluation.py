@@ -4,11 +4,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from distributed import Future
 
+from odlib.errors import OdlibError
 from odlib.evaluation.results import Evaluation, TableResult
 from odlib.evaluation.subjects import Subject, divide
 from odlib.evaluation.trials import run_trial, trials_of
 from odlib.options import EvaluateJob
 from odlib.reports.evaluation import evaluation_report
+from odlib.storage.journal import Swap, is_our_page
 from odlib.storage.staging import Staging
 from odlib.tables.locations import Location
 from odlib.tasks.cluster import Cluster
@@ -17,6 +19,13 @@ from odlib.training.summary import Intake
 from odlib.training.survey import Layout
 
 REPORT = "report.html"
+WRITTEN = *(f"{name}.parquet" for name in ("measures", "summary", "t_tests", "confusion", "curves")), REPORT
+
+
+def refuse_strangers(out: Location) -> None:
+    """Files of these names are an earlier evaluation's only if its report is beside them."""
+    if (taken := [name for name in WRITTEN if (out / name).exists()]) and not is_our_page(out / REPORT):
+        raise OdlibError(f"{out / taken[0]} is not from an earlier evaluation. Move it, or use another --out.")
 
 
 @stage("train and test folds")
@@ -38,5 +47,4 @@ def write_results(evaluation: Evaluation, draft: Staging, out: Location) -> None
         with draft.writing(f"results/{name}.parquet") as stream:
             pq.write_table(pa.Table.from_pandas(frame, preserve_index=False), stream)
     (draft.folder / "results" / REPORT).write(evaluation_report(evaluation).encode())
-    for file in (draft.folder / "results").children():
-        out.fs.mv(file.path, (out / file.name).path)
+    draft.replace([Swap(draft.folder / "results" / name, out / name, is_table=False) for name in WRITTEN])

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from odlib.options import Options, ReadOptions, RunOptions
-from odlib.tables.locations import InputFile, Location
+from odlib.tables.inputs import Input
+from odlib.tables.locations import Location
 from odlib.tables.partitions import Plan
 from odlib.tables.planning import bundles, open_files
 from odlib.tasks.cluster import Cluster
@@ -12,7 +13,7 @@ from odlib.tasks.stage import stage
 
 @stage("plan partitions")
 def plan_partitions(
-    cluster: Cluster, files: Sequence[InputFile], spool: Location, job: Options, expected: Sequence[str]
+    cluster: Cluster, files: Sequence[Input], spool: Location, job: Options, expected: Sequence[str]
 ) -> Plan:
     workers = cluster.threads
     opened = cluster.map(

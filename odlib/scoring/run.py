@@ -37,6 +37,7 @@ RUNS = pa.schema(
         "warnings": pa.list_(pa.string()),
         "started_at": pa.timestamp("ms", "UTC"),
         "seconds": pa.float64(),
+        "fingerprint": pa.string(),
         "odlib_version": pa.string(),
         "format": pa.int64(),
     }
@@ -62,6 +63,7 @@ class Run:
     warnings: tuple[str, ...]
     started_at: datetime.datetime
     seconds: float
+    fingerprint: str | None = None  # of the input, the model and the options
     odlib_version: str = __version__
     format: int = FORMAT
 

@@ -1,15 +1,24 @@
 """The folder of results, and publishing a night into it."""
 
 import datetime
+import logging
+import os
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from odlib.storage.staging import Staging
+from odlib.errors import OdlibError, listing
+from odlib.storage.journal import Swap, is_our_page, parts_of
+from odlib.storage.staging import FOLDER, Staging, leaving_no_empty_folders
 from odlib.tables.locations import Location
 
+log = logging.getLogger(__name__)
+
 TABLES = ("scores", "rejected", "alerts", "drift", "runs")  # `runs` is last: its row says that the night is whole
+_EVIDENCE = ("rejected", "drift", "runs")
+_REPORT = "report.html"
 
 
 @dataclass(frozen=True)
@@ -29,37 +38,63 @@ class Results:
         """Where the evidence about a refused night is left."""
         return self.folder / "refused" / str(self.date)
 
+    @property
+    def examples(self) -> list[str]:
+        """A path of each form that is written, relative to the folder."""
+        tables = [f"{name}/run_date={self.date}/part-00000-000000000000.parquet" for name in TABLES]
+        return [*tables, f"reports/{self.date}.html", f"refused/{self.date}", FOLDER]
+
     def earlier_schema(self, name: str) -> pa.Schema | None:
         """A table's schema on the latest other night."""
         for night in reversed((self.folder / name).children()):
             if night.name.startswith("run_date=") and night.path != self.table(name).path:
-                for file in (each for each in night.children() if each.name.endswith(".parquet")):
-                    with file.open() as stream:
-                        return pq.read_schema(stream)
+                for file in parts_of(night):
+                    try:
+                        with file.open() as stream:
+                            return pq.read_schema(stream)
+                    except FileNotFoundError:  # that night is being replaced
+                        break
         return None
 
+    def published(self) -> dict[str, Any] | None:
+        """The night's row in `runs`, if there is one and the files of that run are in every table."""
+        try:
+            (file,) = parts_of(self.table("runs"))
+            (row,) = pq.ParquetFile(pa.BufferReader(file.read())).read(use_threads=False).to_pylist()
+        except (ValueError, OSError):
+            return None
+        whole = all(any(row["run_id"] in part.name for part in parts_of(self.table(name))) for name in TABLES)
+        return row if whole else None
+
+    def refuse_strangers(self) -> None:
+        """Stop if a place that the night will take holds something that odlib did not put there."""
+        tables = [*map(self.table, TABLES), *(self.refused / name for name in _EVIDENCE)]
+        taken = [each for each in tables if each.is_local and (os.path.islink(each.path) or os.path.isfile(each.path))]
+        taken += [page for page in (self.report, self.refused / _REPORT) if page.exists() and not is_our_page(page)]
+        if taken:
+            raise OdlibError(f"odlib did not write {taken[0]}, and will not replace it. Move it, or use another --out.")
+
     def publish(self, stage: Staging) -> None:
-        """Replace the night with the staged tables and report."""
-        staged = [(stage.folder / name, self.table(name)) for name in TABLES]
-        staged.insert(-1, (stage.folder / "report.html", self.report))
-        _move_aside(self.table("runs"), stage)
-        for source, target in staged:
-            _move_aside(target, stage)
-            _move(source, target)
-        self.refused.remove()
+        """Replace the night with the staged tables and report, and clear the evidence of an earlier refusal."""
+        nothing = stage.folder / "nothing"
+        swaps = [Swap(stage.folder / _REPORT, self.report, is_table=False)]
+        swaps += [Swap(stage.folder / name, self.table(name)) for name in TABLES]
+        self._replace(stage, [*self._evidence(nothing), *swaps])
+        for table in map(self.table, TABLES):
+            ours = parts_of(table)
+            if others := [each.name for each in table.children() if each not in ours and each.name[0] not in "._"]:
+                log.warning("Kept %s in %s. Readers will take it for part of the table.", listing(others, 3), table)
 
     def keep_evidence(self, stage: Staging) -> None:
-        """Keep the rejected rows and the run's row of a night that is not published."""
-        self.refused.remove()
-        for name in "rejected", "runs":
-            _move(stage.folder / name, self.refused / name)
+        """Keep the rejected rows, the drift, the report and the run's row of a night that is not published."""
+        self._replace(stage, self._evidence(stage.folder))
 
+    def _evidence(self, source: Location) -> list[Swap]:
+        report = Swap(source / _REPORT, self.refused / _REPORT, is_table=False)
+        return [report, *(Swap(source / name, self.refused / name) for name in _EVIDENCE)]
 
-def _move_aside(target: Location, stage: Staging) -> None:
-    _move(target, stage.folder / "replaced" / target.parent.name)
-
-
-def _move(source: Location, target: Location) -> None:
-    if source.exists():
-        target.parent.create()
-        source.fs.mv(source.path, target.path, recursive=True)
+    def _replace(self, stage: Staging, swaps: list[Swap]) -> None:
+        self.refuse_strangers()
+        new = [swap.place.parent for swap in swaps if swap.place.is_local and not swap.place.parent.exists()]
+        with leaving_no_empty_folders(*new, *([self.refused, self.refused.parent] if self.refused.exists() else [])):
+            stage.replace(swaps)

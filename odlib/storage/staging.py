@@ -1,25 +1,44 @@
 """A private folder in which a run prepares its files, beside the place where they will be published."""
 
 import contextlib
+import errno
 import logging
+import os
+import re
 import secrets
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
+from odlib.errors import OdlibError, Unavailable
+from odlib.storage import journal, renames
+from odlib.storage.turns import Lease, Turn, turn
 from odlib.tables.locations import Location
 
 log = logging.getLogger(__name__)
 
 FOLDER = "_odlib"  # readers of datasets skip names that start with an underscore
+_RUN_ID = re.compile(r"[0-9a-f]{12}")
 
 
 @dataclass(frozen=True)
 class Staging:
     run_id: str
     folder: Location
+    turn: Turn | None = field(default=None, compare=False, repr=False)  # it stays with the driver
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Staging, (self.run_id, self.folder)
+
+    @property
+    def root(self) -> Location:
+        return self.folder.parent.parent.parent
+
+    @property
+    def mark(self) -> Location:
+        """A worker that sees this file shares the folder with the driver."""
+        return self.folder / "started"
 
     @property
     def spool(self) -> Location:
@@ -33,38 +52,109 @@ class Staging:
         draft = self.folder / "drafts" / secrets.token_hex(8) if target.is_local else target
         with draft.open("wb") as stream:
             yield stream
+            if target.is_local and hasattr(os, "posix_fadvise"):
+                # This starts the writing to the disk, which publishing would otherwise have to wait for in full.
+                os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         if draft is not target:
             target.parent.create()
-            target.fs.mv(draft.path, target.path)
+            os.replace(draft.path, target.path)
+
+    def place(self, files: dict[str, bytes], target: Location) -> None:
+        """Make a new folder of these files. On a disk it appears whole; in a store, file by file in this order."""
+        draft = self.folder / target.name if target.is_local else target
+        for name, content in files.items():
+            self._confirm()
+            (draft / name).write(content)
+        self._settle(draft, target)
+
+    def overwrite(self, target: Location, content: bytes) -> None:
+        """Readers see the file's old content or the new."""
+        draft = self.folder / target.name if target.is_local else target
+        self._confirm()
+        draft.write(content)
+        self._settle(draft, target)
+
+    def replace(self, swaps: Sequence[journal.Swap]) -> None:
+        """Put staged tables and files in their places, all or none."""
+        assert self.turn is not None
+        journal.replace(swaps, self.root, self.folder, self.turn)
+
+    def _confirm(self) -> None:
+        if isinstance(self.turn, Lease):
+            self.turn.confirm()
+
+    def _settle(self, draft: Location, target: Location) -> None:
+        if target.is_local:
+            journal.sync_tree(draft)
+            os.replace(draft.path, target.path)
+            renames.sync(target.parent.path)
 
 
 @contextlib.contextmanager
 def staging(root: Location, subject: str) -> Iterator[Staging]:
-    """A new folder under `root`, removed on exit. Runs on one subject take turns, and clear what dead ones left."""
-    home = root / FOLDER / subject
-    with _turn(home):
-        if home.is_local:
-            home.remove()
-        run_id = secrets.token_hex(6)
+    """A new folder under `root`, removed on exit. Runs on one subject take turns, and all clear what dead ones left."""
+    area = root / FOLDER
+    with _explaining_a_full_disk(root), contextlib.ExitStack() as stack:
         try:
-            yield Staging(run_id, home / run_id)
-        finally:
-            (home if home.is_local else home / run_id).remove()
+            stack.enter_context(leaving_no_empty_folders(area))
+            held = stack.enter_context(turn(area, subject))
+            assert held is not None
+            _clear(area / subject, held)
+            stage = Staging(run_id := secrets.token_hex(6), area / subject / run_id, held)
+            stack.callback(_discard, stage.folder)
+            stage.mark.write(b"\n")
+        except (PermissionError, FileNotFoundError, FileExistsError, NotADirectoryError) as error:
+            cause = "it is not a folder" if error.errno in (errno.EEXIST, errno.ENOTDIR) else error.strerror or error
+            raise OdlibError(f"Cannot write to {root}: {cause}. Check the path and its permissions.") from None
+        for other in {each.name.partition(".")[0] for each in area.children()} - {subject, ""}:
+            try:
+                with turn(area, other, wait=False) as free:
+                    if free:
+                        _clear(area / other, free)
+            except OSError as error:
+                log.warning("Cannot clear what an earlier run left in %s: %s", area / other, error)
+        yield stage
 
 
 @contextlib.contextmanager
-def _turn(home: Location) -> Iterator[None]:
-    if not home.is_local:
-        yield
-        return
-    home.parent.create()
-    lock = FileLock(f"{home.path}.lock", thread_local=False)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        log.info("Waiting for another run on %s to end.", home.name)
-        lock.acquire()
+def leaving_no_empty_folders(*folders: Location) -> Iterator[None]:
+    """On exit, remove these folders if they are empty, and then those above them that did not exist before."""
+    paths = [Path(folder.path) for folder in folders if folder.is_local]
+    new = {above for path in paths for above in path.parents if not os.path.exists(above)}
     try:
         yield
     finally:
-        lock.release()
+        for path in sorted({*paths, *new}, reverse=True):
+            with contextlib.suppress(OSError):
+                path.rmdir()
+
+
+def _clear(home: Location, held: Turn) -> None:
+    """Finish what dead runs had begun to publish, and remove their folders."""
+    for folder in (each for each in home.children() if _RUN_ID.fullmatch(each.name)):
+        if (folder / journal.JOURNAL).exists():
+            log.info("Finishing the publication of %s, which an earlier run began.", home.name)
+            journal.finish(home.parent.parent, folder, held)
+        _discard(folder)
+    with leaving_no_empty_folders(home):
+        pass
+
+
+def _discard(folder: Location) -> None:
+    """A folder with a journal stays, for the next run to finish. So does one that cannot be removed now."""
+    with leaving_no_empty_folders(folder.parent), contextlib.suppress(OSError):
+        if not (folder / journal.JOURNAL).exists():
+            folder.remove()
+
+
+@contextlib.contextmanager
+def _explaining_a_full_disk(root: Location) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise Unavailable(
+            f"The disk that holds {root} is full ({os.strerror(error.errno)}). Earlier results are unchanged. "
+            "Free some space, and run again."
+        ) from None

@@ -14,12 +14,13 @@ import pyarrow.parquet as pq
 from odlib import __version__
 from odlib.errors import OdlibError
 from odlib.storage.records import flatten, rebuild
-from odlib.storage.staging import staging
+from odlib.storage.staging import FOLDER, staging
 from odlib.tables.locations import Location
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 _NAME = re.compile(r"\d{8}T\d{9}Z-[0-9a-f]{4}")
+EXAMPLES = "20000101T000000000Z-0000/schema.parquet", "current", FOLDER  # a path of each form that is written
 _APART = ("user_suite", "version")  # fields that are no part of the manifest
 
 Stored = TypeVar("Stored")
@@ -44,22 +45,21 @@ def save(model: Any, folder: Location, suite: str) -> str:
         about | {"sha256": sums, "parts": parts}, indent=1
     ).encode()  # last: it marks a whole one
     with staging(folder, "save") as stage:
-        draft = stage.folder / version if folder.is_local else folder / version
-        for name, content in files.items():
-            (draft / name).write(content)
-        if folder.is_local:
-            folder.fs.mv(draft.path, (folder / version).path)
-    use(folder, version)
+        if (folder / "current").exists() and not names(folder):
+            raise OdlibError(f"{folder} holds no model, but has something named `current`. Name another folder.")
+        # In an object store, a save that died leaves a version without its manifest.
+        for torn in () if folder.is_local else folder.children():
+            if _NAME.fullmatch(torn.name) and not (torn / MANIFEST).exists():
+                torn.remove()
+        stage.place(files, folder / version)
+        stage.overwrite(folder / "current", f"{version}\n".encode())
     return version
 
 
 def use(folder: Location, version: str) -> None:
     """Make a version the current one."""
     with staging(folder, "save") as stage:
-        draft = stage.folder / "current" if folder.is_local else folder / "current"
-        draft.write(f"{version}\n".encode())
-        if folder.is_local:
-            folder.fs.mv(draft.path, (folder / "current").path)
+        stage.overwrite(folder / "current", f"{version}\n".encode())
 
 
 def names(folder: Location) -> list[str]:

@@ -13,6 +13,7 @@ from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import infer_compression
 
 from odlib.errors import NoInput, OdlibError, listing
+from odlib.passwords import without_password
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,7 @@ FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".psv"), "csv"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
 }
+_STAMPS = "mtime", "created", "ETag", "etag", "generation"  # what file systems change when a file is written
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -96,6 +98,14 @@ class InputFile:
     location: Location
     size: int
     root: str  # the folder that DATA named, or the one above its first wildcard
+    stamp: str | None = None  # it differs once the file is written again, on the file systems that tell
+
+    @classmethod
+    def listed(cls, location: Location, entry: dict[str, Any], root: str) -> "InputFile":
+        return cls(location, entry["size"], root, " ".join(str(entry[key]) for key in _STAMPS if key in entry) or None)
+
+    def __str__(self) -> str:
+        return str(self.location)
 
     @property
     def format(self) -> str | None:
@@ -110,26 +120,22 @@ class InputFile:
         return {unquote(k): None if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v) for k, v in pairs}
 
 
-def without_password(text: str) -> str:
-    return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", text)
-
-
 def list_files(data: str, date: datetime.date) -> list[InputFile]:
     """The files of a table, in the order of their paths."""
     named = Location.of(data.replace("{date}", date.isoformat()))
     fs, root = named.fs, named.path
     if named.exists() and not fs.isdir(root):
-        return [InputFile(named, fs.size(root), named.parent.path)]
+        return [InputFile.listed(named, fs.info(root), named.parent.path)]
     if named.exists():
         found = _files_under(fs, root)
     elif wildcard := _WILDCARD.search(root):
         found, root = {}, root[: wildcard.start()].rpartition("/")[0]
         for path, entry in fs.glob(named.path, detail=True).items():
             if not path.rpartition("/")[2].startswith(("_", ".")):
-                found |= _files_under(fs, path) if entry["type"] == "directory" else {path: entry["size"]}
+                found |= _files_under(fs, path) if entry["type"] == "directory" else {path: entry}
     else:
         raise NoInput(f"There is no file or folder {named}. Check the path.")
-    files = [InputFile(Location(fs, path), found[path], root) for path in sorted(found) if not path.endswith("/")]
+    files = [InputFile.listed(Location(fs, at), found[at], root) for at in sorted(found) if not at.endswith("/")]
     if not files:
         raise NoInput(f"There are no files in {named}. Check the path.")
     # Beside tables, a file with some other suffix is a note or a checksum. One with no suffix may be data.
@@ -141,12 +147,12 @@ def list_files(data: str, date: datetime.date) -> list[InputFile]:
     return files
 
 
-def _files_under(fs: AbstractFileSystem, folder: str) -> dict[str, int]:
-    """Sizes by path. Names that start with `_` or `.` are writers' markers and leftovers, unless they are Hive keys."""
+def _files_under(fs: AbstractFileSystem, folder: str) -> dict[str, dict[str, Any]]:
+    """Entries by path. Names that start with `_` or `.` are writers' markers or leftovers, unless Hive keys."""
     found = {}
     for path, entry in fs.find(folder, detail=True).items():
         if any(re.match(r"\.|_[^=]*$", name) for name in path.removeprefix(folder).split("/")):
             continue
         linked = entry.get("islink") and fs.isdir(path)
-        found |= _files_under(fs, path) if linked else {path: entry["size"]}
+        found |= _files_under(fs, path) if linked else {path: entry}
     return found

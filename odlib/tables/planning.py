@@ -4,13 +4,15 @@ import math
 from collections.abc import Sequence
 
 from odlib.options import ReadOptions
-from odlib.tables.locations import InputFile, Location
-from odlib.tables.segments import Segment, segments_of
+from odlib.tables.database import Query
+from odlib.tables.inputs import Input
+from odlib.tables.locations import Location
+from odlib.tables.segments import Segment, segments_of, spool_blocks
 
-Numbered = tuple[int, InputFile]
+Numbered = tuple[int, Input]
 
 
-def bundles(files: Sequence[InputFile], workers: int) -> list[list[Numbered]]:
+def bundles(files: Sequence[Input], workers: int) -> list[list[Numbered]]:
     """Runs of files, so that thousands of small ones do not each cost a task."""
     numbered, size = list(enumerate(files)), min(math.ceil(len(files) / (4 * workers)), 200)
     return [numbered[start : start + size] for start in range(0, len(files), size)]
@@ -20,4 +22,10 @@ def open_files(
     files: Sequence[Numbered], spool: Location, options: ReadOptions, expected: Sequence[str]
 ) -> list[Segment]:
     """`expected` are names that the header should hold, which tell it from a title."""
-    return [segment for n, file in files for segment in segments_of(file, spool / str(n), options, expected)]
+    segments = []
+    for n, file in files:
+        if isinstance(file, Query):
+            segments += spool_blocks(file.blocks(), str(file), spool / str(n))
+        else:
+            segments += segments_of(file, spool / str(n), options, expected)
+    return segments

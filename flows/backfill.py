@@ -1,0 +1,76 @@
+"""The backfill flow."""
+
+import datetime
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from odlib.errors import NightsFailed, explain
+from odlib.flows.score import score
+from odlib.model import Model
+from odlib.options import BackfillJob, ScoreJob
+from odlib.scoring.fingerprint import fingerprint
+from odlib.storage import versions
+from odlib.storage.nights import Results
+from odlib.tables.inputs import find_input, refuse_overlap
+from odlib.tables.locations import Location
+from odlib.tasks.cluster import cluster_for, one_cluster
+from odlib.tasks.reporting import reporting_flow, summarise
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Backfill:
+    version: str
+    published: list[datetime.date]
+    unchanged: list[datetime.date]
+    failed: dict[datetime.date, str]
+
+    def describe(self) -> Iterator[str]:
+        yield (
+            f"Nights: {len(self.published)} published, {len(self.unchanged)} skipped as unchanged, "
+            f"{len(self.failed)} failed; model {self.version}"
+        )
+        yield from (f"  {date}: {cause}" for date, cause in self.failed.items())
+
+
+@reporting_flow("backfill")
+def backfill(job: BackfillJob) -> Backfill:
+    """Score each night of a range with one model version, oldest first, and carry on past those that fail."""
+    folder, out = Location.of(job.model), Location.of(job.out)
+    version = versions.find(folder)
+    versions.load(Model, version).under(job)  # a mistake that would fail every night is reported once
+    refuse_overlap(job.data, (), out, Results(out, job.from_).examples)
+    pinned = job.model if version == folder else f"{job.model.rstrip('/')}/{version.name}"
+    outcome = Backfill(version.name, [], [], {})
+    with one_cluster():
+        if job.scheduler:
+            with cluster_for(job, 0, [version / versions.MANIFEST]):
+                pass
+        for date in (job.from_ + datetime.timedelta(days) for days in range((job.to - job.from_).days + 1)):
+            night = ScoreJob.within(job, model=pinned, date=date, wait_for_input=0, notify=None)
+            try:
+                if not job.force and _is_unchanged(night, Results(out, date), version.name):
+                    outcome.unchanged.append(date)
+                    log.info("%s: unchanged", date)
+                else:
+                    log.info("%s: %s", date, next(score(night).describe()))
+                    outcome.published.append(date)
+            except Exception as error:
+                known = explain(error)
+                outcome.failed[date] = str(known) if known else repr(error)
+                log.error("%s: failed", date, exc_info=not known)
+    summarise("backfill", str(out), outcome.describe())
+    if outcome.failed:
+        raise NightsFailed("\n".join(outcome.describe()))
+    return outcome
+
+
+def _is_unchanged(night: ScoreJob, results: Results, version: str) -> bool:
+    now, row = fingerprint(night, find_input(night, results.date), version), results.published()
+    return now is not None and row is not None and row.get("fingerprint") == now
+
+
+def command(job: BackfillJob) -> None:
+    print(*backfill(job).describe(), sep="\n")

@@ -1,0 +1,66 @@
+"""The flows that deployments run.
+
+They take a job file's path, so an edit holds from the next run on, and no password in it becomes a Prefect parameter.
+`notify` names the block to tell of a failure. Without it the job file's is used, unless the file is what is broken.
+"""
+
+import datetime
+import logging
+import multiprocessing
+import os
+import threading
+from typing import TypeVar
+
+from prefect.runtime import flow_run
+
+from odlib.flows.console import log_to_console
+from odlib.job_files import JobFile
+from odlib.options import ScoreJob, TrainJob
+from odlib.tasks.reporting import reporting_flow
+
+Job = TypeVar("Job", ScoreJob, TrainJob)
+
+log = logging.getLogger(__name__)
+
+SERVED_BY = "ODLIB_SERVED_BY"  # the process id of the `odlib schedule` that started this run
+
+
+@reporting_flow("nightly")
+def nightly(job_file: str, date: datetime.date | None = None, notify: str | None = None) -> None:
+    """Score the night that this run's slot stands for, or the given one."""
+    _follow_scheduler()
+    from odlib.flows.score import score
+
+    job = _job(job_file, ScoreJob, "score", date)
+    run = score.fn(job)
+    log.info("Published %s with model %s. %s", job.date, run.model_version, "\n".join(run.describe()))
+
+
+@reporting_flow("retrain")
+def retrain(job_file: str, date: datetime.date | None = None, notify: str | None = None) -> None:
+    """Train a new version of the job's model, which the later nights use."""
+    _follow_scheduler()
+    from odlib.flows.train import train
+
+    model = train.fn(_job(job_file, TrainJob, "train", date))
+    log.info("Saved model %s: %s", model.version, model.quality)
+
+
+def _job(job_file: str, kind: type[Job], section: str, date: datetime.date | None) -> Job:
+    job = JobFile.read(job_file).job(kind, section)
+    # A run starts a little before its slot, or long after it, so the clock may show another day.
+    return job.model_copy(update={"date": date or job.date_at(flow_run.scheduled_start_time)})
+
+
+def _follow_scheduler() -> None:
+    """Under `odlib schedule`, log as it does, and end when it does, even if it is killed."""
+    parent = multiprocessing.parent_process()
+    if parent is None or os.environ.get(SERVED_BY) != str(parent.pid):
+        return
+    log_to_console(stamped=True)
+
+    def end_with_parent() -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()

@@ -1,0 +1,21 @@
+"""Telling whether a night would come out as it did before."""
+
+import hashlib
+from collections.abc import Sequence
+
+from odlib.options import ScoreJob, TableJob
+from odlib.tables.inputs import Input
+from odlib.tables.locations import Location
+
+# The files and the version stand for the paths, and the other options of this class change no result.
+_DECISIVE = ScoreJob.model_fields.keys() - TableJob.model_fields.keys() - {"out", "expectations"}
+
+
+def fingerprint(job: ScoreJob, inputs: Sequence[Input], version: str) -> str | None:
+    """A hash of all that decides the night. None for a query, or a store that does not say when a file changes."""
+    if any(each.stamp is None for each in inputs):
+        return None
+    files = [(str(each), each.size, each.stamp) for each in inputs]
+    settings = sorted(job.model_dump(mode="json", include=_DECISIVE, exclude_defaults=True).items())
+    suite = job.expectations and Location.of(job.expectations).read()
+    return hashlib.sha256(repr((files, version, settings, suite)).encode()).hexdigest()

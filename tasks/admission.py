@@ -1,0 +1,87 @@
+"""Checking a user's cluster before any work is sent to it. Workers import this module, so it imports no Prefect."""
+
+import logging
+from collections.abc import Sequence, Set
+from pkgutil import resolve_name
+from typing import Any
+
+import dask
+from dask.utils import parse_timedelta
+from distributed import Client
+
+from odlib import __version__
+from odlib.errors import OdlibError, Unavailable, listing
+from odlib.tables.locations import Location
+
+log = logging.getLogger(__name__)
+
+_PATIENCE = 4  # times Dask's own time limit for a connection
+
+
+def patience() -> float:
+    """Seconds to wait for a worker: two minutes, as Dask comes."""
+    return _PATIENCE * parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+
+
+def await_workers(client: Client) -> None:
+    if client.nthreads():
+        return
+    log.info("Waiting for a Dask worker.")
+    demand = client.submit(int, pure=False)  # an adaptive cluster grows only when there is work
+    try:
+        client.wait_for_workers(1, timeout=patience())
+    except TimeoutError:
+        raise Unavailable(
+            f"The Dask scheduler {client.scheduler.address} has had no workers for {patience():.0f} s. "
+            f"Start some with `dask worker {client.scheduler.address}`."
+        ) from None
+    finally:
+        demand.release()
+
+
+def admit(client: Client, needs: Sequence[Location]) -> None:
+    """Stop, and name them, if some workers lack this version of odlib or cannot see these files."""
+    await_workers(client)
+    # The question is a function of the standard library, which a worker without odlib can unpickle.
+    question = resolve_name, "odlib:__version__"
+    answers = client.run(*question, on_error="return")
+    try:
+        answers["the scheduler"] = client.run_on_scheduler(*question)  # it unpickles each task
+    except (ImportError, AttributeError) as error:
+        answers["the scheduler"] = error
+    faults = {
+        name: f"has odlib {answer}" if isinstance(answer, str) else "lacks odlib"
+        for name, answer in answers.items()
+        if answer != __version__ and not isinstance(answer, OSError)  # a worker that has just left is no fault
+    }
+    _refuse(faults, f"Install odlib {__version__} there")
+    unseen = client.run(_first_unseen, tuple(needs), on_error="return")
+    faults = {
+        name: f"cannot see {answer}" if isinstance(answer, str) else f"cannot open the paths ({answer!r})"
+        for name, answer in unseen.items()
+        if answer is not None and not isinstance(answer, OSError)
+    }
+    _refuse(faults, "Use storage that every worker reaches under the same name, and give them its credentials")
+
+
+def _refuse(faults: dict[str, str], remedy: str) -> None:
+    by_fault: dict[str, list[str]] = {}
+    for name, fault in faults.items():
+        by_fault.setdefault(fault, []).append(name)
+    if by_fault:
+        found = "; ".join(f"{listing(names, 5)} {fault}" for fault, names in by_fault.items())
+        raise OdlibError(f"On the Dask cluster, {found}. {remedy}.")
+
+
+def _first_unseen(needs: Sequence[Location]) -> str | None:
+    for location in needs:
+        try:
+            location.fs.invalidate_cache()
+            location.fs.cat_file(location.path, 0, 1)
+        except Exception as error:
+            return f"{location} ({type(error).__name__})"
+    return None
+
+
+def is_running(keys: Set[str], dask_worker: Any) -> bool:
+    return not keys.isdisjoint(dask_worker.active_keys)

@@ -1,0 +1,76 @@
+"""What a run tells Prefect and its owner: log lines, a summary, and a notification if it fails."""
+
+import logging
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, ParamSpec, TypeVar
+
+from prefect import Flow, flow
+from prefect.artifacts import create_markdown_artifact
+from prefect.blocks.abstract import NotificationBlock
+from prefect.blocks.core import Block
+from prefect.context import FlowRunContext
+from prefect.logging.handlers import APILogHandler
+
+from odlib.errors import OdlibError
+from odlib.passwords import without_password
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+log = logging.getLogger(__name__)
+
+_TO_PREFECT = APILogHandler()
+_TO_PREFECT.addFilter(lambda _: FlowRunContext.get() is not None)
+
+
+def reporting_flow(name: str) -> Callable[[Callable[Parameters, Result]], Flow[Parameters, Result]]:
+    """A flow that sends odlib's log lines to Prefect, and its failure to the block that its job names in `notify`."""
+    ours = logging.getLogger("odlib")
+    ours.addHandler(_TO_PREFECT)
+    ours.setLevel(ours.level or logging.INFO)
+    return flow(name=f"odlib-{name}", persist_result=False, on_failure=[_notify], on_crashed=[_notify])
+
+
+def summarise(command: str, subject: str, lines: Iterable[str]) -> None:
+    """Attach a summary to the flow run. Prefect shows the summaries of one command and subject as a history."""
+    text = "\n".join(lines)
+    # A fence longer than any in the text keeps the user's column names from being read as Markdown.
+    fence = "`" * max(3, *(len(ticks) + 1 for ticks in re.findall("`*", text)))
+    key = re.sub(r"[^a-z0-9]+", "-", f"odlib {command} {without_password(subject)[-100:]}".lower()).strip("-")
+    create_markdown_artifact(f"{fence}text\n{text}\n{fence}", key)
+
+
+def notification_block(slug: str) -> NotificationBlock:
+    import prefect.blocks.notifications  # noqa: F401  (makes the block types known)
+
+    try:
+        block: Any = Block.load(slug, _sync=True)  # type: ignore[call-arg]
+    except (ValueError, KeyError):
+        block = None
+    if not isinstance(block, NotificationBlock):
+        raise OdlibError(f"Prefect has no notification block {slug!r}. `prefect block ls` lists the saved blocks.")
+    return block
+
+
+def _notify(flow: Any, run: Any, state: Any) -> None:
+    """For a run that was killed, the process that started it calls this, with only the stored parameters to go by."""
+    job = run.parameters.get("job", run.parameters)
+    subject = f"{flow.name} {state.type.value.lower()}: {job.get('job_file') or job.get('out') or job['model']}"
+    cause = without_password(state.message or "").removeprefix("Flow run encountered an exception: ")
+    if run.deployment_id:
+        log.error("%s. %s", subject, cause)
+    if slug := job.get("notify") or _named_in_file(job.get("job_file")):
+        body = f"{subject}\n{cause}\nFlow run {run.name}, due at {run.expected_start_time:%Y-%m-%d %H:%M %Z}."
+        try:
+            notification_block(slug).notify(body, subject, _sync=True)  # type: ignore[call-arg,unused-coroutine]
+        except Exception as error:
+            # A webhook's address is itself a secret, and the sender's errors quote it.
+            problem = error if isinstance(error, OdlibError) else f"{slug} raised {type(error).__name__}."
+            log.error("The notification was not sent: %s", problem)
+
+
+def _named_in_file(job_file: str | None) -> str | None:
+    from odlib.job_files import JobFile
+
+    return JobFile.read(job_file).values("score").get("notify") if job_file else None
