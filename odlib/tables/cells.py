@@ -4,6 +4,7 @@ Each reader gives the values, with NaN for an empty cell, and a mask of the cell
 (None if there are none).
 """
 
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -97,7 +98,7 @@ def _written_numbers(text: pa.Array, decimal: str | None) -> pa.Array:
     values = pc.if_else(usual, simple, None).cast(pa.float64())
     odd = pc.replace_substring(text.filter(pc.invert(usual)), "\N{MINUS SIGN}", "-")
     percent = pc.ends_with(odd, "%")
-    odd = pc.replace_substring_regex(odd, r"^\((.*)\)$", r"-\1")
+    odd = pc.replace_substring_regex(odd, r"^\((.*)\)$|^(.*\d)-$", r"-\1\2")
     odd = pc.replace_substring_regex(odd, rf"^([+-]?){_CURRENCY}\pZ?|\pZ?({_CURRENCY}|%)$", r"\1")
     if decimal is None and len(unclear := odd.filter(pc.match_substring_regex(odd, EITHER_MARK))):
         raise OdlibError(
@@ -180,6 +181,9 @@ def read_levels(cells: Cells, empty: tuple[str, ...] = ("",)) -> Levels:
     if not pa.types.is_dictionary(array.type):
         array = (array if pa.types.is_primitive(array.type) else as_text(array)).dictionary_encode()
     names = pc.utf8_trim_whitespace(as_text(array.dictionary))
+    if (accented := pc.invert(pc.string_is_ascii(names))).true_count:
+        composed = [unicodedata.normalize("NFC", name) for name in names.filter(accented).to_pylist()]
+        names = pc.replace_with_mask(names, accented, pa.array(composed))
     if pc.any(pc.match_substring_regex(names, r"(?i)^(true|false|-?\d+[.,]0\d?)$")).as_py():
         names = pc.replace_substring_regex(names, r"^(-?\d+)[.,]00?$", r"\1")
         names = pc.if_else(pc.match_substring_regex(names, "(?i)^(true|false)$"), pc.utf8_capitalize(names), names)

@@ -48,7 +48,7 @@ def find_dialect(lines: Sequence[str], options: ReadOptions, expected: Sequence[
     """The dialect of a file that starts with these lines, or None if it is blank.
 
     The header is the first line that holds most of the `expected` names and heads the rows below it. Failing that, it
-    is the first that heads them. Lines above it are a title.
+    is the widest that heads them. Lines above it are a title.
     """
     starts = [options.header_line - 1] if options.header_line else range(_TITLE_LINES)
     starts = [n for n in starts if n < len(lines) and lines[n].strip(' \t\r\n,;|"')]
@@ -66,12 +66,12 @@ def find_dialect(lines: Sequence[str], options: ReadOptions, expected: Sequence[
         rows = [row for row in reader if any(map(str.strip, row))]
         names, heads = _fitted(header, rows)
         known = len(wanted & set(map(plain, names)))
-        rank = (2 * known > len(wanted), heads, heads and len(names) > 1)
+        rank = (2 * known > len(wanted), heads, heads * len(names))
         if best is None or rank > best[0]:
             best = rank, Dialect(delimiter, header_lines, names)
-        if rank[2] and not options.delimiter:
-            _delimiters[body[0]] = delimiter
-        if rank[2] and (rank[0] or not wanted):
+        if rank[2] > 1 and (rank[0] or not wanted) and all(len(row) == len(names) for row in rows[:3]):
+            if not options.delimiter:
+                _delimiters[body[0]] = delimiter
             break
     assert best is not None
     return best[1]

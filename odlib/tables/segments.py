@@ -60,6 +60,8 @@ class Segment:
             names = [each.name for each in fields]
             # Without these buffer settings, Arrow holds whole row groups, or the whole file.
             file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=2**17, page_checksum_verification=True)
+            if _groups(file) != self.groups:
+                raise OdlibError("it changed while it was being read. Run again")
             for batch in file.iter_batches(batch_rows, groups, names, use_threads=False):
                 wanted = batch.slice(min(skip, len(batch)), rows)
                 skip, rows = max(skip - len(batch), 0), rows - len(wanted)
@@ -96,10 +98,9 @@ def segments_of(file: InputFile, spool: Location, options: ReadOptions, expected
         if form == "parquet":
             with file.location.open() as stream:
                 parquet = pq.ParquetFile(stream)
-                groups = tuple(parquet.metadata.row_group(n).num_rows for n in range(parquet.num_row_groups))
             schema = _within_limit(parquet.schema_arrow.remove_metadata())
             decimals = (options.decimal,) * len(schema) if options.decimal else None
-            segments = [Segment(source, file.location, False, schema, groups, decimals=decimals)]
+            segments = [Segment(source, file.location, False, schema, _groups(parquet), decimals=decimals)]
     if form != "parquet":
         blocks = (
             text.jsonl_blocks(file.location, options)
@@ -109,6 +110,11 @@ def segments_of(file: InputFile, spool: Location, options: ReadOptions, expected
         segments = spool_blocks(_explaining(blocks, source), source, spool)
     hive, own = file.hive_values(), tuple(file.hive_values(below_root=True))
     return [replace(each, hive=hive, hive_columns=own, sparse=form == "jsonl") for each in segments if each.rows]
+
+
+def _groups(file: pq.ParquetFile) -> tuple[int, ...]:
+    footer = file.metadata
+    return tuple(footer.row_group(n).num_rows for n in range(footer.num_row_groups))
 
 
 def _explaining(blocks: Iterator[Block], source: str) -> Iterator[Block]:

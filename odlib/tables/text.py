@@ -51,7 +51,7 @@ def csv_blocks(location: Location, options: ReadOptions, expected: Sequence[str]
     with _open_text(location, options) as stream:
         lines = _lines(stream, _HEAD, at_least=(options.header_line or 0) + 40)
     head = "".join(lines)
-    if "\0" in head[:100]:
+    if head[:40].count("\0") > len(head[:40]) / 4:
         raise OdlibError("it is not text in this encoding. If it is UTF-16, give --encoding utf-16")
     dialect = find_dialect(lines, options, expected)
     if dialect is None or not "".join(lines[dialect.header_lines :]):
@@ -145,9 +145,9 @@ def jsonl_blocks(location: Location, options: ReadOptions) -> Iterator[Block]:
             shapes = cursor.execute(f"SELECT DISTINCT json_keys(row) AS k FROM {rows} ORDER BY len(k) DESC, k")
             names = list(dict.fromkeys(name for (keys,) in shapes.fetchall() for name in keys or ()))
             pointers = ["/" + name.replace("~", "~0").replace("/", "~1") for name in names] or ["/"]
-            found = cursor.execute(
+            found = cursor.sql(
                 f"SELECT json_extract_string(row, ?::VARCHAR[]), CASE WHEN row IS NULL THEN line END FROM {rows}",
-                [pointers],
+                params=[pointers],
             ).to_arrow_table()
             cells, broken = (column.combine_chunks() for column in found.columns)
             columns = {name: pc.list_element(cells, n) for n, name in enumerate(names)}

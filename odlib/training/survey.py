@@ -91,7 +91,10 @@ def settle(surveys: Sequence[Survey], scope: Scope, options: TableOptions) -> La
     schema = excuse_empty_columns(schema, rows, scope.rows)
     labels = sum((survey.labels for survey in surveys), Counter[str]())
     classes = Classes() if scope.label is None else Classes.of(labels, scope.label, options.normal)
-    sizes = np.array([*(labels[name] for name in classes.names), scope.rows - labels.total()])
+    sizes = np.bincount(
+        classes.codes(pa.array(list(labels), pa.string())), list(labels.values()), len(classes.names) + 1
+    )
+    sizes[-1] = scope.rows - labels.total()
     budget = options.sample_rows or min(max(_SAMPLE_CELLS // len(schema.features), 10_000), 300_000)
     return Layout(schema, classes, np.minimum(_cap(sizes, budget) / np.maximum(sizes, 1), 1))
 
