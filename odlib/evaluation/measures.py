@@ -117,7 +117,7 @@ class ClassMeasures:
         """From a confusion matrix."""
         right, actual = np.diag(matrix), matrix.sum(axis=1)
         precision, recall = (
-            float(_ratio(_ratio(right, total, 0.0)[actual > 0].sum(), np.count_nonzero(actual)))
+            float(_ratio(_ratio(right, total, 0.0)[actual > 0].sum(), (actual > 0).sum()))
             for total in (matrix.sum(axis=0), actual)
         )
         harmonic = float(_ratio(2 * precision * recall, precision + recall, 0.0))

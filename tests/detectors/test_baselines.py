@@ -16,7 +16,7 @@ from odlib.kernels.trees import Forest
 from odlib.parts import detect
 from tests.paper_parts import clouds, trained
 
-quick = settings(deadline=None, derandomize=True, max_examples=12)
+quick = settings(max_examples=12)
 
 
 def tied_rows(rows, columns, seed):

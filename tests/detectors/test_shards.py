@@ -1,14 +1,12 @@
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from odlib.detectors.shards import NEVER_HELD_OUT, hold_out, in_proportion, inlier_shards, stratified_folds
 
-quick = settings(deadline=None, derandomize=True, max_examples=60)
 labels = st.lists(st.integers(-1, 4), min_size=1, max_size=80).map(np.array)
 
 
-@quick
 @given(st.integers(1, 50), st.integers(1, 9))
 def test_shards_divide_the_rows_evenly(rows, count):
     shards = inlier_shards(np.arange(rows) * 2, count, seed=0)
@@ -17,7 +15,6 @@ def test_shards_divide_the_rows_evenly(rows, count):
     assert np.ptp([len(shard) for shard in shards]) <= 1
 
 
-@quick
 @given(labels, st.integers(2, 10))
 def test_every_training_fold_holds_every_class(y, count):
     folds = stratified_folds(y, count, seed=0)
@@ -27,7 +24,6 @@ def test_every_training_fold_holds_every_class(y, count):
         assert np.ptp(np.bincount(rows, minlength=count)) <= 1
 
 
-@quick
 @given(labels, st.floats(0.01, 0.99))
 def test_a_class_of_two_or_more_is_on_both_sides(y, share):
     held = hold_out(y, share, seed=0)

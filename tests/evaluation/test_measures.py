@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
@@ -37,7 +37,6 @@ def test_t_tests_of_equal_methods_and_of_too_few_tables():
     assert paired_tests({"a": [0.5], "b": [0.7]}) == paired_tests({"a": [0.5, 0.6]}) == []
 
 
-@settings(deadline=None, derandomize=True, max_examples=25)
 @given(st.integers(2, 200), st.integers(0, 99))
 def test_weighted_measures_equal_scikit_learns(rows, seed):
     rng = np.random.default_rng(seed)

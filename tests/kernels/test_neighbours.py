@@ -1,5 +1,5 @@
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
@@ -7,7 +7,6 @@ from odlib.kernels.neighbours import LabelledPoints
 from odlib.kernels.tiles import from_tiles, to_tiles
 
 
-@settings(deadline=None, derandomize=True, max_examples=60)
 @given(st.integers(1, 150), st.integers(1, 90), st.integers(1, 9), st.integers(1, 12), st.integers(0, 99))
 def test_neighbours_equal_a_stable_sort(rows, size, dimensions, count, seed):
     rng = np.random.default_rng(seed)

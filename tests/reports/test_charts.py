@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from odlib.reports.charts import Axis, Mark, Series, bar_chart, histogram, line_chart, scatter_chart
@@ -20,7 +20,6 @@ def test_values_are_placed_along_their_axes():
     assert points(chart)[:3].tolist() == [[52, 202], [199, 107], [346, 12]]
 
 
-@settings(deadline=None, derandomize=True, max_examples=60)
 @given(st.lists(st.floats(width=32), max_size=8), st.booleans(), st.sampled_from([line_chart, scatter_chart]))
 def test_any_numbers_stay_inside_the_picture(values, log, draw):
     drawn = points(draw("", [Series("", values, values[::-1])], Axis("", log=log), Axis(""))).reshape(-1, 2)
