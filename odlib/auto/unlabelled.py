@@ -12,6 +12,7 @@ from odlib.detectors.novelty import normal_rows
 from odlib.kernels.centres import Centres
 from odlib.kernels.curves import Curves
 from odlib.kernels.dense import Dense
+from odlib.kernels.excursions import Scales
 from odlib.kernels.tiles import Tiles, empty_tiles
 from odlib.options import MethodOptions
 from odlib.parts import Detection, Examples, HeldOut, apply, detect
@@ -70,12 +71,13 @@ def _fitted(examples: Examples, seed: int, trees: int) -> Unlabelled:
     rng = np.random.default_rng(seed)
     rows = normal_rows(examples, rng, int(np.clip(_FIT_CELLS // examples.x.shape[1], 4000, 32_000)))
     columns = np.sort(rows.T).astype(np.float64)
-    squash = Curves.through(map(_squash_curve, columns))
+    scales = Scales.of(rows)
+    squash = Curves.through(map(_squash_curve, scales.medians, scales.deviations))
     squashed = apply(squash, rows)
     centres = Centres.fit(squashed, int(np.clip(len(rows) // _ROWS_PER_CENTRE, 1, _CENTRES)), rng, _CORE)
     components = _principal(centres)
     forest = IsolationForest.grow(apply(components, squashed), seed, trees)
-    rarity = Curves.through(map(_rarity_curve, columns))
+    rarity = Curves.through(map(_rarity_curve, columns, scales.deviations))
     unscaled = Unlabelled(squash, centres, rarity, components, forest, Dense.of(_WEIGHTS[None], np.zeros(1)))
     views = apply(unscaled.views, rows).astype(np.float64)
     low, middle, high = np.quantile(views, [0.1, 0.5, 0.9], axis=0)
@@ -84,15 +86,15 @@ def _fitted(examples: Examples, seed: int, trees: int) -> Unlabelled:
     return replace(unscaled, blend=Dense.of(weights[None], np.array([-weights @ middle])))
 
 
-def _squash_curve(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _squash_curve(median: float, deviation: float) -> tuple[np.ndarray, np.ndarray]:
     """Standardise, and bend the tails so that one column cannot drown the others."""
     z = np.r_[-_STEPS, 0, _STEPS]
-    return np.median(ordered) + z * (ordered.std() or 1), 2 * np.arcsinh(z / 2)
+    return median + z * deviation, 2 * np.arcsinh(z / 2)
 
 
-def _rarity_curve(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _rarity_curve(ordered: np.ndarray, deviation: float) -> tuple[np.ndarray, np.ndarray]:
     """Minus the log of the share of rows near a value, and half as much for the share in the tail beyond it."""
-    count, deviation = len(ordered), ordered.std() or 1
+    count = len(ordered)
     knots = ordered[np.round(np.r_[_TAILS, 1 - _TAILS] * (count - 1)).astype(int)]
     knots = np.r_[knots, ordered[0] - deviation, ordered[-1] + deviation]
     z, at = (2 * np.arcsinh((values - ordered[count // 2]) / deviation / 2) for values in (ordered, knots))

@@ -7,7 +7,7 @@ import numpy as np
 from odlib.detectors.shards import in_proportion
 from odlib.kernels.centres import Centres
 from odlib.kernels.curves import Curves
-from odlib.kernels.lanes import fma, kernel, load, maximum, minimum, splat, sqrt, store
+from odlib.kernels.excursions import Scales
 from odlib.kernels.tiles import Tiles, empty_tiles
 from odlib.options import MethodOptions
 from odlib.parts import Examples, apply
@@ -17,8 +17,7 @@ _CENTRES = 96
 _ROWS_PER_CENTRE = 40  # with fewer, the training rows would look much more familiar than new ones
 _FIT_CELLS, _TAIL_CELLS = 1_000_000, 4_000_000
 _QUANTILES = np.array([0, 0.005, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.995, 1])
-_WILD = 25.0  # standard deviations
-_SHARED = 0.8  # heavy tails tend to show in several columns at once, and a broken value in one
+_WILD, _ABSURD = 30.0, 1000.0  # standard deviations: the least and the most that a row needs to be unprecedented
 _BLAME = (0.8, 0.1, 0.1)  # of the normal rows above a level, the part that each measure may put there
 
 
@@ -33,8 +32,7 @@ class Novelty:
 
     ranks: Curves
     centres: Centres
-    means: np.ndarray
-    deviations: np.ndarray
+    scales: Scales
     levels: Curves  # from each measure to novelty
 
     @classmethod
@@ -47,17 +45,19 @@ class Novelty:
         distances = apply(lambda x: centres.nearest(ranks(x)), rows)[:, 0]
         # A row widens the deviations that it is part of, so each half is measured by the other.
         one, other = rows[: (len(rows) + 1) // 2], rows[len(rows) // 2 :]
-        lengths, spikes = np.concatenate([_excursions_among(one, other), _excursions_among(other, one)]).T
-        rare = max(1 - max(1e-4, 1 / len(rows)), 0.9)
-        limits = _past(distances, rare, 0.5), _past(lengths, rare, 3), max(_WILD, np.quantile(spikes, rare))
+        crossed = apply(Scales.of(one).excursions, other), apply(Scales.of(other).excursions, one)
+        lengths, spikes = np.concatenate(crossed).T
+        # A table whose own rows spike past _WILD has tails so heavy that new rows will go much further.
+        wild = np.clip(_top(spikes) ** 2 / _WILD, _WILD, _ABSURD)
+        limits = _past(distances, 0.5), min(_past(lengths, 3), _ABSURD), wild
         levels = Curves.through(map(_level_curve, (distances, lengths, spikes), limits, _BLAME))
-        return cls(ranks, centres, *_moments(rows), levels)
+        return cls(ranks, centres, Scales.of(rows), levels)
 
     def __call__(self, x: Tiles) -> np.ndarray:
         """The novelty of each row of the tiles, padding included."""
         measures = empty_tiles(len(x), 3)
         measures[:, 0] = self.centres.nearest(self.ranks(x))[:, 0]
-        measures[:, 1:] = _excursions(x, self.means, self.deviations)
+        measures[:, 1:] = self.scales.excursions(x)
         return self.levels(measures).max(axis=1).ravel()
 
 
@@ -78,10 +78,14 @@ def rank_curve(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return knots, (np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, "right")) / (2 * last + 2) - 0.5
 
 
-def _past(measure: np.ndarray, rare: float, margin: float) -> float:
+def _top(measure: np.ndarray) -> float:
+    """The value that one row in 10,000 exceeds, or else the second highest."""
+    return float(np.quantile(measure, 1 - 1e-4, method="lower"))
+
+
+def _past(measure: np.ndarray, margin: float) -> float:
     """A value that normal rows should all but never reach: their tail's length again, and a margin."""
-    low, high = np.quantile(measure, [0.9, rare])
-    return 2 * high - low + margin
+    return 2 * _top(measure) - float(np.quantile(measure, 0.9, method="lower")) + margin
 
 
 def _level_curve(measure: np.ndarray, limit: float, blame: float) -> tuple[np.ndarray, np.ndarray]:
@@ -92,40 +96,9 @@ def _level_curve(measure: np.ndarray, limit: float, blame: float) -> tuple[np.nd
     knots = knots[knots < limit / 1.1]
     levels = np.log10(blame / (1 - np.searchsorted(ordered, knots) / len(ordered))).clip(0)
     # Where the rows give out, the level rises slowly at first.
-    last_knot, last_level, way = knots.max(initial=0), levels.max(initial=0), np.array([0.25, 0.5, 0.75])
+    last_knot, last_level, way = knots.max(initial=0), levels.max(initial=0), np.array([0.3, 0.6, 0.8, 0.9])
     decades = np.arange(0, 14, 0.5)
     return (
         np.r_[knots, 0, last_knot + way * (limit - last_knot), limit * 10**decades],
-        np.r_[levels, 0, last_level + way**1.5 * (UNPRECEDENTED - last_level), UNPRECEDENTED + decades],
+        np.r_[levels, 0, last_level + way**3 * (UNPRECEDENTED - last_level), UNPRECEDENTED + decades],
     )
-
-
-def _moments(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Means and standard deviations. No deviation is below the unit that the encoding gave its column."""
-    means = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
-    centred = rows - means
-    return means, np.maximum(np.sqrt(np.einsum("rc,rc->c", centred, centred) / len(rows)), np.float32(1))
-
-
-def _excursions_among(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    means, deviations = _moments(others)
-    return apply(lambda x: _excursions(x, means, deviations), rows)
-
-
-def _excursions(x: Tiles, means: np.ndarray, deviations: np.ndarray) -> Tiles:
-    """Two columns: the length of each row's z-scores, and the largest of them less most of the second largest."""
-    out = empty_tiles(len(x), 2)
-    _measure_excursions(x, means, 1 / deviations, out)
-    return out
-
-
-@kernel
-def _measure_excursions(x: Tiles, means: np.ndarray, factors: np.ndarray, out: Tiles) -> None:
-    columns = len(means)
-    for tile in range(len(x)):
-        total, first, second = splat(0.0), splat(0.0), splat(0.0)
-        for column in range(columns):
-            z = abs(load(x, tile * columns + column) - means[column]) * factors[column]
-            total, first, second = fma(z, z, total), maximum(first, z), maximum(second, minimum(first, z))
-        store(out, 2 * tile, sqrt(total))
-        store(out, 2 * tile + 1, fma(second, -_SHARED, first))

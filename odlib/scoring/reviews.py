@@ -21,6 +21,9 @@ _PEAK = _SIGMAS**2 / 2
 _MARGIN = 0.9  # of the way to the rows of other classes
 _TOLERATED = 2  # training rows of another class that a pattern may cover: their labels may be wrong
 _REACH = 2.0  # times the distance to the second nearest reviewed row of the same class
+_FALSE_ALARMS = 0.001  # the share of the normal training rows that a new kind's patterns may cover
+_OVERLAP = 0.95  # leaves room for the sum of patterns to reach further than any one
+_LEAST_SHRUNK = 0.5  # so that a few training rows that were of the kind all along cannot veto it
 _SMALLEST = 1e-3
 
 
@@ -57,7 +60,13 @@ class Background:
             reach = reach.clip(self._spread / 2)
             rivals.append((self.normal, _TOLERATED))
         room = np.min([_nth_distance(points, rows, tolerated) for rows, tolerated in rivals], axis=0)
-        return np.minimum(reach, _MARGIN * room).clip(_SMALLEST)
+        radii = np.minimum(reach, _MARGIN * room).clip(_SMALLEST)
+        if label != ORDINARY:
+            # Each pattern covers few normal rows, but together they may cover many. A trained kind may add none.
+            allowed = 0 if label in self.kinds else int(_FALSE_ALARMS * len(self.normal))
+            nearest = np.sort(_nth_distance(self.normal, points, 0, radii))
+            radii = radii * np.clip(_OVERLAP * nearest[allowed], _LEAST_SHRUNK, 1)
+        return radii.clip(_SMALLEST)
 
     @cached_property
     def _spread(self) -> float:
@@ -129,12 +138,13 @@ def _space_curve(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.r_[knots, knots[0] - _FAR, knots[-1] + _FAR], np.r_[ranks, ranks[0] - _FAR_RANKS, ranks[-1] + _FAR_RANKS]
 
 
-def _nth_distance(rows: np.ndarray, others: np.ndarray, n: int) -> np.ndarray:
-    """From each row to the nearest of the others but n; infinite if there is none."""
+def _nth_distance(rows: np.ndarray, others: np.ndarray, n: int, units: np.ndarray | float = 1.0) -> np.ndarray:
+    """From each row to the nearest of the others but n, in each other's own unit; infinite if there is none."""
     if len(others) <= n:
         return np.full(len(rows), np.inf)
     others = others.astype(np.float64)
     norms, found = np.square(others).sum(axis=1), []
     for some in np.array_split(rows.astype(np.float64), 1 + len(rows) * len(others) // 2**21):
-        found.append(np.partition(norms - 2 * some @ others.T, n, axis=1)[:, n] + np.square(some).sum(axis=1))
+        squared = norms - 2 * some @ others.T + np.square(some).sum(axis=1, keepdims=True)
+        found.append(np.partition(squared / np.square(units), n, axis=1)[:, n])
     return np.sqrt(np.concatenate(found).clip(0))

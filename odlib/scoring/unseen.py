@@ -9,10 +9,11 @@ from odlib.kernels.lanes import kernel
 
 _NEVER = 100.0  # no row is this novel
 _SOFTNESS = 4.0  # the log-odds past the threshold at which the detector's vote is half of its most
-_LIFT, _RAMP = 2.0, 0.75  # the most that novelty adds, and the rise in novelty over which it does
-_UNSEEN_SHARE = 0.05  # of future outliers, those taken to be of a new kind
+_LIFT, _RAMP = 2.0, 0.5  # the most that novelty adds, and the rise in novelty over which it does
+_UNSEEN_SHARE = 0.08  # of future outliers, those taken to be of a new kind
+_NUISANCE = 0.05  # the cost of a false alarm that outranks no outlier, against that of a missed outlier
 _FALSE_ALARMS = 0.01  # how many normal rows novelty alone may flag, for each outlier
-_LOWEST_ALARM = 3.5
+_LOWEST_LIFT, _LOWEST_ALARM = 2.5, 4.0
 _ABOVE, _BELOW = 0.05, 1.0  # the floor's slopes
 
 
@@ -37,7 +38,8 @@ class Unseen:
             return cls(cut, UNPRECEDENTED)
         share, outliers = np.average(is_outlier, weights=weights), novelty[is_outlier]
         alarm = float(np.clip(-np.log10(_FALSE_ALARMS * share), _LOWEST_ALARM, UNPRECEDENTED))
-        return cls(cut, alarm, _worth_lifting(outliers, share), max(UNPRECEDENTED, float(outliers.max()) + 0.5))
+        lifted = _worth_lifting(outliers, novelty[~is_outlier], share)
+        return cls(cut, alarm, lifted, max(UNPRECEDENTED, float(outliers.max()) + 0.5))
 
     @property
     def threshold(self) -> float:
@@ -55,16 +57,17 @@ class Unseen:
         return tipped & ((score <= np.float64(self.cut)) | (novelty > self.strangest))
 
 
-def _worth_lifting(outliers: np.ndarray, share: float) -> float:
+def _worth_lifting(outliers: np.ndarray, normal: np.ndarray, share: float) -> float:
     """The novelty from which lifting rows to the top should gain the most average precision, if it gains any.
 
     New kinds are taken to be as novel as the labelled outliers. The normal rows above a level are lifted too, past
     every outlier below it: that is cheap where outliers are common and novel, and dear where they are rare.
     """
-    levels = np.arange(2, UNPRECEDENTED, 0.125)
-    caught = (len(outliers) - np.searchsorted(np.sort(outliers), levels, "right")) / (len(outliers) + 2)
-    intruders = 10**-levels / share
-    gain = _UNSEEN_SHARE * caught - intruders * np.log((1 + intruders) / (caught + intruders))
+    levels = np.arange(_LOWEST_LIFT, UNPRECEDENTED, 0.125)
+    caught, strays = (len(side) - np.searchsorted(np.sort(side), levels, "right") for side in (outliers, normal))
+    # The added counts err on the side of no lift where rows are few.
+    caught, intruders = caught / (len(outliers) + 2), np.maximum((strays + 3) / (len(normal) + 3), 10**-levels) / share
+    gain = _UNSEEN_SHARE * caught - intruders * (np.log((1 + intruders) / (caught + intruders)) + _NUISANCE)
     return float(levels[gain.argmax()]) if gain.max() > 0 else _NEVER
 
 

@@ -1,0 +1,51 @@
+"""How far a row's values stand from their columns' medians."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from odlib.kernels.lanes import fma, kernel, load, maximum, minimum, splat, sqrt, store
+from odlib.kernels.tiles import Tiles, empty_tiles
+
+_GAUSSIAN_REACH = 3.3  # the deviations that one Gaussian value in 1,000 exceeds
+_BROKEN = 30  # reaches; a value beyond this widens the deviation no further
+_SHARED = 0.8  # heavy tails tend to show in several columns at once, and a broken value in one
+
+
+@dataclass(frozen=True)
+class Scales:
+    """Two scales for each column, both about 1 for a Gaussian one. Neither is below the unit of the encoding."""
+
+    medians: np.ndarray
+    deviations: np.ndarray
+    reaches: np.ndarray  # from the tail, so that a heavy-tailed column does not drown the others
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "Scales":
+        medians = np.median(rows[:4000], axis=0)
+        gaps = np.abs(np.subtract(rows.T, medians[:, None], order="C"))
+        far = max(len(rows) - 1 - max(len(rows) // 1000, 1), 0)
+        reaches = np.maximum(np.partition(gaps, far)[:, far] / _GAUSSIAN_REACH, 1)
+        np.minimum(gaps, _BROKEN * reaches[:, None], out=gaps)
+        return cls(medians, np.maximum(np.sqrt(np.einsum("cr,cr->c", gaps, gaps) / len(rows)), 1), reaches)
+
+    def excursions(self, x: Tiles) -> Tiles:
+        """Two columns: each row's length in reaches, and its largest z-score less most of its second largest."""
+        if x.shape[1] != len(self.medians):
+            raise ValueError(f"there are scales for {len(self.medians)} columns, not {x.shape[1]}")
+        out = empty_tiles(len(x), 2)
+        _measure(x, self.medians, 1 / self.deviations, 1 / self.reaches, out)
+        return out
+
+
+@kernel
+def _measure(x: Tiles, medians: np.ndarray, per_deviation: np.ndarray, per_reach: np.ndarray, out: Tiles) -> None:
+    columns = len(medians)
+    for tile in range(len(x)):
+        total, first, second = splat(0.0), splat(0.0), splat(0.0)
+        for column in range(columns):
+            gap = abs(load(x, tile * columns + column) - medians[column])
+            z, reaches = gap * per_deviation[column], gap * per_reach[column]
+            total, first, second = fma(reaches, reaches, total), maximum(first, z), maximum(second, minimum(first, z))
+        store(out, 2 * tile, sqrt(total))
+        store(out, 2 * tile + 1, fma(second, -_SHARED, first))
