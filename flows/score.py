@@ -16,6 +16,7 @@ from odlib.tasks import scoring
 from odlib.tasks.cluster import cluster_for
 from odlib.tasks.planning import plan_partitions
 from odlib.tasks.reporting import reporting_flow
+from odlib.tasks.stage import stopwatch
 
 
 @reporting_flow("score")
@@ -25,7 +26,7 @@ def score(job: ScoreJob) -> Run:
     files = find_input(job, results.date)
     refuse_overlap(job.data, files, results.folder, results.examples)
     results.refuse_strangers()
-    started = datetime.datetime.now(datetime.UTC)
+    started, seconds = datetime.datetime.now(datetime.UTC), stopwatch()
     version = versions.find(Location.of(job.model))
     model = versions.load(Model, version).under(job)
     with staging(results.folder, str(results.date)) as stage:
@@ -34,8 +35,10 @@ def score(job: ScoreJob) -> Run:
             plan = plan_partitions(cluster, files, stage.spool, job, model.schema.names)
             night = prepare_night(model, version, plan, job, results, stage)
             summary = scoring.score_partitions(cluster, plan, night)
-        run = scoring.check_night(summary, night, plan, job, tuple(map(str, files)), started)
-        run = replace(run, fingerprint=fingerprint(job, files, version.name))
+            run = scoring.check_night(summary, night, plan, job, tuple(map(str, files)), started)
+            top = None if run.failures else scoring.rank_alerts(cluster, summary, night, run.alerts)
+        run = scoring.review_night(run.timed(seconds), summary, top, night, results)
+        run = replace(run.timed(seconds), fingerprint=fingerprint(job, files, version.name))
         scoring.publish(run, results, stage, job)
     return run
 

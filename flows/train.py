@@ -41,3 +41,4 @@ def train(job: TrainJob) -> Model:
 def command(job: TrainJob) -> None:
     model = train(job)
     print(f"{model}\nSaved version {model.version} in {Location.of(job.model)}")
+    print(f"Report: {Location.of(job.model) / str(model.version) / versions.REPORT}")

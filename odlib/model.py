@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from odlib.detectors.novelty import Novelty
+from odlib.drift.profile import Profile
 from odlib.features.encoding import Encoding
 from odlib.kernels.lanes import WIDTH
 from odlib.kernels.tiles import Tiles
@@ -18,6 +19,7 @@ from odlib.options import NightOptions, ReviewOptions
 from odlib.parts import Detector, Extractor
 from odlib.scoring.columns import ScoreColumns
 from odlib.scoring.decision import Decision, Verdict
+from odlib.scoring.outputs import input_names
 from odlib.scoring.reasons import REASON_FIELDS, Typical, reason_columns
 from odlib.scoring.reviews import Background, Reviews
 from odlib.storage import versions
@@ -28,6 +30,7 @@ from odlib.tables.names import require
 from odlib.tables.schema import Rows, Schema
 from odlib.threads import in_threads
 from odlib.training.quality import Quality
+from odlib.training.study import Study
 from odlib.training.summary import Intake, describe
 from odlib.validation.contract import columns_to_read, generated_suite
 from odlib.validation.rules import Rule, read_suite, rules_of
@@ -51,6 +54,8 @@ class Model:
     decision: Decision
     quality: Quality
     intake: Intake
+    profile: Profile
+    study: Study
     typical: Typical
     background: Background
     reviews: Reviews | None = None
@@ -92,6 +97,16 @@ class Model:
             parts.append(pa.table(model.reasons(screened.rows), schema=REASON_FIELDS).take(places))
         return pa.concat_tables(parts).to_pandas().set_axis(frame.index)
 
+    def drift(self, frame: pd.DataFrame, **options: Any) -> pd.DataFrame:
+        """The `drift` table of a night with these rows: a row for each column, and one for the score.
+
+        The keywords are those of `score`.
+        """
+        from odlib.drift.in_process import drift_of
+
+        settings = NightOptions.checked(options)
+        return drift_of(self.under(settings), as_frame(frame), settings.decimal)
+
     def learn(self, frame: pd.DataFrame, label: str | None = None, normal: Any = None, **options: Any) -> "Model":
         """A new model that also knows the labels of these reviewed rows, as after `odlib learn`."""
         from odlib.training import learning
@@ -118,9 +133,11 @@ class Model:
         present = column_names(frame)
         rules = tuple(rule for rule in self.rules(present) if rule.scope == "row" and rule.critical)
         names = columns_to_read(self.schema, rules)
-        table = Frame.of(frame, names, decimal)
+        table = Frame.of(frame, theirs := input_names(names, present, self.schema), decimal)
         if len(table.columns) < len(names):
-            require(names, present, "The frame")
+            require(theirs, present, "The frame")
+        if theirs != names:
+            table = replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
         return table, rules
 
     def rules(self, present: tuple[str, ...]) -> tuple[Rule, ...]:
@@ -156,7 +173,9 @@ class Model:
 
     def save(self, folder: str | PathLike[str]) -> str:
         """Add this model to a folder as a new version, make it the current one, and return the version's name."""
-        return versions.save(self, Location.of(folder), generated_suite(self.schema))
+        from odlib.reports.model import model_report
+
+        return versions.save(self, Location.of(folder), generated_suite(self.schema), partial(model_report, self))
 
     def __str__(self) -> str:
         return "\n".join(describe(self))

@@ -230,6 +230,21 @@ class ReviewOptions(ReadOptions):
     missing: Missing | None = option(None, "incomplete rows: keep learns from them too (default: as in training)")
 
 
+class AlertOptions(Options):
+    """Which rows are alerts."""
+
+    top: int | None = option(None, "a review budget: exactly the K highest scores, flagged or not", "K", ge=1)
+    max_alerts: int | None = option(
+        None, "the most flagged rows in the alerts table (default: 100,000; fewer above 50 columns)", ge=1
+    )
+
+    @model_validator(mode="after")
+    def _one_limit(self) -> Self:
+        if self.top is not None and self.max_alerts is not None:
+            raise ValueError("--top fixes the number of alerts, so --max-alerts has no use with it. Give only one.")
+        return self
+
+
 class RunOptions(Options):
     """Where work runs. None of this changes a result."""
 
@@ -294,7 +309,7 @@ class TrainJob(FitOptions, TableJob):
     """Train a model on a table, and save it as a new version."""
 
 
-class ScoreJob(NightOptions, TableJob):
+class ScoreJob(AlertOptions, NightOptions, TableJob):
     """Score a night's table, and publish the results."""
 
     out: Text = option(..., "the folder of results", "DIR", path=True)

@@ -1,10 +1,14 @@
 """The stages of scoring a night."""
 
+import pyarrow as pa
+
 from odlib.errors import NightRefused
 from odlib.options import ScoreJob
-from odlib.scoring import run
-from odlib.scoring.partition import Night, Summary, score_partition
+from odlib.scoring import review, run
+from odlib.scoring.alerts import FILE_ROWS
+from odlib.scoring.partition import Night, score_partition, write_alerts
 from odlib.scoring.run import Run
+from odlib.scoring.summary import Summary
 from odlib.storage.alerts_table import replace_alerts
 from odlib.storage.journal import parts_of
 from odlib.storage.nights import Results
@@ -14,13 +18,27 @@ from odlib.tasks.cluster import Cluster
 from odlib.tasks.reporting import summarise
 from odlib.tasks.stage import stage
 
+_MERGED = 32  # shortlists that one task merges
+
 check_night = stage("check the night")(run.check_night)
+review_night = stage("measure drift and report")(review.review_night)
 
 
 @stage("filter, validate and score")
 def score_partitions(cluster: Cluster, plan: Plan, night: Night) -> Summary:
-    scored = cluster.map("Scoring", score_partition, plan.parts, night, rows=[part.rows for part in plan.parts])
-    return Summary.total(cluster.gather(scored))
+    scored = cluster.stream("Scoring", score_partition, plan.parts, night, rows=[part.rows for part in plan.parts])
+    return sum(scored, Summary.empty(night.model))
+
+
+@stage("rank and explain alerts")
+def rank_alerts(cluster: Cluster, summary: Summary, night: Night, alerts: int) -> pa.Table | None:
+    """Stage the alerts table. Only its first rows come back, for the report."""
+    names = sorted(summary.shortlists)
+    while len(names) > 1:
+        groups = [names[first : first + _MERGED] for first in range(0, len(names), _MERGED)]
+        names = sorted(name for merged in cluster.stream("Ranking", night.alerts.merge, groups) for name in merged)
+    files = range(max(-(-alerts // FILE_ROWS), 1))
+    return cluster.map("Explaining", write_alerts, files, names, night)[0].result()
 
 
 @stage("publish")

@@ -1,6 +1,8 @@
 """How a stage becomes a Prefect task."""
 
+import time
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
@@ -11,6 +13,14 @@ from prefect.utilities.annotations import quote
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
+_SECONDS: ContextVar[dict[str, float]] = ContextVar("seconds")
+
+
+def stopwatch() -> dict[str, float]:
+    """A dictionary that gains the seconds of each stage that this flow runs from now on."""
+    _SECONDS.set(seconds := {})
+    return seconds
+
 
 def stage(name: str) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
     """A named task whose arguments Prefect neither hashes, searches nor stores: they may be plans or models."""
@@ -20,7 +30,10 @@ def stage(name: str) -> Callable[[Callable[Parameters, Result]], Callable[Parame
 
         @wraps(function)
         def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-            return named(*map(quote, args), **{key: quote(value) for key, value in kwargs.items()})  # type: ignore
+            start = time.perf_counter()
+            result = named(*map(quote, args), **{key: quote(value) for key, value in kwargs.items()})  # type: ignore
+            _SECONDS.get({})[name] = time.perf_counter() - start
+            return result
 
         return call
 

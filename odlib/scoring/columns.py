@@ -38,6 +38,13 @@ class ScoreColumns:
         self._names, self._labelled = kind_names(classes), False
         self._texts: dict[int, tuple[pa.Array, pa.Array]] = {}  # kind and rejection, by the batch's position
 
+    @classmethod
+    def of(cls, rows: int, classes: Classes, verdicts: Iterable[tuple[slice, Tiles, Verdict]]) -> "ScoreColumns":
+        columns = cls(rows, classes)
+        for which, _, verdict in verdicts:
+            columns.put(which, verdict)
+        return columns
+
     def put(self, rows: slice | np.ndarray, verdict: Verdict) -> None:
         self.score[rows], self.novelty[rows], self.is_outlier[rows] = verdict.score, verdict.novelty, verdict.is_outlier
         self.probability[rows] = np.nan if verdict.probability is None else verdict.probability

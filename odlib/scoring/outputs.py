@@ -9,16 +9,17 @@ import pyarrow.compute as pc
 
 from odlib.errors import OdlibError
 from odlib.scoring.columns import SCORE_FIELDS
+from odlib.scoring.reasons import REASON_FIELDS
 from odlib.tables.batches import Batch
 from odlib.tables.cells import as_arrow, as_text
-from odlib.tables.names import plain
+from odlib.tables.names import plain, positions
 from odlib.tables.partitions import Plan
 from odlib.tables.schema import Schema
 from odlib.validation.screening import Screened
 
 _ORIGIN = pa.schema({"source_file": pa.string(), "source_row": pa.int64()})
-_REASONS = [f"reason_{n}{part}" for n in (1, 2, 3) for part in ("", "_value", "_typical")]
-OURS = frozenset([*_ORIGIN.names, *SCORE_FIELDS.names, *_REASONS, "reason", "cause", "rank", "run_date"])
+_ALERT_COLUMNS = ("score", "is_outlier", "reason_1")
+OURS = frozenset([*_ORIGIN.names, *SCORE_FIELDS.names, *REASON_FIELDS.names, "reason", "cause", "rank", "run_date"])
 
 
 def output_name(name: str, schema: Schema) -> str:
@@ -29,6 +30,12 @@ def output_name(name: str, schema: Schema) -> str:
     while plain(name) in taken or plain(name) in OURS:
         name = f"input_{name}"
     return name
+
+
+def input_names(names: tuple[str, ...], present: tuple[str, ...], schema: Schema) -> tuple[str, ...]:
+    """What a table calls these input columns. In an alerts table, `score` is ours and `input_score` the user's."""
+    is_alerts = len(positions(_ALERT_COLUMNS, present)) == len(_ALERT_COLUMNS)
+    return tuple(output_name(name, schema) for name in names) if is_alerts else names
 
 
 @dataclass(frozen=True)

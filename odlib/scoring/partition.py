@@ -1,21 +1,22 @@
 """A worker's share of a night: read, filter, validate, score and write one partition."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
-import numpy as np
+import pyarrow as pa
 
 from odlib.model import Model
 from odlib.options import NightOptions
+from odlib.scoring.alerts import Alerts, Shortlist
 from odlib.scoring.columns import ScoreColumns
 from odlib.scoring.outputs import Keys
+from odlib.scoring.summary import Summary
 from odlib.storage import versions
 from odlib.storage.parquet import table_writer
 from odlib.storage.staging import Staging
 from odlib.tables.locations import Location
 from odlib.tables.partitions import Partition
-from odlib.validation.evidence import Evidence
 from odlib.validation.rules import Rule
 from odlib.validation.screening import screen
 
@@ -29,6 +30,9 @@ class Night:
     rules: tuple[Rule, ...]
     keys: Keys
     stage: Staging
+    alerts: Alerts
+    rows: int
+    label: str | None  # if the input has it
 
     @property
     def model(self) -> Model:
@@ -41,37 +45,23 @@ def model_for(version: Location, options: NightOptions) -> Model:
     return replace(versions.load(Model, version), user_suite=None).under(options)
 
 
-@dataclass(frozen=True)
-class Summary:
-    """What a partition held. Summaries add up."""
-
-    evidence: Evidence = field(default_factory=Evidence)
-    scored: int = 0
-    flagged: int = 0
-
-    def __add__(self, other: "Summary") -> "Summary":
-        return Summary(self.evidence + other.evidence, self.scored + other.scored, self.flagged + other.flagged)
-
-    @classmethod
-    def total(cls, summaries: Iterable["Summary"]) -> "Summary":
-        return sum(summaries, cls())
-
-
 def score_partition(partition: Partition, night: Night) -> Summary:
-    model, keys, summary = night.model, night.keys, Summary()
+    model, keys = night.model, night.keys
+    summary, shortlist = Summary.empty(model), Shortlist(night.alerts.limit)
     with (
         table_writer(night.stage, "scores", partition.number, keys.scores_schema) as write_scores,
         table_writer(night.stage, "rejected", partition.number, keys.rejected_schema) as write_rejected,
     ):
-        for screened in screen(partition, model.schema, night.rules, *model.schema.ids):
-            columns = ScoreColumns(screened.rows.size, model.kinds)
-            for rows, _, verdict in model.verdicts(screened.rows):
-                columns.put(rows, verdict)
+        for screened in screen(partition, model.schema, night.rules, *model.schema.ids, night.label):
+            columns = ScoreColumns.of(screened.rows.size, model.kinds, model.verdicts(screened.rows))
             if screened.rows.size:
                 write_scores([*keys.arrays(screened.batch, screened.kept), *columns.arrays()])
+                night.alerts.offer(shortlist, screened, columns)
             if screened.kept is not None:
                 write_rejected(keys.rejected(screened))
-            summary += Summary(
-                screened.evidence(model.schema), screened.rows.size, np.count_nonzero(columns.is_outlier)
-            )
-    return summary
+            summary += Summary.of(screened, columns, model, night.rows)
+    return replace(summary, shortlists=shortlist.stage(night.stage, f"{partition.number:09}"))
+
+
+def write_alerts(number: int, shortlists: Sequence[str], night: Night) -> pa.Table | None:
+    return night.alerts.write(number, shortlists, night.model)

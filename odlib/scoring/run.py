@@ -2,19 +2,23 @@
 
 import datetime
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 
 import pyarrow as pa
 
 from odlib import __version__
+from odlib.errors import listing
 from odlib.model import Model
 from odlib.options import NightOptions, ScoreJob
+from odlib.scoring.alerts import Alerts
 from odlib.scoring.outputs import Keys
-from odlib.scoring.partition import Night, Summary
+from odlib.scoring.partition import Night
+from odlib.scoring.summary import Summary
 from odlib.storage.nights import Results
 from odlib.storage.parquet import table_writer
 from odlib.storage.staging import Staging
 from odlib.tables.locations import Location
+from odlib.tables.names import plain
 from odlib.tables.partitions import Plan
 from odlib.validation.contract import columns_to_read, judge
 
@@ -33,10 +37,25 @@ RUNS = pa.schema(
         "rows_rejected": pa.int64(),
         "rows_flagged": pa.int64(),
         "rejected_by_cause": _COUNTS,
+        "flagged_by_kind": _COUNTS,
+        "alert_rate": pa.float64(),
+        "alerts": pa.int64(),
+        "alerts_capped": pa.bool_(),
+        "top": pa.int64(),
+        "rows_labelled": pa.int64(),
+        "precision": pa.float64(),
+        "recall": pa.float64(),
+        "drifted_columns": pa.list_(pa.string()),
+        "score_drifted": pa.bool_(),
+        "volume": pa.string(),
+        "recent_rows": pa.list_(pa.int64()),
+        "alert_level": pa.string(),
+        "recent_alert_rates": pa.list_(pa.float64()),
         "failures": pa.list_(pa.string()),
         "warnings": pa.list_(pa.string()),
         "started_at": pa.timestamp("ms", "UTC"),
         "seconds": pa.float64(),
+        "seconds_by_stage": pa.map_(pa.string(), pa.float64()),
         "fingerprint": pa.string(),
         "odlib_version": pa.string(),
         "format": pa.int64(),
@@ -59,13 +78,35 @@ class Run:
     rows_rejected: int
     rows_flagged: int
     rejected_by_cause: dict[str, int]
+    flagged_by_kind: dict[str, int]
+    alert_rate: float | None  # of the scored rows, those flagged
+    alerts: int  # rows in the alerts table
+    alerts_capped: bool
+    top: int | None
+    rows_labelled: int
+    precision: float | None
+    recall: float | None
     failures: tuple[str, ...]  # why the night was refused
     warnings: tuple[str, ...]
     started_at: datetime.datetime
-    seconds: float
+    seconds: float = 0.0
+    seconds_by_stage: dict[str, float] = field(default_factory=dict)
+    drifted_columns: tuple[str, ...] = ()
+    score_drifted: bool = False
+    volume: str | None = None  # low, usual or high; None until there are enough earlier nights
+    recent_rows: tuple[float, float] | None = None  # the least and the greatest
+    alert_level: str | None = None
+    recent_alert_rates: tuple[float, float] | None = None
     fingerprint: str | None = None  # of the input, the model and the options
     odlib_version: str = __version__
     format: int = FORMAT
+
+    def timed(self, stages: dict[str, float]) -> "Run":
+        """The run with its time so far. What no stage took went mostly on starting workers."""
+        seconds = (datetime.datetime.now(datetime.UTC) - self.started_at).total_seconds()
+        return replace(
+            self, seconds=seconds, seconds_by_stage=stages | {"other": max(seconds - sum(stages.values()), 0)}
+        )
 
     def write(self, stage: Staging) -> None:
         with table_writer(stage, "runs", 0, RUNS) as write:
@@ -77,6 +118,35 @@ class Run:
             f"{self.rows_flagged:,} flagged"
         )
         yield from (f"  {rows:,} {cause}" for cause, rows in list(self.rejected_by_cause.items())[:8])
+        if not self.failures:
+            yield f"Alerts: {self.alerts:,}{', the highest scores' * bool(self.top)}"
+            yield from (f"  {rows:,} flagged as {kind!r}" for kind, rows in list(self.flagged_by_kind.items())[:8])
+        if self.rows_labelled:
+            precision, recall = (
+                "not known" if each is None else f"{each:.3f}" for each in (self.precision, self.recall)
+            )
+            yield f"Against {self.rows_labelled:,} labels: precision {precision}, recall {recall}"
+        if self.rows_scored and not (self.drifted_columns or self.score_drifted):
+            yield "Drift: none"
+        yield from self.notes()
+
+    def notes(self) -> Iterator[str]:
+        """What a reader should know before trusting the night's alerts."""
+        if self.alerts_capped:
+            yield (
+                f"The alerts table is capped at the {self.alerts:,} highest of {self.rows_flagged:,} flagged rows. "
+                "`scores` has them all, and --max-alerts raises the cap."
+            )
+        if moved := self.drifted_columns:
+            yield f"Drift in {len(moved):,} column{'s' * (len(moved) > 1)}: {listing(moved, 8)}."
+        if self.score_drifted:
+            yield "The scores have drifted from those of training."
+        if self.recent_rows and self.volume != "usual":
+            low, high = self.recent_rows
+            yield f"Volume is {self.volume}: {self.rows_read:,} rows, against {low:,} to {high:,} on recent nights."
+        if self.recent_alert_rates and self.alert_level != "usual":
+            rate, low, high = (f"{100 * each:.3g}%" for each in (self.alert_rate or 0, *self.recent_alert_rates))
+            yield f"The alert rate is {self.alert_level}: {rate}, against {low} to {high} on recent nights."
         yield from (f"Warning: {warning}" for warning in self.warnings)
 
 
@@ -89,7 +159,12 @@ def prepare_night(
     needed = columns_to_read(schema, rules, *schema.ids)
     plan.require(needed, optional=(column.name for column in schema.features if column.optional))
     keys = Keys.of(schema, plan, results.earlier_schema("scores"))
-    return Night(version, NightOptions.within(job, expectations=None), rules, keys, stage)
+    # Labels are read where files have them, unless one has two such columns: they must never stop a night.
+    layouts = {segment.names() for segment in plan.segments}
+    most = max((list(map(plain, names)).count(plain(schema.label or "")) for names in layouts), default=0)
+    label = schema.label if most == 1 else None
+    options, alerts = NightOptions.within(job, expectations=None), Alerts.of(job, keys, plan, stage)
+    return Night(version, options, rules, keys, stage, alerts, plan.rows, label)
 
 
 def check_night(
@@ -101,14 +176,17 @@ def check_night(
         raise RuntimeError(f"{plan.rows} rows planned, {summary.scored} scored and {evidence.rejected} rejected")
     findings = judge(evidence, night.model.schema, night.rules, plan.names()) if evidence.read else []
     failures = [str(finding) for finding in findings if finding.critical]
+    causes = dict(sorted(evidence.causes.items(), key=lambda item: (-item[1], item[0])))
     if not evidence.read:
         failures.append("the input has no rows")
     elif evidence.rejected / evidence.read > job.max_rejected:
-        cause, rows = evidence.causes.most_common(1)[0]
+        cause, rows = next(iter(causes.items()))
         failures.append(
             f"{evidence.rejected:,} of {evidence.read:,} rows ({evidence.rejected / evidence.read:.1%}) were rejected, "
             f"more than --max-rejected {job.max_rejected:g} allows; {rows:,} for: {cause}"
         )
+    alerts = 0 if failures else night.alerts.count(summary.scored, summary.flagged)
+    precision, recall = summary.precision_and_recall
     return Run(
         run_id=night.stage.run_id,
         status="refused" if failures else "published",
@@ -120,9 +198,16 @@ def check_night(
         rows_scored=summary.scored,
         rows_rejected=evidence.rejected,
         rows_flagged=summary.flagged,
-        rejected_by_cause=dict(evidence.causes.most_common()),
+        rejected_by_cause=causes,
+        flagged_by_kind=summary.flagged_by_kind(night.model),
+        alert_rate=summary.flagged / summary.scored if summary.scored else None,
+        alerts=alerts,
+        alerts_capped=not (failures or job.top) and alerts < summary.flagged,
+        top=job.top,
+        rows_labelled=int(summary.labelled.sum()),
+        precision=precision,
+        recall=recall,
         failures=tuple(failures),
         warnings=tuple(str(finding) for finding in findings if not finding.critical),
         started_at=started,
-        seconds=(datetime.datetime.now(datetime.UTC) - started).total_seconds(),
     )

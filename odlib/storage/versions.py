@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 import secrets
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, TypeVar
 
@@ -18,7 +19,7 @@ from odlib.storage.staging import FOLDER, staging
 from odlib.tables.locations import Location
 
 FORMAT = 1
-MANIFEST = "manifest.json"
+MANIFEST, REPORT = "manifest.json", "report.html"
 _NAME = re.compile(r"\d{8}T\d{9}Z-[0-9a-f]{4}")
 EXAMPLES = "20000101T000000000Z-0000/schema.parquet", "current", FOLDER  # a path of each form that is written
 _APART = ("user_suite", "version")  # fields that are no part of the manifest
@@ -26,7 +27,7 @@ _APART = ("user_suite", "version")  # fields that are no part of the manifest
 Stored = TypeVar("Stored")
 
 
-def save(model: Any, folder: Location, suite: str) -> str:
+def save(model: Any, folder: Location, suite: str, report: Callable[[str], str]) -> str:
     """Write a version, then point `current` at it. Readers see the old model until the new one is whole."""
     now = datetime.datetime.now(datetime.UTC)
     version = f"{now:%Y%m%dT%H%M%S}{now.microsecond // 1000:03}Z-{secrets.token_hex(2)}"
@@ -40,6 +41,7 @@ def save(model: Any, folder: Location, suite: str) -> str:
             pq.write_table(arrays, sink := pa.BufferOutputStream(), use_dictionary=False, write_statistics=False)
             files[f"{name}.parquet"] = sink.getvalue().to_pybytes()
     sums = {name: _checksum(content) for name, content in (files | {MANIFEST: json.dumps(parts).encode()}).items()}
+    files[REPORT] = report(version).encode(errors="replace")  # for people only: loading does not read it
     about = {"format": FORMAT, "odlib": __version__, "created": now.isoformat(timespec="seconds")}
     files[MANIFEST] = json.dumps(
         about | {"sha256": sums, "parts": parts}, indent=1

@@ -1,25 +1,27 @@
 """From a sample to a model: features, the detector's jobs, and their merger."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from odlib.detectors.novelty import Novelty
+from odlib.drift.profile import Mix, Profile, Spread, profile_columns
 from odlib.features.encoding import Encoding
 from odlib.kernels.tiles import to_tiles
 from odlib.methods import Method, method_named
 from odlib.model import Model
 from odlib.options import FitOptions
 from odlib.parts import Examples, Extractor
-from odlib.scoring.decision import Decision
+from odlib.scoring.decision import Decision, table_weights
 from odlib.scoring.reasons import Typical
 from odlib.scoring.reviews import Background
 from odlib.tables.classes import Classes
 from odlib.tables.schema import Schema
 from odlib.training.quality import held_out_quality
 from odlib.training.sampling import Sample
+from odlib.training.study import Study
 from odlib.training.summary import Intake
 from odlib.training.survey import Layout
 
@@ -35,6 +37,7 @@ class Features:
     examples: Examples
     extractor: Extractor
     typical: Typical
+    profiles: tuple[Spread | Mix | None, ...]
 
     @property
     def method(self) -> Method:
@@ -61,7 +64,8 @@ def fit_features(sample: Sample, layout: Layout, options: FitOptions) -> Feature
     classes, encoding, examples = encode(sample, layout, options)
     extractor = method_of(options).extractor.fit(examples, options)
     typical = Typical.fit(sample.rows, np.flatnonzero(examples.counts_as_normal), layout.schema, encoding)
-    return Features(options, layout.schema, classes, encoding, examples, extractor, typical)
+    profiles = profile_columns(sample.rows, sample.weights, layout.schema, encoding)
+    return Features(options, layout.schema, classes, encoding, examples, extractor, typical, profiles)
 
 
 def detector_jobs(features: Features) -> Sequence[Callable[[Examples], Any]]:
@@ -82,6 +86,8 @@ def merge(results: Sequence[Any], features: Features, intake: Intake | None = No
     verdict = decision(held_out.detection, held_novelty)
     # Without labels, the flagged rows are no examples of normal ones.
     trusted = examples if len(examples.outlier) else examples.take(held_out.rows[~verdict.is_outlier])
+    held = replace(examples.take(held_out.rows), weights=table_weights(examples, held_out.rows))
+    profile = Profile.of(features.profiles, verdict.score, held.weights)
     return Model(
         options=options.model_dump(mode="json", exclude_defaults=True, exclude={"expectations"}),
         schema=features.schema,
@@ -93,6 +99,8 @@ def merge(results: Sequence[Any], features: Features, intake: Intake | None = No
         decision=decision,
         quality=held_out_quality(verdict, held_out.rows, examples),
         intake=intake or Intake(),
+        profile=profile,
+        study=Study.of(verdict, held, features.extractor, profile.score_edges(decision.threshold)),
         typical=features.typical,
         background=Background.fit(trusted if len(trusted.y) else examples, options.seed),
     )

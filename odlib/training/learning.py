@@ -11,7 +11,7 @@ import pyarrow as pa
 from odlib.errors import OdlibError, listing
 from odlib.kernels.tiles import from_tiles
 from odlib.options import ReviewOptions
-from odlib.scoring.outputs import output_name
+from odlib.scoring.outputs import input_names
 from odlib.scoring.reviews import ORDINARY, Reviews
 from odlib.tables.batches import Part, batch_rows
 from odlib.tables.cells import read_labels
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 MOST_ROWS = 100_000
 _NORMAL_WORDS = {"normal", "ok", "inlier", "false alarm", "false positive"}
 _NEGATIVES = {"0", "false", "no"}
-_ALERT_COLUMNS = ("score", "is_outlier", "reason_1")
 _UNDECIDED = "unknown"
 
 
@@ -54,9 +53,7 @@ class Lesson:
 def columns_of(model: "Model", present: Sequence[str], label: str | None, place: str) -> tuple[str, ...]:
     """The features' names in a reviewed table, then the label's. An alerts table renames inputs named like ours."""
     schema = model.schema
-    wanted = (*schema.names, schema.label or "label")
-    if len(positions(_ALERT_COLUMNS, tuple(present))) == len(_ALERT_COLUMNS):
-        wanted = tuple(output_name(name, schema) for name in wanted)
+    wanted = input_names((*schema.names, schema.label or "label"), tuple(present), schema)
     if label is None:
         label = next((name for name in (wanted[-1], "label") if positions((name,), tuple(present))), wanted[-1])
     if plain(label) in map(plain, wanted[:-1]):
@@ -119,6 +116,8 @@ def learn(model: "Model", reviewed: Reviewed, options: ReviewOptions) -> Lesson:
         "Labels",
         *(f"  {label!r}: {role}, {counts[label]:,} rows" for label, role in roles.items()),
     ]
+    if unmet := np.count_nonzero(reviews.misjudged(model.judge)):
+        lines.append(f"Warning: {unmet:,} reviewed rows cannot be told from rows of another class, and stay misjudged")
     return Lesson(model, changed, tuple(lines))
 
 

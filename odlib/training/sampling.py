@@ -93,4 +93,5 @@ def check_table(census: Census, layout: Layout, rules: Sequence[Rule], columns: 
         raise OdlibError(f"The training table breaks its suite: {'; '.join(map(str, critical))}.")
     counts = zip(layout.classes.names, census.read.tolist(), (census.read - census.kept).tolist(), strict=False)
     by_class = {name: (read, lost) for name, read, lost in counts}
-    return Intake(census.evidence.read, dict(census.evidence.causes.most_common()), by_class, tuple(map(str, findings)))
+    causes_found, empty = dict(census.evidence.causes.most_common()), np.ravel(census.evidence.empty).tolist()
+    return Intake(census.evidence.read, causes_found, by_class, tuple(map(str, findings)), tuple(empty))

@@ -17,6 +17,7 @@ class Intake:
     rejected: dict[str, int] = field(default_factory=dict)  # by cause
     by_class: dict[str, tuple[int, int]] = field(default_factory=dict)  # rows read and rows lost
     warnings: tuple[str, ...] = ()
+    empty: tuple[int, ...] = ()  # for each feature, the rows read that had no usable value
 
 
 def roles(schema: Schema) -> dict[str, str]:

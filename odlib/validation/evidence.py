@@ -43,6 +43,7 @@ class Evidence:
     tallies: tuple[Tally, ...] = ()  # for each of the user's rules
     # (2, features): the least and greatest value among the kept rows. NaN if a required one was empty.
     extremes: np.ndarray | None = None
+    empty: np.ndarray | int = 0  # for each feature, the rows without a usable value, rejected ones included
 
     @property
     def rejected(self) -> int:
@@ -53,7 +54,7 @@ class Evidence:
         tallies = tuple(map(Tally.__add__, self.tallies, other.tallies)) if both else self.tallies or other.tallies
         known = [each for each in (self.extremes, other.extremes) if each is not None]
         extremes = np.stack([np.min(known, axis=0)[0], np.max(known, axis=0)[1]]) if known else None
-        return Evidence(self.read + other.read, self.causes + other.causes, tallies, extremes)
+        return Evidence(self.read + other.read, self.causes + other.causes, tallies, extremes, self.empty + other.empty)
 
     @classmethod
     def total(cls, parts: Iterable["Evidence"]) -> "Evidence":

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from odlib.tables.batches import Batch, Part, batch_rows
-from odlib.tables.schema import Rows, Schema
+from odlib.tables.schema import Rows, Schema, is_empty
 from odlib.validation.contract import columns_to_read
 from odlib.validation.evidence import Evidence, Tally, apply_rules, extremes_of
 from odlib.validation.filtering import Rejections, filter_rows
@@ -20,9 +20,23 @@ class Screened:
     kept: np.ndarray | None  # their positions in the batch, unless they are all of it
     rejections: Rejections
     tallies: tuple[Tally, ...]
+    typed: Rows  # all of the batch
 
     def evidence(self, schema: Schema) -> Evidence:
-        return Evidence(self.batch.size, self.rejections.counts(), self.tallies, extremes_of(self.rows, schema))
+        extremes = extremes_of(self.rows, schema)
+        return Evidence(self.batch.size, self.rejections.counts(), self.tallies, extremes, self._empty(schema))
+
+    def _empty(self, schema: Schema) -> np.ndarray:
+        """Only rejected rows can lack a required value. A malformed line says nothing about any one column."""
+        counts, rejected = np.zeros(len(schema.features), np.int64), np.flatnonzero(self.rejections.mask)
+        if self.batch.broken is not None:
+            rejected = rejected[self.batch.broken.take(rejected).is_null().to_numpy(zero_copy_only=False)]
+        for n, column in enumerate(schema.features):
+            if len(rejected):
+                counts[n] = np.count_nonzero(is_empty(self.typed.values[column.name][rejected]))
+            if column.optional:
+                counts[n] += np.count_nonzero(is_empty(self.rows.values[column.name]))
+        return counts
 
 
 def screen(part: Part, schema: Schema, rules: Sequence[Rule], *more: str | None) -> Iterator[Screened]:
@@ -34,4 +48,4 @@ def screen(part: Part, schema: Schema, rules: Sequence[Rule], *more: str | None)
         rows, rejections = filter_rows(batch, schema)
         tallies = apply_rules(batch, schema, rules, rejections) if rules else ()
         kept = None if rejections.reasons is None else np.flatnonzero(~rejections.mask)
-        yield Screened(batch, rows if kept is None else rows[kept], kept, rejections, tallies)
+        yield Screened(batch, rows if kept is None else rows[kept], kept, rejections, tallies, rows)

@@ -1,0 +1,1 @@
+"""Whether a night is like the training table, and like the nights before it."""

@@ -1,0 +1,86 @@
+"""The report on a trained model."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+from markupsafe import Markup
+
+from odlib.reports.charts import Axis, Mark, Series, histogram, scatter_chart
+from odlib.reports.page import render
+from odlib.reports.quality import precision_chart, roc_chart
+from odlib.training.quality import Quality
+from odlib.training.study import RATES, RECALLS, Study
+from odlib.training.summary import roles
+
+if TYPE_CHECKING:
+    from odlib.model import Model
+
+_COLOURS = (8, 1, 0, 2, 3, 4, 5, 6, 7)  # of outlier kinds; rarer kinds share the last
+
+
+def model_report(model: "Model", version: str) -> str:
+    study = model.study
+    called = [*model.classes.names, "unknown"]
+    shown = len(called) - (not study.confusion.size or not study.confusion[:, -1].any())
+    return render(
+        "model.html",
+        model=model,
+        version=version,
+        curves=_curves(study, model.quality) if model.quality.outliers else [],
+        scores=_scores(model),
+        space=_space(model),
+        called=called[:shown],
+        confusion=study.confusion[..., :shown].tolist(),
+        columns=list(_columns(model)),
+    )
+
+
+def score_chart(edges: np.ndarray, counts: np.ndarray, names: tuple[str, str], threshold: float) -> Markup:
+    """Two groups' scores, on a log scale so that a few rows show beside millions."""
+    series = [Series(names[0], edges, counts[0], "normal"), Series(names[1], edges, counts[1], "outlier")]
+    rows = Axis("rows", (0.5, max(2 * counts.max(), 100)), log=True)
+    return histogram("Scores", series, Axis("score"), rows, [Mark("threshold", threshold)])
+
+
+def _curves(study: Study, quality: Quality) -> list[Markup]:
+    def with_threshold(x: np.ndarray, y: np.ndarray, at_x: float, at_y: float) -> list[Series]:
+        return [Series("any threshold", x, y), Series("this threshold", [max(at_x, x[0])], [at_y], "outlier")]
+
+    return [
+        precision_chart(with_threshold(RECALLS, study.precisions, quality.recall, quality.precision)),
+        roc_chart(with_threshold(RATES, study.recalls, quality.false_alarm_rate, quality.recall)),
+    ]
+
+
+def _scores(model: "Model") -> Markup:
+    names = ("other rows", "labelled outliers") if model.classes.names else ("passed", "flagged")
+    return score_chart(model.study.edges, model.study.histogram, names, model.decision.threshold)
+
+
+def _space(model: "Model") -> Markup:
+    study = model.study
+    series = [Series(name, *study.points[rows].T, colour) for name, rows, colour in _groups(model, study) if rows.any()]  # type: ignore[arg-type]
+    across, up = (tuple(np.quantile(column, [0.002, 0.998])) for column in study.points.T)
+    return scatter_chart("Feature space", series, Axis("first component", across), Axis("second component", up))
+
+
+def _groups(model: "Model", study: Study) -> Iterator[tuple[str, np.ndarray, int | str]]:
+    if not model.classes.names:
+        yield from (("passed", ~study.point_flags, "normal"), ("flagged", study.point_flags, "outlier"))
+        return
+    outlier = np.append(model.classes.outlier, False)[study.point_classes]
+    yield "other rows", ~outlier, "normal"
+    sizes = np.bincount(study.point_classes[outlier])
+    named = np.argsort(-sizes, kind="stable")[: len(_COLOURS) - 1]
+    for kind, colour in zip(named, _COLOURS, strict=False):
+        yield model.classes.names[kind], outlier & (study.point_classes == kind), colour
+    yield "other kinds", outlier & ~np.isin(study.point_classes, named), _COLOURS[-1]
+
+
+def _columns(model: "Model") -> Iterator[tuple[str, str, str | None, float | None]]:
+    """Each column's name, role, typical value and share of empty cells."""
+    typical = dict(zip(model.schema.names, model.typical.texts, strict=True))
+    empty = dict(zip(model.schema.names, model.intake.empty, strict=False))
+    for name, role in roles(model.schema).items():
+        yield name, role, typical.get(name), empty[name] / model.intake.read if name in empty else None

@@ -1,0 +1,137 @@
+"""The report on a night: what an analyst opens in the morning."""
+
+import datetime
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from markupsafe import Markup
+
+from odlib.drift.comparison import Drift
+from odlib.drift.history import Past
+from odlib.drift.profile import Mix, Spread
+from odlib.features.encoding import Category
+from odlib.model import Model
+from odlib.reports.charts import Axis, Series, bar_chart, line_chart
+from odlib.reports.model import score_chart
+from odlib.reports.page import readable, render
+from odlib.scoring.columns import SCORE_FIELDS
+from odlib.scoring.reasons import REASON_FIELDS
+from odlib.scoring.run import Run
+from odlib.scoring.summary import Summary
+from odlib.tables.cells import as_text
+
+_CHARTED, _BARS, _LEVELS = 6, 10, 6
+
+
+@dataclass(frozen=True)
+class _Alert:
+    rank: int
+    ids: list[tuple[str, str | None]]
+    file: str
+    row: int
+    score: float
+    flagged: bool
+    kind: str
+    reasons: list[tuple[str, str, str]]  # column, value and typical value
+
+
+def night_report(
+    date: datetime.date,
+    run: Run,
+    model: Model,
+    summary: Summary,
+    top: pa.Table | None,
+    drifts: Sequence[Drift],
+    nights: Sequence[Past],
+) -> str:
+    """`top` holds the first alerts, and `nights` ends with this one."""
+    ranked = sorted(range(len(drifts)), key=lambda n: (not drifts[n].drifted, -np.nan_to_num(drifts[n].psi)))
+    edges = model.profile.score_edges(run.threshold)
+    return render(
+        "night.html",
+        date=date,
+        run=run,
+        scores=score_chart(edges, summary.histogram, ("passed", "flagged"), run.threshold),
+        kinds=_bars("Flagged rows by kind", run.flagged_by_kind),
+        causes=_bars("Rejected rows by cause", run.rejected_by_cause),
+        alerts=[] if top is None else list(_alerts(top, model)),
+        drifts=[drifts[n] for n in ranked],
+        shifts=[(drifts[n], _shares(model, n, drifts[n])) for n in ranked[:_CHARTED] if drifts[n].drifted],
+        trends=_trends(nights) if len(nights) > 1 else [],
+    )
+
+
+def _bars(title: str, counts: dict[str, int]) -> Markup:
+    bars = list(counts.items())
+    if len(bars) > _BARS + 1:
+        bars[_BARS:] = [(f"{len(bars) - _BARS} others", sum(rows for _, rows in bars[_BARS:]))]
+    return bar_chart(title, bars) if bars else Markup()
+
+
+def _alerts(top: pa.Table, model: Model) -> Iterator[_Alert]:
+    id_names = top.column_names[1 : 1 + len(model.schema.ids)]
+    ids = {name: as_text(top[name].combine_chunks()).to_pylist() for name in id_names}
+    numbers = {column.name for column in model.schema.features if column.kind == "number"}
+    wanted = ["rank", "source_file", "source_row", *SCORE_FIELDS.names, *REASON_FIELDS.names]
+    for n, row in enumerate(top.select(wanted).to_pylist()):
+        triples = np.reshape([row[name] for name in REASON_FIELDS.names], (-1, 3)).tolist()
+        reasons = [
+            (name, *(_shown(v, name in numbers) for v in values)) for name, *values in triples if name is not None
+        ]
+        file = re.split(r"[/\\]", row["source_file"])[-1]
+        keys = [(name, texts[n]) for name, texts in ids.items()]
+        yield _Alert(row["rank"], keys, file, row["source_row"], row["score"], row["is_outlier"], row["kind"], reasons)
+
+
+def _shown(text: str | None, is_number: bool) -> Any:
+    if text is None:
+        return "empty"
+    return (
+        readable(float(text), 6) if is_number else text if len(text) <= 120 else f"{text[:119]}\N{HORIZONTAL ELLIPSIS}"
+    )
+
+
+def _shares(model: Model, n: int, drift: Drift) -> list[tuple[str, float, float]]:
+    """A few ranges or levels of a column, each with its share of training's rows and of the night's."""
+    trained = (*model.profile.columns, model.profile.score)[n]
+    rows = []
+    if trained is not None and drift.bins.any() and trained.bins(trained.counts).any():
+        shares = np.stack([each / each.sum() for each in (trained.bins(trained.counts), drift.bins)], axis=1)
+        if isinstance(trained, Spread):
+            rows = list(_ranges(trained.edges, shares))
+        elif isinstance(trained, Mix) and isinstance(coder := model.encoding.coders[n], Category):
+            moved = np.sort(np.argsort(-np.abs(np.diff(shares[: trained.common])).ravel(), kind="stable")[:_LEVELS])
+            rows = [(_shown(coder.levels[k], False), *shares[k]) for k in moved]
+            rows += [("(other levels)", *np.delete(shares[:-1], moved, 0).sum(axis=0)), ("(unseen)", *shares[-1])]
+    rows.append(("(missing)", drift.training_missing_share, drift.missing_share))
+    return [row for row in rows if row[1] > 0 or row[2] > 0]
+
+
+def _ranges(edges: np.ndarray, shares: np.ndarray) -> Iterator[tuple[str, float, float]]:
+    """The bins, joined into about fifths of the training rows, between what lies outside training's range."""
+    below = shares[:, 0].cumsum()[:-1]
+    middles = (np.abs(below - fifth).argmin() for fifth in (0.2, 0.4, 0.6, 0.8))
+    cuts = sorted({0, len(edges) - 1, *(range(len(edges)) if len(edges) < 7 else middles)})
+    digits = next((d for d in range(3, 12) if len({readable(edges[k], d) for k in cuts}) == len(cuts)), 12)
+    texts = [readable(edges[k], digits) for k in cuts]
+    names = [f"up to {texts[0]}", *(f"{a} to {b}" for a, b in pairwise(texts)), f"over {texts[-1]}"]
+    for name, (before, now) in zip(names, np.add.reduceat(shares, [0, *(k + 1 for k in cuts)]), strict=True):
+        yield name, before, now
+
+
+def _trends(nights: Sequence[Past]) -> list[Markup]:
+    along, x = Axis("night", names=[night.date[5:] for night in nights]), np.arange(len(nights))
+    figures = {
+        ("Rows read", "rows"): [night.rows_read for night in nights],
+        ("Alert rate", "% of scored rows"): [100 * night.alert_rate for night in nights],
+        ("Rejected", "% of rows read"): [100 - 100 * n.rows_scored / n.rows_read if n.rows_read else 0 for n in nights],
+    }
+    return [
+        line_chart(title, [Series(title, x, y)], along, Axis(unit, (0, 1.1 * np.nan_to_num(y).max() or 1)))
+        for (title, unit), y in figures.items()
+    ]

@@ -1,0 +1,167 @@
+"""The alerts table: the night's highest-scoring rows, with their values and reasons.
+
+Each partition stages a shortlist of its best rows. Workers merge the shortlists, a few at a time, until one is left,
+and only its rows are explained. Sorts are stable and shortlists meet in the table's order, so that of rows with equal
+scores the earlier one always wins.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from odlib.model import Model
+from odlib.options import AlertOptions
+from odlib.scoring.columns import SCORE_FIELDS, ScoreColumns
+from odlib.scoring.outputs import Keys, output_name
+from odlib.scoring.reasons import REASON_FIELDS
+from odlib.storage.parquet import table_writer
+from odlib.storage.staging import Staging
+from odlib.tables.cells import Levels, read_levels
+from odlib.tables.names import positions
+from odlib.tables.partitions import Plan
+from odlib.tables.schema import Column, Rows, Values
+from odlib.validation.screening import Screened
+
+FILE_ROWS = 10_000  # alerts that one worker explains and writes
+_CAP_CELLS = 5_000_000
+_SHOWN = 50  # alerts that come back to the driver, for the report
+_TYPES = {"number": pa.float64(), "boolean": pa.bool_(), "timestamp": pa.timestamp("ms"), "category": pa.string()}
+
+
+class Shortlist:
+    """The `limit` best of the rows that it is offered. It never holds more than three times as many."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._floor = limit, -np.inf
+        self._held: list[pa.RecordBatch] = []
+
+    def contenders(self, score: np.ndarray, eligible: np.ndarray | None = None) -> np.ndarray:
+        """The positions of the rows that may still make the list."""
+        rows = np.flatnonzero(score > self._floor if eligible is None else eligible)
+        rows = rows[score[rows] > self._floor]
+        return rows[_best(score[rows], self._limit)]
+
+    def add(self, rows: pa.RecordBatch) -> None:
+        self._held.append(rows)
+        if sum(map(len, self._held)) >= 2 * self._limit:
+            self._held = [best := self._ranked()]
+            self._floor = best["score"][-1].as_py()
+
+    def stage(self, stage: Staging, name: str) -> tuple[str, ...]:
+        """Write the list, best first, unless it is empty. Gives the names written."""
+        if not self._held:
+            return ()
+        best = self._ranked()
+        with stage.writing(_path(name)) as stream, pa.ipc.new_file(stream, best.schema) as writer:
+            writer.write_table(pa.table(best), FILE_ROWS)
+        return (name,)
+
+    def _ranked(self) -> pa.RecordBatch:
+        rows = pa.concat_batches(self._held)
+        return rows.take(_best(rows["score"].to_numpy(), self._limit))
+
+
+def _best(score: np.ndarray, limit: int) -> np.ndarray:
+    """The positions of the highest scores, from the highest down."""
+    rows = np.flatnonzero(score >= np.partition(score, -limit)[-limit]) if len(score) > limit else np.arange(len(score))
+    return rows[np.argsort(-score[rows], kind="stable")[:limit]]
+
+
+def _path(name: str) -> str:
+    return f"shortlists/{name}.arrow"
+
+
+@dataclass(frozen=True)
+class Alerts:
+    """Which rows are a night's alerts, and how they are written."""
+
+    limit: int
+    top: bool  # whether rows below the threshold may be alerts too
+    keys: Keys
+    stage: Staging
+    stored: dict[str, str]  # the NumPy type of each number column in the first file
+
+    @classmethod
+    def of(cls, options: AlertOptions, keys: Keys, plan: Plan, stage: Staging) -> "Alerts":
+        names, stored = keys.schema.names, {}
+        for segment in plan.segments[:1]:
+            for name, n in positions(names, tuple(segment.schema.names)).items():
+                if pa.types.is_integer(kind := segment.schema.field(n).type) or kind == pa.float32():
+                    stored[name] = np.dtype(kind.to_pandas_dtype()).name
+        cap = options.max_alerts or min(max(_CAP_CELLS // len(names), 5000), 100_000)
+        return cls(options.top or cap, options.top is not None, keys, stage, stored)
+
+    @property
+    def schema(self) -> pa.Schema:
+        inputs = self.keys.schema
+        values = [(output_name(column.name, inputs), _TYPES[column.kind]) for column in inputs.features]
+        return pa.schema([("rank", pa.int64()), *self.keys.scores_schema, *values, *REASON_FIELDS])
+
+    def count(self, scored: int, flagged: int) -> int:
+        return min(self.limit, scored if self.top else flagged)
+
+    def offer(self, shortlist: Shortlist, screened: Screened, columns: ScoreColumns) -> None:
+        rows = shortlist.contenders(columns.score, None if self.top else columns.is_outlier)
+        if len(rows):
+            keys = self.keys.arrays(screened.batch, rows if screened.kept is None else screened.kept[rows])
+            scores = [*keys, *(array.take(rows) for array in columns.arrays())]
+            batch = pa.record_batch(scores, self.keys.scores_schema.names).cast(self.keys.scores_schema)
+            values = [_held(screened.rows.values[name][rows]) for name in self.keys.schema.names]
+            shortlist.add(pa.record_batch([*batch.columns, *values], [*batch.schema.names, *[""] * len(values)]))
+
+    def merge(self, names: Sequence[str]) -> tuple[str, ...]:
+        """Stage one shortlist in place of these, which are in the table's order."""
+        shortlist = Shortlist(self.limit)
+        for name in names:
+            for rows in self._read(name):
+                if not len(kept := shortlist.contenders(rows["score"].to_numpy())):
+                    break
+                shortlist.add(rows.take(kept))
+        return shortlist.stage(self.stage, f"{names[0]}+")
+
+    def write(self, number: int, names: Sequence[str], model: Model) -> pa.Table | None:
+        """Explain and write one file's share of the last shortlist. The first also gives what the report shows."""
+        with table_writer(self.stage, "alerts", number, schema := self.schema) as write:
+            if not names:
+                return None
+            features = model.schema.features
+            (best,) = self._read(names[0], number)
+            scores, held = best.columns[: -len(features)], best.columns[-len(features) :]
+            values = {c.name: self._values(c, array) for c, array in zip(features, held, strict=True)}
+            rank = pa.array(np.arange(len(best)) + number * FILE_ROWS + 1)
+            reasons = model.reasons(Rows(len(best), values))
+            write(columns := [rank, *scores, *map(_typed, features, held), *reasons])
+        shown = ["rank", *(each.name for each in self.keys.fields), *SCORE_FIELDS.names, *REASON_FIELDS.names]
+        first = np.arange(min(len(best), _SHOWN))  # taken, since a slice would carry its whole buffers along
+        return None if number else pa.table(columns, schema=schema).select(shown).take(first)
+
+    def _read(self, name: str, only: int | None = None) -> Iterator[pa.RecordBatch]:
+        with (self.stage.folder / _path(name)).open() as stream:
+            reader = pa.ipc.open_file(stream)
+            yield from map(reader.get_batch, range(reader.num_record_batches) if only is None else [only])
+
+    def _values(self, column: Column, array: pa.Array) -> Values:
+        """Numbers get their own type back, so that a reason shows a float32's 0.1 as it was written."""
+        if column.kind == "category":
+            return read_levels(array)
+        values = array.to_numpy()
+        with np.errstate(invalid="ignore", over="ignore"):
+            narrow = values.astype(self.stored.get(column.name, values.dtype) if column.kind == "number" else float)
+        return narrow if np.array_equal(narrow, values, equal_nan=True) else values
+
+
+def _held(values: Values) -> pa.Array:
+    return values.text().cast(pa.string()) if isinstance(values, Levels) else pa.array(values.astype(np.float64))
+
+
+def _typed(column: Column, held: pa.Array) -> pa.Array:
+    if column.kind == "category":
+        return held
+    values = held.to_numpy()
+    if column.kind == "timestamp":
+        return (
+            pa.array((values * 1000).round(), from_pandas=True).cast(pa.int64(), safe=False).cast(_TYPES["timestamp"])
+        )
+    return pa.array(values, from_pandas=True).cast(_TYPES[column.kind])
