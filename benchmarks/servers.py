@@ -1,0 +1,126 @@
+"""Real servers on loopback, and watching processes, for the fault benchmark and the tests."""
+
+import contextlib
+import glob
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+
+Found = TypeVar("Found")
+
+HOST = "127.0.0.1"
+
+
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def until(look: Callable[[], Found | None], seconds: float = 240, pause: float = 0.1) -> Found:
+    """The first true value that `look` gives."""
+    deadline = time.monotonic() + seconds
+    while not (found := look()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"nothing came of {look} in {seconds} s")
+        time.sleep(pause)
+    return found
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+def family(pid: int) -> list[psutil.Process]:
+    return [root := psutil.Process(pid), *root.children(recursive=True)]
+
+
+def alive(processes: Sequence[psutil.Process]) -> list[psutil.Process]:
+    found = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process)
+    return found
+
+
+def listeners(processes: Sequence[psutil.Process]) -> set[tuple[str, int]]:
+    found = set()
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found |= {tuple(each.laddr) for each in process.net_connections() if each.status == psutil.CONN_LISTEN}
+    return found
+
+
+@contextlib.contextmanager
+def running(module: str, *arguments: Any, **how: Any) -> Iterator[subprocess.Popen]:
+    """`python -m module`. On exit it is killed, with all that it started."""
+    how = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "text": True} | how
+    with subprocess.Popen([sys.executable, "-m", module, *map(str, arguments)], **how) as process:
+        try:
+            yield process
+        finally:
+            for each in family(process.pid) if process.poll() is None else ():
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    each.kill()
+
+
+@contextlib.contextmanager
+def object_store() -> Iterator[dict[str, str]]:
+    """moto's S3, and the environment of its clients."""
+    with running("moto.server", "-H", HOST, "-p", port := free_port()):
+        until(lambda: is_listening(port))
+        yield {
+            "AWS_ENDPOINT_URL": f"http://{HOST}:{port}",
+            "AWS_ACCESS_KEY_ID": "dummy",
+            "AWS_SECRET_ACCESS_KEY": "dummy",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        }
+
+
+def dask_scheduler(port: int, *arguments: str, **how: Any) -> contextlib.AbstractContextManager[subprocess.Popen]:
+    return running("dask", "scheduler", "--port", port, *_ON_LOOPBACK, *arguments, **how)
+
+
+def dask_worker(address: str, **how: Any) -> contextlib.AbstractContextManager[subprocess.Popen]:
+    return running("dask", "worker", address, "--nthreads", 1, "--no-nanny", *_ON_LOOPBACK, **how)
+
+
+_ON_LOOPBACK = "--host", HOST, "--no-dashboard", "--dashboard-address", f"{HOST}:0"
+
+
+def postgres_programs() -> Path | None:
+    found = sorted(glob.glob("/usr/lib/postgresql/*/bin/initdb")) or [shutil.which("initdb") or ""]
+    return Path(found[-1]).parent if found[-1] else None
+
+
+@contextlib.contextmanager
+def postgres(programs: Path, password: str) -> Iterator[str]:
+    """The address of a new server whose one user is `odlib`. PostgreSQL refuses to run as root."""
+    with tempfile.TemporaryDirectory() as folder:
+        how: dict[str, Any] = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        Path(folder, "password").write_text(password)
+        if os.getuid() == 0:
+            shutil.chown(folder, how.setdefault("user", "nobody"))
+        start = "--no-sync", "--username=odlib", "--pwfile=password", "--auth=scram-sha-256", "-E", "UTF8", "--locale=C"
+        subprocess.run([programs / "initdb", "-D", "data", *start], check=True, **how)
+        where = "-h", HOST, "-p", str(port := free_port())
+        with subprocess.Popen([programs / "postgres", "-D", "data", "-F", "-k", "", *where], **how) as server:
+            try:
+                until(lambda: subprocess.run([programs / "pg_isready", *where], **how).returncode == 0, 60)
+                yield f"{HOST}:{port}"
+            finally:
+                server.send_signal(signal.SIGQUIT)
