@@ -83,7 +83,7 @@ def compare(model: Model, counts: Counts, evidence: Evidence) -> list[Drift]:
                 training_missing_share=_share(*before),
             )
         )
-    return [*found, _values(Drift("score", "score"), profile.score, score_cells, chance)]
+    return [*found, _values(Drift("score", "score"), profile.score_nearest(score_cells), score_cells, chance)]
 
 
 def drift_columns(drifts: Sequence[Drift]) -> list[pa.Array]:

@@ -116,13 +116,33 @@ class Counts:
 @dataclass(frozen=True)
 class Profile:
     columns: tuple[Spread | Mix | None, ...]  # None for a timestamp: each night's are later than training's
-    score: Spread
+    score: Spread  # of training rows, by the finished model
+    held_out: np.ndarray  # the same counts of the held-out scores
     high_score: float  # few held-out rows are above it, outliers included
 
     @classmethod
-    def of(cls, columns: tuple[Spread | Mix | None, ...], score: np.ndarray, weights: np.ndarray) -> "Profile":
-        """`score` is that of held-out rows, and `weights` make them stand for the table."""
-        return cls(columns, Spread.fit(score[in_proportion(weights, 0, _MOST_ROWS)]), float(np.quantile(score, 0.9995)))
+    def of(
+        cls, columns: tuple[Spread | Mix | None, ...], own: np.ndarray, held_out: np.ndarray, weights: np.ndarray
+    ) -> "Profile":
+        """`own` are the scores of a sample true to the table, and `weights` make the held-out scores stand for it."""
+        score = Spread.fit(own)
+        counts = score.count(held_out[in_proportion(weights, 0, _MOST_ROWS)])
+        return cls(columns, score, counts, float(np.quantile(held_out, 0.9995)))
+
+    def score_nearest(self, counts: np.ndarray) -> Spread:
+        """The scores to compare a night's with: the nearest to them that lie between training's two sets.
+
+        Neither set is quite like those of new rows. The model knows its training rows, and the held-out ones were
+        scored by parts of it.
+        """
+        score = self.score
+        rows = [max(score.bins(each).sum(), 1) for each in (score.counts, self.held_out, counts)]
+        own, held, night = (
+            np.append(score.bins(each).cumsum(), each[-2:]) / size
+            for each, size in zip((score.counts, self.held_out, counts), rows, strict=True)
+        )
+        nearest = night.clip(np.minimum(own, held), np.maximum(own, held)) * min(rows[:2])
+        return replace(score, counts=np.append(np.diff(nearest[:-2].round(), prepend=0), nearest[-2:]))
 
     def score_edges(self, threshold: float) -> np.ndarray:
         """Equal bins for a picture of scores, with the threshold on an edge. The outer two take all beyond them."""

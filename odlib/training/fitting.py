@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from odlib.detectors.novelty import Novelty
+from odlib.detectors.shards import in_proportion
 from odlib.drift.profile import Mix, Profile, Spread, profile_columns
 from odlib.features.encoding import Encoding
 from odlib.kernels.tiles import to_tiles
 from odlib.methods import Method, method_named
 from odlib.model import Model
 from odlib.options import FitOptions
-from odlib.parts import Examples, Extractor
+from odlib.parts import Examples, Extractor, detect
 from odlib.scoring.decision import Decision, table_weights
 from odlib.scoring.reasons import Typical
 from odlib.scoring.reviews import Background
@@ -24,6 +25,8 @@ from odlib.training.sampling import Sample
 from odlib.training.study import Study
 from odlib.training.summary import Intake
 from odlib.training.survey import Layout
+
+_PROFILED_SCORES = 4000
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,9 @@ def merge(results: Sequence[Any], features: Features, intake: Intake | None = No
     # Without labels, the flagged rows are no examples of normal ones.
     trusted = examples if len(examples.outlier) else examples.take(held_out.rows[~verdict.is_outlier])
     held = replace(examples.take(held_out.rows), weights=table_weights(examples, held_out.rows))
-    profile = Profile.of(features.profiles, verdict.score, held.weights)
+    usual = examples.x[in_proportion(examples.weights, options.seed, _PROFILED_SCORES)]
+    own = decision(detect(detector, features.extractor, usual), novelty(to_tiles(usual))[: len(usual)])
+    profile = Profile.of(features.profiles, own.score, verdict.score, held.weights)
     return Model(
         options=options.model_dump(mode="json", exclude_defaults=True, exclude={"expectations"}),
         schema=features.schema,
