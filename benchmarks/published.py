@@ -9,6 +9,8 @@ SINGLE_KIND_METHODS = ("sae-pnn", "sae-knn", "sae-iforest", "pnn", "knn", "ifore
 SEVERAL_KINDS_METHODS = ("sae-pnn", "sae-knn", "sae-rf", "pnn", "knn", "rf")
 HYBRID_METHODS = ("pca-iforest", "ae-iforest", "hybrid-iforest")
 
+PAGE_BLOCKS_TEST_ROWS = 1643  # the last ones: their class counts are the row sums of Table 6
+
 # Depth and width of the stack.
 TABLE_4 = {
     "pendigits": (9, 5),
