@@ -2,18 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from odlib.kernels.lanes import any_lane, kernel, load, splat, store, where
 from odlib.kernels.tiles import Tiles, empty_tiles
 
-_WORTH_SKIPPING = 24  # below this many splits, a mispredicted branch costs more than the subtree
+_WORTH_SKIPPING = 48  # below this many splits, a mispredicted branch costs more than the subtree
+_GROUP = 8  # tiles that take each step together, and so share its branches
+# A step is a split, with a bit for each child that is a split too, or the gate before a large left or right child.
+_LEFT, _RIGHT, _GATE = 1, 2, 4
 
 
 @dataclass(frozen=True)
 class Tree:
-    """A tree in scikit-learn's node arrays. Rows go left when x[feature] <= threshold; `left` is negative at a leaf."""
+    """A tree in scikit-learn's node arrays, where children follow their parent and `left` is negative at a leaf.
+
+    Rows go left when x[feature] <= threshold.
+    """
 
     left: np.ndarray
     right: np.ndarray
@@ -27,110 +34,140 @@ class Tree:
 class Forest:
     """The sum of trees' leaf values.
 
-    Leaves are numbered from the left and splits are listed depth first. Every row starts at leaf 0. A split moves the
-    rows that stand at its leftmost leaf, and exceed its threshold, to the leftmost leaf of its right child. A whole
-    tile so passes through a tree with no branch and no gather.
+    A tree is evaluated as the nested expression `right if x > threshold else left`, children first, for whole tiles
+    at once: one comparison and one blend a split, and no gather. A gate skips a large subtree that no row reaches.
     """
 
-    features: np.ndarray  # for each split
+    steps: np.ndarray
+    features: np.ndarray
     thresholds: np.ndarray
-    moves: np.ndarray  # (splits, 2): from which leaf, to which leaf
-    sizes: np.ndarray  # splits in the subtree
-    values: np.ndarray  # (width, splits): the value of the leaf moved to
-    starts: np.ndarray  # for each tree, its first split; then the number of splits
-    first_values: np.ndarray  # (width, trees): the value of leaf 0
+    values: np.ndarray  # (width, steps, 2): the left and the right child's, where it is a leaf
+    gates: np.ndarray  # (steps, 2): a gate's depth, and how many steps it guards
+    starts: np.ndarray  # for each tree, its first step; then the number of steps
     outputs: np.ndarray  # for each tree
+    depth: int
 
     @classmethod
     def of(cls, trees: Sequence[Tree]) -> "Forest":
         """Trees whose values all have the same width."""
-        features, thresholds, moves, sizes, values, first_values = [], [], [], [], [], []
-        for tree in trees:
-            splits, leaves, move, size = _depth_first(tree.left.astype(np.int64), tree.right.astype(np.int64))
-            leaf_values = tree.values.reshape(len(tree.left), -1)[leaves]
-            features.append(tree.feature[splits])
-            thresholds.append(tree.threshold[splits])
-            moves.append(move)
-            sizes.append(size)
-            values.append(leaf_values[move[:, 1]])
-            first_values.append(leaf_values[0])
+        steps, features, thresholds, values, gates, depths = zip(*map(_compiled, trees), strict=True)
         exact = np.concatenate(thresholds)
         rounded = exact.astype(np.float32)
         return cls(
+            np.concatenate(steps),
             np.concatenate(features).astype(np.int32),
             # Rounded down, a threshold sends every float32 the same way as the exact one.
             np.where(rounded > exact, np.nextafter(rounded, np.float32(-np.inf)), rounded),
-            np.concatenate(moves).astype(np.float32),
-            np.concatenate(sizes).astype(np.int32),
-            np.ascontiguousarray(np.concatenate(values).T, np.float32),
-            np.cumsum([0, *map(len, features)]),
-            np.ascontiguousarray(np.transpose(first_values), np.float32),
+            np.ascontiguousarray(np.concatenate(values).transpose(2, 0, 1), np.float32),
+            np.concatenate(gates),
+            np.cumsum([0, *map(len, steps)]),
             np.array([tree.output for tree in trees], np.int32),
+            max(depths),
         )
 
+    @cached_property
+    def _widths(self) -> tuple[int, int]:
+        return int(self.features.max()) + 1, int(self.outputs.max()) + len(self.values)
+
     def __call__(self, x: Tiles) -> Tiles:
-        if self.features.max(initial=-1) >= x.shape[1]:
-            raise ValueError(f"the forest reads column {self.features.max()}, but the rows have {x.shape[1]}")
-        out = empty_tiles(len(x), int(self.outputs.max()) + len(self.values))
+        reads, writes = self._widths
+        if reads > x.shape[1]:
+            raise ValueError(f"the forest reads {reads} columns, but the rows have {x.shape[1]}")
+        out, work = empty_tiles(len(x), writes), empty_tiles(2, (self.depth + 3) * _GROUP)
         out.fill(0)
-        for k, (values, first_values) in enumerate(zip(self.values, self.first_values, strict=True)):
-            shape = self.features, self.thresholds, self.moves, self.sizes, self.starts
-            _walk(x, *shape, values, first_values, self.outputs + k, out)
+        for k, values in enumerate(self.values):
+            shape = self.steps, self.features, self.thresholds, self.gates, self.starts
+            _walk(x, *shape, values, self.outputs + k, work[0], work[1], out)
         return out
 
 
+def _compiled(tree: Tree) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
+    left, right = tree.left.astype(np.int64), tree.right.astype(np.int64)
+    nodes, steps, gates, depth = _steps(left, right)
+    # A tree that is one leaf becomes a split with that leaf on both sides.
+    children = np.where(left[nodes, None] < 0, 0, np.column_stack([left[nodes], right[nodes]]))
+    values = tree.values.reshape(len(left), -1)[children]
+    return steps, tree.feature[nodes].clip(0), tree.threshold[nodes], values, gates, depth
+
+
 @kernel
-def _depth_first(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The split nodes depth first, the leaf nodes from the left, and each split's move and size."""
-    count = len(left) // 2
-    splits, leaves = np.empty(count, np.int64), np.empty(count + 1, np.int64)
-    leftmost, below = np.empty(len(left), np.int64), np.zeros(len(left), np.int64)
-    pending = np.zeros(len(left), np.int64)
-    depth, split, leaf = 1, 0, 0
-    while depth:
-        depth -= 1
-        node = pending[depth]
-        leftmost[node] = leaf
-        if left[node] < 0:
-            leaves[leaf] = node
-            leaf += 1
-        else:
-            splits[split] = node
-            split += 1
-            pending[depth], pending[depth + 1] = right[node], left[node]
-            depth += 2
-    moves, sizes = np.empty((split, 2), np.int64), np.empty(split, np.int64)
-    for j in range(split - 1, -1, -1):
-        node = splits[j]
-        sizes[j] = below[node] = 1 + below[left[node]] + below[right[node]]
-        moves[j, 0], moves[j, 1] = leftmost[node], leftmost[right[node]]
-    return splits[:split], leaves[:leaf], moves, sizes
+def _steps(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """Each step's node, kind and gate, and the tree's depth. A subtree is its children's steps and then its own."""
+    length = np.zeros(len(left), np.int64)  # without the gate before it
+    for node in range(len(left) - 1, -1, -1):
+        if left[node] >= 0:
+            length[node] = 1
+            for child in (left[node], right[node]):
+                length[node] += length[child] + (length[child] >= _WORTH_SKIPPING)
+    count = max(length[0], 1)
+    nodes, steps, gates = np.zeros(count, np.int64), np.zeros(count, np.uint8), np.zeros((count, 2), np.int32)
+    first, depth = np.zeros(len(left), np.int64), np.zeros(len(left), np.int64)
+    for node in range(len(left)):
+        if left[node] >= 0:
+            j = first[node]
+            for child, gate in ((left[node], _GATE | _LEFT), (right[node], _GATE | _RIGHT)):
+                if length[child] >= _WORTH_SKIPPING:
+                    nodes[j], steps[j], gates[j, 0], gates[j, 1] = node, gate, depth[node], length[child]
+                    j += 1
+                first[child], depth[child] = j, depth[node] + 1
+                j += length[child]
+            nodes[j] = node
+            steps[j] = _LEFT * (length[left[node]] > 0) + _RIGHT * (length[right[node]] > 0)
+    return nodes, steps, gates, depth.max()
 
 
 @kernel
 def _walk(
     x: Tiles,
+    steps: np.ndarray,
     features: np.ndarray,
     thresholds: np.ndarray,
-    moves: np.ndarray,
-    sizes: np.ndarray,
+    gates: np.ndarray,
     starts: np.ndarray,
     values: np.ndarray,
-    first_values: np.ndarray,
     outputs: np.ndarray,
+    stack: np.ndarray,  # the values of finished subtrees
+    reached: np.ndarray,  # by depth: 1 for the rows that reach the subtree being evaluated
     out: Tiles,
 ) -> None:
-    for tile in range(len(x)):
-        first_line = tile * x.shape[1]
+    columns = x.shape[1]
+    reached[:_GROUP] = 1
+    for first in range(0, len(x), _GROUP):
+        tiles = min(_GROUP, len(x) - first)
         for tree in range(len(outputs)):
-            leaf, value = splat(0.0), splat(first_values[tree])
-            j, end = np.uint64(starts[tree]), np.uint64(starts[tree + 1])
+            top, j, end = 0, np.uint64(starts[tree]), np.uint64(starts[tree + 1])
             while j < end:
-                if sizes[j] >= _WORTH_SKIPPING and not any_lane(leaf == moves[j, 0]):
-                    j += np.uint64(sizes[j])
-                    continue
-                moved = (load(x, first_line + features[j]) > thresholds[j]) & (leaf == moves[j, 0])
-                leaf, value = where(moved, moves[j, 1], leaf), where(moved, values[j], value)
+                step, line, threshold = steps[j], first * columns + features[j], thresholds[j]
+                left, right = values[j, 0], values[j, 1]
+                # Tests of bits: equalities would compile to a jump table, which processors predict far worse.
+                if step & _GATE:
+                    side, above, busiest = np.float32(step & _RIGHT > 0), gates[j, 0] * _GROUP, splat(0.0)
+                    for t in range(tiles):
+                        here = load(reached, above + t) * where(load(x, line + t * columns) > threshold, side, 1 - side)
+                        store(reached, above + _GROUP + t, here)
+                        busiest += here
+                    if not any_lane(busiest > 0.0):
+                        top, j = top + _GROUP, j + np.uint64(gates[j, 1])
+                elif step & _LEFT:
+                    if step & _RIGHT:
+                        top -= _GROUP
+                        for t in range(tiles):
+                            goes_right = load(x, line + t * columns) > threshold
+                            later = load(stack, top + _GROUP + t)
+                            store(stack, top + t, where(goes_right, later, load(stack, top + t)))
+                    else:
+                        for t in range(tiles):
+                            goes_right = load(x, line + t * columns) > threshold
+                            store(stack, top + t, where(goes_right, right, load(stack, top + t)))
+                elif step & _RIGHT:
+                    for t in range(tiles):
+                        goes_right = load(x, line + t * columns) > threshold
+                        store(stack, top + t, where(goes_right, load(stack, top + t), left))
+                else:
+                    top += _GROUP
+                    for t in range(tiles):
+                        store(stack, top + t, where(load(x, line + t * columns) > threshold, right, left))
                 j += np.uint64(1)
-            line = tile * out.shape[1] + outputs[tree]
-            store(out, line, load(out, line) + value)
+            for t in range(tiles):
+                line = (first + t) * out.shape[1] + outputs[tree]
+                store(out, line, load(out, line) + load(stack, top + t))
