@@ -41,10 +41,14 @@ class Decision:
         score, labelled = held_out.detection.score, held.y != UNLABELLED
         calibration, threshold = None, Tail.of(score, weights).threshold(DEFAULT_CONTAMINATION)
         if labelled.any():
-            truth = held.is_outlier[labelled], weights[labelled]
-            calibration = Calibration.fit(held_out.detection.score[labelled], *truth)
+            calibration = Calibration.fit(score[labelled], held.is_outlier[labelled], weights[labelled])
             if held.is_outlier.any():
-                threshold = best_f_threshold(score[labelled], *truth)
+                # With labels alone, the best F-score would follow the luck of the few outliers near the threshold.
+                chance = (held.is_outlier + calibration(score)) / 2
+                threshold = best_f_threshold(score[labelled], chance[labelled], weights[labelled])
+            else:  # each kind has a single row, which training could not spare
+                share = np.average(examples.is_outlier, weights=examples.weights)
+                threshold = Tail.of(score, weights).threshold(share)
         if held_out.threshold is not None:
             threshold = held_out.threshold
         unseen = None

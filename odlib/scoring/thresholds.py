@@ -27,9 +27,14 @@ class Tail:
         return float(self.scores[np.searchsorted(self.shares, share * (1 + 1e-9), side="right") - 1])
 
 
-def best_f_threshold(score: np.ndarray, is_outlier: np.ndarray, weights: np.ndarray) -> float:
-    """The threshold with the best F-score, halfway between the last row flagged and the first one passed."""
-    curve = Curve.of(is_outlier, score.astype(np.float64), weights)
+def best_f_threshold(score: np.ndarray, chance: np.ndarray, weights: np.ndarray) -> float:
+    """The threshold with the best F-score, halfway between the last row flagged and the first one passed.
+
+    Each row counts as an outlier by its `chance`, and as a normal row by the rest.
+    """
+    sides = np.repeat([True, False], len(score))
+    shares = np.concatenate([weights * chance, weights * (1 - chance)])
+    curve = Curve.of(sides, np.tile(score.astype(np.float64), 2), shares)
     if len(curve.hits) == 1:
         return float(curve.thresholds[0])
     best = int(np.argmax((curve.hits / (curve.hits + curve.false_alarms + curve.hits[-1]))[:-1]))
