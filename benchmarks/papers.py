@@ -12,7 +12,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ import pandas as pd
 
 from benchmarks import published
 from benchmarks.markdown import markdown
+from odlib.detectors.shards import hold_out
 from odlib.evaluation.significance import paired_tests
 from odlib.flows.evaluate import evaluate
 from odlib.flows.server import prefect_api
@@ -30,8 +31,7 @@ SAMPLES = 10
 # The hybrid paper's samples: the normal and the outlier label, and the rows of each.
 HYBRID_SAMPLES = {"breast_cancer": {0: 300, 1: 26}, "cardiotocography": {1: 1655, 3: 166}}
 SCALINGS, ACTIVATIONS = ("standard", "minmax", "none"), ("tanh", "relu", "sigmoid", "linear")
-# The tables on which the default reading falls furthest below the paper, of those small enough to run twelve times.
-READ_AGAIN = ("optdigits", "shuttle", "ann_thyroid")
+READ_AGAIN = ("optdigits", "sae-iforest"), *((table, "sae-pnn") for table in ("satimage2", *published.TABLE_7))
 
 
 @dataclass(frozen=True)
@@ -151,30 +151,50 @@ def hybrid(bench: Bench) -> Iterator[str]:
 
 
 def readings(bench: Bench) -> Iterator[str]:
-    """The input scalings and activations that the papers leave open."""
-    sweep = f"activation={','.join(ACTIVATIONS)}"
+    """What the papers leave open, on the tables where the defaults fall well below them."""
+    yield _stack_readings(bench)
+    yield _forest_readings(bench)
+    yield _hybrid_readings(bench)
+
+
+def _stack_readings(bench: Bench) -> str:
     rows = []
-    for table in READ_AGAIN:
-        methods = ("sae-pnn", "sae-iforest" if table in published.TABLE_5 else "sae-knn")
-        folds = {"folds": 3} if table in published.TABLE_5 else {}
+    for table, method in READ_AGAIN:
+        setup: dict[str, Any] = {"method": method, "sweep": f"activation={','.join(ACTIVATIONS)}"}
+        setup |= {"folds": 3} if table in published.TABLE_5 else {}
         for scaling in SCALINGS:
-            found = bench.first_paper(
-                table, f"{table}-{scaling}", method=methods, scaling=scaling, sweep=sweep, **folds
-            )
-            for method, each in found.groupby("method", sort=False):
-                cells = [f"{row.balanced_accuracy:.3f} / {row.f_score:.3f}" for row in each.itertuples()]
-                rows.append([table, method, scaling, *cells])
-    title = "Other readings of the first paper: balanced accuracy / F-score"
-    yield markdown(title, ["table", "method", "scaling", *ACTIVATIONS], sorted(rows, key=lambda row: row[:2]))
+            found = bench.first_paper(table, f"{table}-{scaling}", scaling=scaling, **setup)
+            cells = [f"{row.roc_auc:.3f} / {row.f_score:.3f}" for row in found.itertuples()]
+            rows.append([table, method, scaling, *cells])
+    return markdown("Scaling and activation: ROC-AUC / F-score", ["table", "method", "scaling", *ACTIVATIONS], rows)
+
+
+def _forest_readings(bench: Bench) -> str:
+    """Isolation forests that flag 10% of rows like their training rows, which include the outliers or do not."""
     rows = []
-    for table in published.HYBRID_TABLES:
-        for scaling, activation in [*((each, "tanh") for each in SCALINGS), *((each, "relu") for each in SCALINGS)]:
-            name = None if (scaling, activation) == ("standard", "tanh") else f"{table}-{scaling}-{activation}"
-            found = bench.second_paper(table, name, scaling=scaling, activation=activation)
-            means = found.groupby("method", sort=False)["precision_at_n"].mean()
-            rows.append([table, scaling, activation, *(f"{mean:.3f}" for mean in means)])
-    title = "Other readings of the second paper: mean F1 over samples and dimensions"
-    yield markdown(title, ["table", "scaling", "activation", *published.HYBRID_METHODS], rows)
+    for table in "pendigits", "optdigits", "mnist", "htru2", "satimage2":
+        frame, (depth, width) = pd.read_parquet(bench.data / f"{table}.parquet"), published.TABLE_4[table]
+        is_test = hold_out(frame["label"].to_numpy(), 0.3, seed=0)
+        frame["split"] = np.where(is_test, "test", "train")
+        setup = {"method": ("sae-iforest", "iforest"), "depth": depth, "dimension": width, "contamination": 0.1}
+        cells = []
+        for name, kept in ("all-rows", frame), ("inliers", frame[is_test | (frame["label"] == 0)]):
+            path = bench.written(kept, f"{table}-{name}")
+            found = bench.run(path.stem, path, split="split", unsupervised=True, **setup)
+            cells += [f"{row.roc_auc:.3f} / {row.balanced_accuracy:.3f}" for row in found.itertuples()]
+        rows.append([table, *cells])
+    headings = [f"{method}, {name}" for name in ("all rows", "inliers only") for method in ("sae-iforest", "iforest")]
+    return markdown("Isolation forests: ROC-AUC / balanced accuracy", ["table", *headings], rows)
+
+
+def _hybrid_readings(bench: Bench) -> str:
+    rows = []
+    for table, scaling, activation in product(published.HYBRID_TABLES, SCALINGS, ("tanh", "relu")):
+        found = bench.second_paper(table, f"{table}-{scaling}-{activation}", scaling=scaling, activation=activation)
+        means = found.groupby("method", sort=False)["precision_at_n"].mean()
+        rows.append([table, scaling, activation, *(f"{mean:.3f}" for mean in means)])
+    headings = ["table", "scaling", "activation", *published.HYBRID_METHODS]
+    return markdown("Hybrid reduction: mean F1 over the samples and dimensions", headings, rows)
 
 
 def figures(bench: Bench) -> Iterator[str]:

@@ -27,7 +27,7 @@ class PrincipalComponents:
         dimension = reduced_dimension(columns, options)
         if dimension > columns:
             raise OdlibError(
-                f"PCA cannot give {dimension} dimensions from {columns} feature(s). Set the dimension to {columns} or less."
+                f"PCA cannot give {dimension} dimensions from {columns} feature(s). Ask for {columns} or fewer."
             )
         mean = np.average(examples.x, axis=0, weights=examples.weights.astype(np.float64))
         covariance = np.cov(examples.x, rowvar=False, aweights=examples.weights, bias=True).reshape(columns, columns)

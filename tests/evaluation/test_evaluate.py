@@ -33,7 +33,7 @@ def noisy(frame):
 
 def page_of(path):
     class Page(HTMLParser):
-        tags, text = [], []  # noqa: RUF012
+        tags, text = [], []
 
         def handle_starttag(self, tag, attributes):
             self.tags.append((tag, dict(attributes)))
