@@ -5,7 +5,7 @@ import re
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -20,10 +20,8 @@ from odlib.tables.names import plain
 
 _TITLE_LINES = 30
 _BODY_LINES = 100
-_SNIFF = (
-    "SELECT Delimiter FROM sniff_csv(?, header=true, all_varchar=true, quote='\"', comment='', "
-    "strict_mode=false, ignore_errors=true)"
-)
+_SNIFF = "SELECT Delimiter FROM sniff_csv(?, all_varchar=true, comment='', ignore_errors=true)"
+_FRACTION = re.compile(r"-?\d*[.,]\d+([eE][+-]?\d+)?")
 _lock = threading.Lock()
 _delimiters: dict[str, str] = {}  # by header line: the files of one table share it, and sniffing is the slow step
 csv.field_size_limit(2**30)
@@ -58,23 +56,38 @@ def find_dialect(lines: Sequence[str], options: ReadOptions, expected: Sequence[
         return None
     wanted = set(map(plain, expected))
     best: tuple[tuple[int, ...], Dialect] | None = None
-    for start in starts:
-        body = lines[start : start + _BODY_LINES]
-        delimiter = options.delimiter or _delimiters.get(body[0]) or _sniff(body)
-        reader = csv.reader(body, delimiter=delimiter)
+    for start, delimiter in _candidates(lines, starts, options.delimiter):
+        reader = csv.reader(lines[start : start + _BODY_LINES], delimiter=delimiter)
         header, header_lines = next(reader), start + reader.line_num
         rows = [row for row in reader if any(map(str.strip, row))]
         names, heads = _fitted(header, rows)
         known = len(wanted & set(map(plain, names)))
         rank = (2 * known > len(wanted), heads, heads * len(names))
+        if best and heads and rank[1:] == best[0][1:] and known < 2:  # a row under the header, whatever it holds
+            if start > best[1].header_lines + 2:
+                break
+            continue
         if best is None or rank > best[0]:
             best = rank, Dialect(delimiter, header_lines, names)
         if rank[2] > 1 and (rank[0] or not wanted) and all(len(row) == len(names) for row in rows[:3]):
             if not options.delimiter:
-                _delimiters[body[0]] = delimiter
+                _delimiters[lines[start]] = delimiter
             break
     assert best is not None
+    if not options.header_line and 2 * sum(bool(_FRACTION.fullmatch(name)) for name in best[1].names) > len(
+        best[1].names
+    ):
+        raise OdlibError("no line names its columns. Add a header, or give --header-line")
     return best[1]
+
+
+def _candidates(lines: Sequence[str], starts: Sequence[int], given: str | None) -> Iterator[tuple[int, str]]:
+    """Each line with the separator sniffed from it, then with that of the rows below: names may hold commas."""
+    sniffed = cache(lambda start: given or _delimiters.get(lines[start]) or _sniff(lines[start : start + _BODY_LINES]))
+    for start in starts:
+        yield start, sniffed(start)
+        if start + 1 in starts and sniffed(start + 1) != sniffed(start):
+            yield start, sniffed(start + 1)
 
 
 def _sniff(lines: Sequence[str]) -> str:

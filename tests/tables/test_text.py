@@ -46,6 +46,7 @@ FORMS = {
     "separator hint": "sep=;\n" + lines(";"),
     "header in another case": " ID ,Amount,  COUNT,Town \n" + BODY,
     "quoted header": '"id","amount","count","town"\n' + BODY,
+    "quoted header above semicolons": '"id";"amount";"count";"town"\n' + lines(";").partition("\n")[2],
     "separator ends every line": CLEAN.replace("\n", ",\n"),
     "separator ends the rows": HEADER + BODY.replace("\n", ",\n"),
     "separator ends the header": HEADER.replace("\n", ",\n") + BODY,
@@ -146,6 +147,8 @@ def test_json_lines_reject_single_rows_and_keep_large_ids(read, tmp_path):
         ("t.csv.gz", gzip.compress(CLEAN.encode())[:-30], "damaged"),
         ("t.csv.gz", CLEAN.encode(), "damaged"),
         ("t.parquet", b"PAR1 and no more", "damaged"),
+        ("t.csv", b"1.5,2.5,3\n" * 9, "no line names its columns"),
+        ("t.csv", b"total,kind\n1,cash\n2,amount\n3,cash\n", "no column 'amount'"),
         ("t.xlsx", b"PK", "Save it as"),
         ("t.csv", b"amount,Amount,amount\n1,2,3\n", "3 columns named|2 columns named"),
         ("t.csv", b"amount\n" + b"1" * (MAX_LINE + 9), "limit of 8 MB"),
@@ -157,3 +160,8 @@ def test_what_cannot_be_read_is_named(name, content, message, read, tmp_path):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(OdlibError, match=message):
         read(tmp_path / name, {"amount": "number"})
+
+
+def test_names_may_hold_the_other_separator(read, tmp_path):
+    (path := tmp_path / "t.csv").write_text("mass, kg;height, m;age\n" + "70;2;30\n" * 9)
+    assert read(path, {"age": "number"})[0].age.tolist() == [30] * 9
