@@ -10,7 +10,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks import analyst, labelled, unlabelled
+from benchmarks import analyst, drift, labelled, unlabelled
 from benchmarks.trials import Trials
 
 PARTS = {
@@ -24,6 +24,7 @@ PARTS = {
         unlabelled.unseen_kinds,
         analyst.reasons,
         analyst.reviews,
+        drift.drift,
     )
 }
 

@@ -17,11 +17,12 @@ from odlib.kernels.lanes import WIDTH
 from odlib.kernels.tiles import Tiles
 from odlib.options import NightOptions, ReviewOptions
 from odlib.parts import Detector, Extractor
+from odlib.scoring.background import Background
 from odlib.scoring.columns import ScoreColumns
 from odlib.scoring.decision import Decision, Verdict
 from odlib.scoring.outputs import input_names
 from odlib.scoring.reasons import REASON_FIELDS, Typical, reason_columns
-from odlib.scoring.reviews import Background, Reviews
+from odlib.scoring.reviews import Reviews
 from odlib.storage import versions
 from odlib.tables.classes import Classes
 from odlib.tables.frames import Frame, as_frame, column_names

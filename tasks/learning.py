@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from odlib.errors import OdlibError
 from odlib.model import Model
 from odlib.options import LearnJob, ReadOptions, ReviewOptions
 from odlib.tables.locations import InputFile, Location, without_password
@@ -16,6 +17,8 @@ from odlib.training.learning import Lesson, Reviewed
 @stage("read reviews")
 def read_reviews(files: Sequence[InputFile], spool: Location, model: Model, job: LearnJob) -> Reviewed:
     plan = Plan.of(open_files(list(enumerate(files)), spool, ReadOptions.within(job), model.schema.names), workers=1)
+    if not plan.rows:
+        raise OdlibError(f"{without_password(job.reviewed)} has no rows. Give a table of reviewed rows.")
     columns = learning.columns_of(model, plan.names(implied=True), job.label, without_password(job.reviewed))
     return learning.read_reviewed(plan.parts, columns, model, job)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from odlib.detectors.iforest import IsolationForest
-from odlib.detectors.novelty import normal_rows
+from odlib.detectors.novelty import normal_sample
 from odlib.kernels.centres import Centres
 from odlib.kernels.curves import Curves
 from odlib.kernels.dense import Dense
@@ -18,12 +18,12 @@ from odlib.options import MethodOptions
 from odlib.parts import Detection, Examples, HeldOut, apply, detect
 
 _SHARES = (0.03, 0.15)  # neighbourhoods for lone outliers, and for those that come in groups
-_WEIGHTS = np.array([1.0, 1.0, 1.5, 0.5])  # the two distances, the columns' rarity, the forest
+_WEIGHTS = np.array([0.75, 1.25, 1.5, 0.4])  # the two distances, the columns' rarity, the forest
 _CENTRES = 128
 _ROWS_PER_CENTRE = 16
 _CORE = 0.9  # the share of the rows that places the centres; the rest may be outliers
 _TREES = 32
-_COMPONENTS = 8
+_COMPONENTS = 2
 _FIT_CELLS = 1_000_000
 _STEPS = np.array([1, 2, 4, 8, 20, 100, 1e4])  # in standard deviations
 _TAILS = np.array([0, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.07, 0.15, 0.25, 0.37, 0.5])
@@ -35,7 +35,7 @@ class Unlabelled:
     """The weighted sum of views that fail on different tables, each scaled by its spread on the training rows.
 
     Distances see rows that combine ordinary values in an odd way. Rarity sees odd values among many idle columns. An
-    isolation forest on the principal components sees rows that are easy to cut off from the rest.
+    isolation forest on the leading principal components sees groups that lie apart from the rest.
     """
 
     squash: Curves
@@ -69,7 +69,7 @@ class Unlabelled:
 
 def _fitted(examples: Examples, seed: int, trees: int) -> Unlabelled:
     rng = np.random.default_rng(seed)
-    rows = normal_rows(examples, rng, int(np.clip(_FIT_CELLS // examples.x.shape[1], 4000, 32_000)))
+    rows = examples.x[normal_sample(examples, rng, int(np.clip(_FIT_CELLS // examples.x.shape[1], 4000, 32_000)))]
     columns = np.sort(rows.T).astype(np.float64)
     scales = Scales.of(rows)
     squash = Curves.through(map(_squash_curve, scales.medians, scales.deviations))

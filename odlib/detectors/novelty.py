@@ -38,7 +38,7 @@ class Novelty:
     @classmethod
     def fit(cls, examples: Examples, options: MethodOptions) -> "Novelty":
         rng = np.random.default_rng(options.seed)
-        rows = normal_rows(examples, rng, max(_TAIL_CELLS // examples.x.shape[1], 4000))
+        rows = examples.x[normal_sample(examples, rng, max(_TAIL_CELLS // examples.x.shape[1], 4000))]
         few = rows[: np.clip(_FIT_CELLS // rows.shape[1], 2000, 16_000)]
         ranks = Curves.through(map(rank_curve, np.sort(few.T)))
         centres = Centres.fit(apply(ranks, few), int(np.clip(len(few) // _ROWS_PER_CENTRE, 1, _CENTRES)), rng)
@@ -61,10 +61,10 @@ class Novelty:
         return self.levels(measures).max(axis=1).ravel()
 
 
-def normal_rows(examples: Examples, rng: np.random.Generator, most: int) -> np.ndarray:
-    """A shuffled sample of the normal rows, each class at its share of the table."""
+def normal_sample(examples: Examples, rng: np.random.Generator, most: int) -> np.ndarray:
+    """The positions of a shuffled sample of the normal rows, each class at its share of the table."""
     normal = np.flatnonzero(examples.counts_as_normal)
-    return examples.x[rng.permutation(normal[in_proportion(examples.weights[normal], rng)])[:most]]
+    return rng.permutation(normal[in_proportion(examples.weights[normal], rng)])[:most]
 
 
 def rank_curve(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,7 @@ from odlib.kernels.tiles import Tiles, empty_tiles
 
 _GAUSSIAN_REACH = 3.3  # the deviations that one Gaussian value in 1,000 exceeds
 _BROKEN = 30  # reaches; a value beyond this widens the deviation no further
+_STEP = 6  # the most deviations that a column's usual step away from its median may be
 _SHARED = 0.8  # heavy tails tend to show in several columns at once, and a broken value in one
 
 
@@ -27,7 +28,11 @@ class Scales:
         far = max(len(rows) - 1 - max(len(rows) // 1000, 1), 0)
         reaches = np.maximum(np.partition(gaps, far)[:, far] / _GAUSSIAN_REACH, 1)
         np.minimum(gaps, _BROKEN * reaches[:, None], out=gaps)
-        return cls(medians, np.maximum(np.sqrt(np.einsum("cr,cr->c", gaps, gaps) / len(rows)), 1), reaches)
+        deviations = np.maximum(np.sqrt(np.einsum("cr,cr->c", gaps, gaps) / len(rows)), 1)
+        # In a column that is nearly always the same, any other value would stand hundreds of deviations out.
+        steps = gaps.sum(axis=1) / np.count_nonzero(gaps, axis=1).clip(1).astype(np.float32)
+        deviations = np.maximum(deviations, steps / _STEP)
+        return cls(medians, deviations, np.maximum(reaches, deviations))
 
     def excursions(self, x: Tiles) -> Tiles:
         """Two columns: each row's length in reaches, and its largest z-score less most of its second largest."""

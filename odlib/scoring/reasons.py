@@ -107,7 +107,7 @@ def _typical_row(column: Column, values: Values) -> np.ndarray:
         groups = np.nan_to_num(values // 3600 % 168, nan=-1)  # the hour of the week is all that a model sees
     else:
         empty = is_empty(values)
-        middle = -1 if empty.mean() > 0.5 else np.count_nonzero(~empty) // 2
+        middle = -1 if empty.mean() > 0.5 else int(np.sum(~empty)) // 2
         return np.argsort(values)[[middle]]  # empty cells sort last
     _, firsts, counts = np.unique(groups, return_index=True, return_counts=True)
     return firsts[counts == counts.max()].min(keepdims=True)

@@ -12,6 +12,7 @@ _SOFTNESS = 4.0  # the log-odds past the threshold at which the detector's vote 
 _LIFT, _RAMP = 2.0, 0.5  # the most that novelty adds, and the rise in novelty over which it does
 _UNSEEN_SHARE = 0.08  # of future outliers, those taken to be of a new kind
 _NUISANCE = 0.05  # the cost of a false alarm that outranks no outlier, against that of a missed outlier
+_MOST_INTRUDERS = 0.15  # normal rows lifted, for each outlier
 _FALSE_ALARMS = 0.01  # how many normal rows novelty alone may flag, for each outlier
 _LOWEST_LIFT, _LOWEST_ALARM = 2.5, 4.0
 _ABOVE, _BELOW = 0.05, 1.0  # the floor's slopes
@@ -64,10 +65,11 @@ def _worth_lifting(outliers: np.ndarray, normal: np.ndarray, share: float) -> fl
     every outlier below it: that is cheap where outliers are common and novel, and dear where they are rare.
     """
     levels = np.arange(_LOWEST_LIFT, UNPRECEDENTED, 0.125)
-    caught, strays = (len(side) - np.searchsorted(np.sort(side), levels, "right") for side in (outliers, normal))
+    above, strays = (len(side) - np.searchsorted(np.sort(side), levels, "right") for side in (outliers, normal))
     # The added counts err on the side of no lift where rows are few.
-    caught, intruders = caught / (len(outliers) + 2), np.maximum((strays + 3) / (len(normal) + 3), 10**-levels) / share
+    caught, intruders = above / (len(outliers) + 2), np.maximum((strays + 3) / (len(normal) + 3), 10**-levels) / share
     gain = _UNSEEN_SHARE * caught - intruders * (np.log((1 + intruders) / (caught + intruders)) + _NUISANCE)
+    gain[intruders > _MOST_INTRUDERS] = 0
     return float(levels[gain.argmax()]) if gain.max() > 0 else _NEVER
 
 

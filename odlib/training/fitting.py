@@ -10,14 +10,14 @@ from odlib.detectors.novelty import Novelty
 from odlib.detectors.shards import in_proportion
 from odlib.drift.profile import Mix, Profile, Spread, profile_columns
 from odlib.features.encoding import Encoding
-from odlib.kernels.tiles import to_tiles
+from odlib.kernels.tiles import from_tiles, to_tiles
 from odlib.methods import Method, method_named
 from odlib.model import Model
 from odlib.options import FitOptions
 from odlib.parts import Examples, Extractor, detect
+from odlib.scoring.background import Background
 from odlib.scoring.decision import Decision, table_weights
 from odlib.scoring.reasons import Typical
-from odlib.scoring.reviews import Background
 from odlib.tables.classes import Classes
 from odlib.tables.schema import Schema
 from odlib.training.quality import held_out_quality
@@ -40,6 +40,7 @@ class Features:
     examples: Examples
     extractor: Extractor
     typical: Typical
+    background: Background
     profiles: tuple[Spread | Mix | None, ...]
 
     @property
@@ -67,8 +68,9 @@ def fit_features(sample: Sample, layout: Layout, options: FitOptions) -> Feature
     classes, encoding, examples = encode(sample, layout, options)
     extractor = method_of(options).extractor.fit(examples, options)
     typical = Typical.fit(sample.rows, np.flatnonzero(examples.counts_as_normal), layout.schema, encoding)
+    background = Background.fit(examples, lambda at: from_tiles(encoding(sample.rows[at]), len(at)), options.seed)
     profiles = profile_columns(sample.rows, sample.weights, layout.schema, encoding)
-    return Features(options, layout.schema, classes, encoding, examples, extractor, typical, profiles)
+    return Features(options, layout.schema, classes, encoding, examples, extractor, typical, background, profiles)
 
 
 def detector_jobs(features: Features) -> Sequence[Callable[[Examples], Any]]:
@@ -87,8 +89,6 @@ def merge(results: Sequence[Any], features: Features, intake: Intake | None = No
     held_novelty = novelty(to_tiles(examples.x[held_out.rows]))[: len(held_out.rows)]
     decision = Decision.fit(held_out, held_novelty, examples, options)
     verdict = decision(held_out.detection, held_novelty)
-    # Without labels, the flagged rows are no examples of normal ones.
-    trusted = examples if len(examples.outlier) else examples.take(held_out.rows[~verdict.is_outlier])
     held = replace(examples.take(held_out.rows), weights=table_weights(examples, held_out.rows))
     usual = examples.x[in_proportion(examples.weights, options.seed, _PROFILED_SCORES)]
     own = decision(detect(detector, features.extractor, usual), novelty(to_tiles(usual))[: len(usual)])
@@ -107,5 +107,5 @@ def merge(results: Sequence[Any], features: Features, intake: Intake | None = No
         profile=profile,
         study=Study.of(verdict, held, features.extractor, profile.score_edges(decision.threshold)),
         typical=features.typical,
-        background=Background.fit(trusted if len(trusted.y) else examples, options.seed),
+        background=features.background,
     )

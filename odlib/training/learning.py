@@ -11,8 +11,9 @@ import pyarrow as pa
 from odlib.errors import OdlibError, listing
 from odlib.kernels.tiles import from_tiles
 from odlib.options import ReviewOptions
+from odlib.scoring.background import ORDINARY
 from odlib.scoring.outputs import input_names
-from odlib.scoring.reviews import ORDINARY, Reviews
+from odlib.scoring.reviews import Reviews
 from odlib.tables.batches import Part, batch_rows
 from odlib.tables.cells import read_labels
 from odlib.tables.classes import MAX_CLASSES
@@ -78,7 +79,7 @@ def read_reviewed(parts: Iterable[Part], columns: tuple[str, ...], model: "Model
         rows, rejections = filter_rows(replace(batch, cells=cells, decimals=decimals), schema)
         if rejections.causes is not None:
             rejected.update(rejections.causes[rejections.mask & labelled])
-        unlabelled += np.count_nonzero(~labelled)
+        unlabelled += int(np.sum(~labelled))
         if len(kept := np.flatnonzero(labelled & ~rejections.mask)):
             xs.append(from_tiles(model.encoding(rows[kept]), len(kept)))
             labels += found[kept].text().to_pylist()

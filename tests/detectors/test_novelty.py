@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from odlib.detectors.novelty import UNPRECEDENTED, Novelty
+from odlib.kernels.excursions import Scales
+from odlib.kernels.tiles import to_tiles
+from odlib.options import MethodOptions
+from odlib.parts import Examples, apply
+
+
+def fitted(x, y=None):
+    y, outlier = (np.full(len(x), -1), np.empty(0, bool)) if y is None else (y, np.array([False, True]))
+    novelty = Novelty.fit(Examples(x.astype("f4"), y, np.ones(len(x)), outlier, np.arange(x.shape[1])), MethodOptions())
+    return lambda rows: novelty(to_tiles(rows))[: len(rows)]
+
+
+@given(st.integers(0, 999), st.integers(1, 100), st.integers(1, 9))
+def test_excursions_match_sorting(seed, rows, columns):
+    rng = np.random.default_rng(seed)
+    x, means = rng.standard_cauchy((rows, columns)).astype("f4"), rng.normal(size=columns).astype("f4")
+    deviations, reaches = rng.uniform(1, 3, (2, columns)).astype("f4")
+    gaps = np.abs(x.astype(float) - means)
+    z = np.sort(np.column_stack([np.zeros(rows), gaps / deviations]), axis=1)
+    expected = np.column_stack([np.linalg.norm(gaps / reaches, axis=1), z[:, -1] - 0.8 * z[:, -2]])
+    np.testing.assert_allclose(apply(Scales(means, deviations, reaches).excursions, x), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("draw", ["normal", "lognormal", "poisson"])
+def test_novelty_is_the_log_of_a_share_of_normal_rows(draw):
+    rows = getattr(np.random.default_rng(0), draw)(size=(70_000, 8)).astype(float)
+    novelty = fitted(rows[:20_000])(rows[20_000:])
+    for level in 1, 2, 3:
+        assert 0.4 < np.mean(novelty > level) * 10**level < 2
+    assert np.mean(novelty > UNPRECEDENTED) < 2e-4
+
+
+def test_labelled_outliers_do_not_become_familiar():
+    rows, y = np.random.default_rng(0).normal(size=(3000, 4)), (np.arange(3000) < 300).astype(int)
+    rows[y == 1] += 6
+    assert np.median(fitted(rows, y)(rows[y == 1])) > UNPRECEDENTED
+    assert np.median(fitted(rows)(rows[y == 1])) < 2
+
+
+def test_an_odd_combination_of_ordinary_values_is_novel():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(5000, 1)) + rng.normal(0, 0.1, (5000, 2))
+    usual, odd = fitted(rows)(np.array([[1, 1], [1, -1]]))
+    assert usual < 1.5 < 3 < odd
+
+
+def test_novelty_keeps_rising_with_a_wild_value():
+    probes = np.zeros((11, 3))
+    probes[:, 0] = 10.0 ** np.arange(2, 13)
+    np.testing.assert_allclose(np.diff(fitted(np.random.default_rng(0).normal(size=(999, 3)))(probes)), 1, atol=0.05)

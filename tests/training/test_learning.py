@@ -1,0 +1,159 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import odlib
+
+
+@pytest.fixture(scope="module")
+def ordinary(payments):
+    return lambda rows, seed: payments(2 * rows, seed).query("label == 'ok'")[:rows].reset_index(drop=True)
+
+
+@pytest.fixture(scope="module")
+def testers(ordinary):
+    """Rows of a kind that `payments` lacks: tiny amounts, close to home."""
+
+    def make(rows, seed, label="card testing"):
+        frame = ordinary(rows, seed)
+        return frame.assign(amount=frame["amount"] / 10, distance=frame["distance"] / 5, label=label)
+
+    return make
+
+
+@pytest.mark.parametrize("method", ["auto", "pnn", "rf", "iforest", "unlabelled"])
+def test_a_new_kind_is_flagged_under_its_name(payments, ordinary, testers, method):
+    options = {"exclude": ["label"]} if method == "unlabelled" else {"label": "label", "method": method}
+    before = odlib.fit(payments(2000), ids=["id"], **options)
+    after = before.learn(testers(20, 1))
+    scores = after.score(testers(300, 2))
+    assert (scores["is_outlier"] & (scores["kind"] == "card testing")).mean() > 0.8
+    assert scores["is_outlier"].equals(scores["score"] > after.decision.threshold)
+    assert scores["probability"].isna().all() == (method == "unlabelled")
+    night = ordinary(4000, 3)
+    assert after.score(night)["is_outlier"].mean() - before.score(night)["is_outlier"].mean() < 0.005
+    fraud = payments(seed=4).query("label == 'fraud'")
+    pd.testing.assert_frame_equal(after.score(fraud), before.score(fraud))
+
+
+def test_false_alarms_are_silenced_but_not_their_wild_neighbours(model, payments):
+    def pensioners(seed):
+        rng = np.random.default_rng(seed)
+        return payments(40, seed).assign(
+            amount=rng.normal(130, 9, 40), distance=rng.normal(18, 1, 40), age=79, label="ok"
+        )
+
+    assert model.score(pensioners(2))["is_outlier"].all()
+    after = model.learn(pensioners(1))
+    assert not after.score(pensioners(1))["is_outlier"].any()
+    assert (after.score(pensioners(2))["kind"] == "ok").mean() > 0.8
+    assert after.score(pensioners(2).assign(amount=1e9))["is_outlier"].all()
+    assert after.score(payments(3000, 3).query("label == 'fraud' and age < 60"))["is_outlier"].mean() > 0.9
+
+
+def test_repeats_and_order_do_not_matter(model, testers, ordinary):
+    first, second, night = testers(10, 1), testers(10, 2), pd.concat([testers(200, 3), ordinary(200, 3)])
+    once = model.learn(pd.concat([first, second])).score(night)
+    pd.testing.assert_frame_equal(model.learn(second).learn(first).learn(second).score(night), once, check_exact=True)
+
+
+def test_a_later_review_corrects_an_earlier_one(model, testers):
+    rows = testers(10, 1)
+    assert set(model.learn(rows).learn(rows.assign(label="ok")).score(rows)["kind"]) == {"ok"}
+
+
+@pytest.mark.parametrize("blank", [None, "", " ", "unknown"])
+def test_rows_without_a_label_are_not_taken_as_normal(model, payments, testers, blank):
+    fraud = payments(seed=4).query("label == 'fraud'")
+    after = model.learn(pd.concat([testers(5, 1), fraud.assign(label=blank)]))
+    assert len(after.reviews.y) == 5
+    pd.testing.assert_frame_equal(after.score(fraud), model.score(fraud))
+
+
+@pytest.mark.parametrize(
+    ("label", "normal", "kind"),
+    [("False_Alarm", None, "ok"), ("OK", None, "ok"), ("fine", "fine", "ok"), ("Fraud", None, "fraud"), (7, None, "7")],
+)
+def test_what_a_label_means(model, testers, label, normal, kind):
+    rows = testers(5, 1, label)
+    assert set(model.learn(rows, normal=normal).score(rows)["kind"]) == {kind}
+
+
+def test_a_label_on_a_copy_of_many_normal_rows_does_not_flood_the_alerts(cli, payments, ordinary, tmp_path):
+    common = ordinary(1, 5)
+    odlib.fit(pd.concat([payments(), *[common] * 200]), label="label", ids=["id"]).save(tmp_path / "model")
+    common.assign(label="fraud").to_parquet(tmp_path / "reviewed.parquet")
+    assert "stay misjudged" in cli("learn", tmp_path / "reviewed.parquet", "--model", tmp_path / "model").out
+    assert not odlib.load(tmp_path / "model").score(common)["is_outlier"].any()
+
+
+def test_an_alerts_table_with_a_label_column_is_enough(cli, payments, tmp_path):
+    def dressed(frame):
+        when = pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(np.arange(len(frame)) * 7001, "s")
+        return frame.assign(when=when, abroad=frame["age"] % 3 == 0).rename(columns={"distance": "score"})
+
+    odlib.fit(dressed(payments()), ids=["id"], exclude=["label"]).save(folder := tmp_path / "model")
+    (night := dressed(payments(seed=1))).to_parquet(tmp_path / "night.parquet")
+    cli("score", tmp_path / "night.parquet", "--model", folder, "--out", tmp_path / "out", "--top", 60)
+    alerts = pd.read_parquet(tmp_path / "out/alerts").merge(night[["id", "label"]])
+    alerts.to_csv(tmp_path / "reviewed.csv", index=False)
+    cli("learn", tmp_path / "reviewed.csv", "--model", folder)
+    learned, reviewed = odlib.load(folder), night[night["id"].isin(alerts["id"])]
+    assert set(reviewed["label"]) == {"ok", "fraud"}
+    assert learned.score(reviewed)["kind"].tolist() == reviewed["label"].replace("ok", "normal").tolist()
+    assert learned.learn(reviewed) is learned
+
+
+def test_reasons_follow_what_was_learned(model, testers):
+    reasons = model.learn(testers(20, 1)).explain(testers(50, 2))
+    assert reasons["reason_1"].isin(["amount", "distance"]).mean() > 0.8
+
+
+def test_our_own_kind_column_is_never_taken_for_the_label(payments):
+    model = odlib.fit(payments().rename(columns={"label": "kind", "age": "score"}), label="kind", ids=["id"])
+    night = payments(20, 1).rename(columns={"age": "score"})
+    alerts = night.rename(columns={"score": "input_score"}).join(model.score(night)).join(model.explain(night))
+    with pytest.raises(odlib.OdlibError, match="has no column 'input_kind'"):
+        model.learn(alerts.drop(columns="label"))
+    np.testing.assert_array_equal(model.learn(alerts).reviews.x, model.learn(night).reviews.x)
+
+
+def test_the_command_writes_one_version_for_a_file_learned_twice(cli, model, model_folder, testers, tmp_path):
+    folder, reviewed = shutil.copytree(model_folder, tmp_path / "model"), testers(22, 1)
+    reviewed.loc[0, "label"], reviewed.loc[1, "amount"] = None, np.nan
+    reviewed.rename(columns={"label": "verdict"}).to_csv(tmp_path / "reviewed.csv", index=False)
+    command = "learn", tmp_path / "reviewed.csv", "--model", folder, "--label", "verdict"
+    out = cli(*command).out
+    assert "20 labelled, 20 of them new to the model; 1 without a label and 1 rejected" in out
+    assert "'card testing': new outlier kind" in out
+    learned, night = odlib.load(folder), testers(100, 2)
+    assert learned.version != odlib.load(model_folder).version
+    pd.testing.assert_frame_equal(learned.score(night), model.learn(reviewed).score(night))
+    assert "Nothing new" in cli(*command).out
+    assert odlib.load(folder).version == learned.version
+
+    night.to_parquet(tmp_path / "night.parquet")
+    cli("score", tmp_path / "night.parquet", "--model", folder, "--out", tmp_path / "out")
+    assert pd.read_parquet(tmp_path / "out/scores")["kind"].tolist() == learned.score(night)["kind"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("change", "flags", "message"),
+    [
+        (lambda frame: frame.drop(columns="label"), [], "has no column 'label'"),
+        (lambda frame: frame.drop(columns="age"), [], "has no column 'age'"),
+        (lambda frame: frame.assign(label=None), [], "Label some rows"),
+        (lambda frame: frame[:0], [], "has no rows"),
+        (lambda frame: frame.assign(amount="much"), [], "not a number in 'amount'"),
+        (lambda frame: frame, ["--label", "shop"], "is a feature"),
+        (lambda frame: frame, ["--label", "id"], "more than 100 classes"),
+        (lambda frame: frame.assign(label="fraud"), ["--normal", "fraud"], "was trained as an outlier"),
+    ],
+)
+def test_a_mistake_changes_nothing(cli, model_folder, testers, tmp_path, change, flags, message):
+    folder = shutil.copytree(model_folder, tmp_path / "model")
+    change(testers(120, 1)).to_parquet(tmp_path / "reviewed.parquet")
+    assert message in cli("learn", tmp_path / "reviewed.parquet", "--model", folder, *flags, status=2).err
+    assert odlib.load(folder).version == odlib.load(model_folder).version
