@@ -17,6 +17,7 @@ from odlib.validation.evidence import Evidence
 
 # A change is drift if it is at least this large, and also more than chance.
 INDEX, DEVIATIONS, SHARE_EFFECT = 0.1, 0.25, 0.2
+SCORE_INDEX = 0.25  # training knows the scores of new rows less well than their columns
 _FALSE_REPORTS = 0.001  # of nights drawn from the training table's own source, over all the columns
 _FEWEST = 20  # values on either side
 
@@ -110,7 +111,7 @@ def _values(drift: Drift, trained: Spread | Mix, counts: np.ndarray, chance: flo
         drift = replace(drift, mean_shift=(gap := new - old))
         if abs(gap) >= DEVIATIONS and means_differ(gap, (old_variance, new_variance), sizes, chance):
             findings.append(f"mean {'up' if gap > 0 else 'down'} {abs(gap):.2f} deviations")
-    if drift.psi >= INDEX and counts_differ(before, now, chance):
+    if drift.psi >= (SCORE_INDEX if drift.role == "score" else INDEX) and counts_differ(before, now, chance):
         findings.append(f"PSI {drift.psi:.2f}")
     return replace(drift, findings=tuple(findings)) if min(sizes) >= _FEWEST else drift
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pyarrow.parquet as pq
 
+from odlib.storage.journal import parts_of
 from odlib.storage.nights import Results
 
 RECENT = 28
@@ -41,7 +42,7 @@ def recent_nights(results: Results) -> list[Past]:
     nights = []
     for night in earlier[-RECENT:]:
         try:
-            for file in [each for each in night.children() if each.name.endswith(".parquet")][:1]:
+            for file in parts_of(night)[:1]:
                 with file.open() as stream:
                     (row,) = pq.ParquetFile(stream).read(["rows_read", "rows_scored", "rows_flagged"]).to_pylist()
                 nights.append(Past(night.name.removeprefix("run_date="), **row))
