@@ -1,10 +1,12 @@
 """The stages of training. The sample and the features stay on the workers, as futures."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from distributed import Future
 
+from odlib.errors import listing
 from odlib.model import Model
 from odlib.options import FitOptions, TableOptions
 from odlib.tables.partitions import Plan
@@ -14,6 +16,8 @@ from odlib.training import fitting, sampling, survey
 from odlib.training.summary import Intake
 from odlib.training.survey import Layout
 from odlib.validation.rules import Rule
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class Filtered:
 @stage("survey columns and classes")
 def survey_table(cluster: Cluster, plan: Plan, options: TableOptions, rules: Sequence[Rule], source: str) -> Layout:
     scope = survey.scope_of(plan, options, rules, source)
+    if uneven := plan.uneven_names():
+        log.warning("Left out columns that only some files have: %s.", listing(uneven))
     surveys = cluster.map("Surveying", survey.survey_part, plan.parts, scope, rows=[part.rows for part in plan.parts])
     return cluster.done(survey.settle, surveys, scope, options).result()
 

@@ -37,7 +37,12 @@ class Levels:
         return len(self.codes)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Levels":
-        return Levels(self.codes[rows], self.names)
+        """A few rows keep only their own names, or a sample would hold on to those of the whole table."""
+        codes = self.codes[rows]
+        if len(codes) >= len(self.names):
+            return Levels(codes, self.names)
+        used, places = np.unique(np.append(-1, codes), return_inverse=True)
+        return Levels(places[1:].astype(np.int32) - 1, self.names.take(used[1:]))
 
     def among(self, known: pa.Array, unseen: int, empty: int) -> np.ndarray:
         """For each row, its level's position in `known`."""

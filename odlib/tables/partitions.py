@@ -130,6 +130,12 @@ class Plan:
             found += [name for name in names if plain(name) not in seen]
         return tuple(name for name in found if all(plain(name) in names for names in strict))
 
+    def uneven_names(self) -> list[str]:
+        """The columns that some files have and others lack."""
+        common = set(map(plain, self.names(implied=True)))
+        layouts = dict.fromkeys(segment.names(implied=False) for segment in self.segments)
+        return list(dict.fromkeys(name for names in layouts for name in names if plain(name) not in common))
+
     def require(self, names: Iterable[str], optional: Iterable[str] = ()) -> None:
         """Stop unless every file has these columns. JSON Lines may omit the `optional` ones altogether."""
         names, optional = tuple(names), set(optional)

@@ -10,7 +10,6 @@ from odlib.tables.batches import Batch
 from odlib.tables.cells import Cells, Levels, as_text
 from odlib.tables.schema import Column, Rows, Schema, Values, is_empty
 
-_SHOWN = 500  # characters of a cell or a line in a reason
 MOST_LOST = 0.05
 
 
@@ -35,7 +34,7 @@ class Rejections:
         self.mask[rows], self.causes[rows], self.reasons[rows] = True, cause, cause
         if cells is not None:
             texts = as_text(cells.take(rows)).to_pylist()
-            self.reasons[rows] = [f"{cause}: {text[:_SHOWN]}" if text and text.strip() else cause for text in texts]
+            self.reasons[rows] = [f"{cause}: {text}" if text and text.strip() else cause for text in texts]
 
     def counts(self) -> Counter[str]:
         return Counter() if self.causes is None else Counter(self.causes[self.mask])

@@ -38,6 +38,7 @@ _NIGHT_RULES: dict[Scope, list[str]] = {
         *_each("table_column", "_count_to_be_between _count_to_equal s_to_match_set s_to_match_ordered_list"),
     ],
 }
+_CONDITIONS = "comparison", "column_comparison", "nullity", "and", "or"
 _SCOPES: dict[str, Scope] = {name: scope for scope, names in _NIGHT_RULES.items() for name in names}
 _SCOPES |= dict.fromkeys(_ROW_RULES, "row")
 
@@ -76,9 +77,8 @@ class Rule:
     @property
     def columns(self) -> list[str]:
         """The columns that must be read to judge it."""
-        if self.scope in ("count", "columns"):
-            return []
-        return list(dict.fromkeys([*self.targets, *_condition_columns(self.arguments.get("row_condition"))]))
+        named = [*self.targets, *_condition_columns(self.arguments.get("row_condition"))]
+        return [] if self.scope in ("count", "columns") else list(dict.fromkeys(named))
 
     @property
     def name(self) -> str:
@@ -88,11 +88,17 @@ class Rule:
 
 
 def _condition_columns(condition: Any) -> Iterator[str]:
-    if isinstance(condition, dict):
-        if "column" in condition:
-            yield condition["column"]["name"]
-        for part in condition.get("conditions", ()):
-            yield from _condition_columns(part)
+    """Also the one gate for conditions: every rule's columns are asked for before it runs, even a saved model's."""
+    if not condition:
+        return
+    if not isinstance(condition, dict) or condition.get("type") not in _CONDITIONS:
+        raise OdlibError(
+            f"The row_condition {condition!r} is an expression, which would be run as code. "
+            "Write it with Great Expectations' Column, as in Column('amount') > 0."
+        )
+    yield from (condition[key]["name"] for key in ("column", "other_column") if key in condition)
+    for part in condition.get("conditions", ()):
+        yield from _condition_columns(part)
 
 
 def rules_of(suite: str | None, label: str | None = None, present: Sequence[str] | None = None) -> tuple[Rule, ...]:
@@ -141,14 +147,10 @@ def _check(rule: Rule) -> None:
             else "it cannot be judged over a whole night from its partitions"
         )
         raise OdlibError(f"The suite cannot hold {rule.name}: {why}. Remove it, or check it before odlib runs.")
-    condition = rule.arguments.get("row_condition")
-    if condition and (not isinstance(condition, dict) or condition.get("type") == "pass_through"):
-        raise OdlibError(
-            f"The row_condition of {rule.name} is an expression, which would be run as code. "
-            "Write it with Great Expectations' Column, as in Column('amount') > 0."
-        )
-    if condition and rule.scope not in ("row", "share"):
+    if rule.arguments.get("row_condition") and rule.scope not in ("row", "share"):
         raise OdlibError(f"{rule.name} is judged over the whole night, so it cannot have a row_condition.")
     if any(isinstance(value, dict) and "$PARAMETER" in value for value in rule.arguments.values()):
         raise OdlibError(f"{rule.name} has a suite parameter, and odlib has no value for it. Write the value in.")
+    if rule.scope not in ("count", "columns") and not rule.columns:
+        raise OdlibError(f"{rule.name} names no column.")
     expectation(rule.config)

@@ -84,3 +84,10 @@ def test_levels_do_not_depend_on_the_stored_type():
     assert read_levels(pa.array(["TRUE", "NA"])).text().to_pylist() == ["True", "NA"]
     assert read_levels(pa.array(["Ko\u0308ln", "Bonn", None])).text().to_pylist() == ["Köln", "Bonn", None]
     assert read_labels(pa.array(["true", "NA", "none"])).text().to_pylist() == ["True", None, "none"]
+
+
+@given(st.lists(st.sampled_from([*"abcdefg", None]), min_size=1), st.data())
+def test_taking_rows_keeps_their_levels(cells, data):
+    rows = data.draw(st.lists(st.integers(0, len(cells) - 1)))
+    taken = read_levels(pa.array(cells, pa.string()))[np.array(rows, int)]
+    assert taken.text().to_pylist() == [cells[row] for row in rows] and len(taken.names) <= len(rows)

@@ -47,9 +47,10 @@ def test_files_may_differ_in_order_type_case_and_extra_columns(read, tmp_path):
     assert rejected.reason.tolist() == ["missing value in 'y'"]
 
 
-def test_a_missing_column_is_named_with_its_file(read, tmp_path):
-    write(tmp_path / "1.parquet", amount=[1])
-    write(tmp_path / "2.parquet", amuont=[1])
+def test_a_missing_column_is_named_with_its_file(read, plan, tmp_path):
+    write(tmp_path / "1.parquet", amount=[1], x=[1])
+    write(tmp_path / "2.parquet", amuont=[1], X=[1])
+    assert (plan(tmp_path).names(), plan(tmp_path).uneven_names()) == (("x",), ["amount", "amuont"])
     with pytest.raises(OdlibError, match=r"2\.parquet has no column 'amount'\. Did you mean 'amuont'"):
         read(tmp_path, {"amount": "number"})
 
