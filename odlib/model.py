@@ -72,7 +72,7 @@ class Model:
         settings = NightOptions.checked(options) if options else None
         model = self if settings is None else self.under(settings)
         frame = as_frame(frame)
-        table, rules = model.table_of(frame, settings and settings.decimal)
+        table, rules = model.table_of(frame, settings.decimal if settings else None)
         columns = ScoreColumns(len(frame), self.kinds)
 
         def score_stretch(start: int) -> None:

@@ -18,7 +18,8 @@ _SECONDS: ContextVar[dict[str, float]] = ContextVar("seconds")
 
 def stopwatch() -> dict[str, float]:
     """A dictionary that gains the seconds of each stage that this flow runs from now on."""
-    _SECONDS.set(seconds := {})
+    seconds: dict[str, float] = {}
+    _SECONDS.set(seconds)
     return seconds
 
 
@@ -26,7 +27,7 @@ def stage(name: str) -> Callable[[Callable[Parameters, Result]], Callable[Parame
     """A named task whose arguments Prefect neither hashes, searches nor stores: they may be plans or models."""
 
     def decorate(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-        named = task(function, name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)
+        named = task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)(function)
 
         @wraps(function)
         def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:

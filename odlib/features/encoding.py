@@ -194,7 +194,7 @@ def _scale(values: np.ndarray, centre: float, factor: float, flags_empty: bool, 
     for tile in range(len(out)):
         cells, line = values[tile * WIDTH : (tile + 1) * WIDTH], out[tile, first]
         for lane in range(len(cells)):
-            scaled = (np.float64(cells[lane]) - centre) * factor
+            scaled = (cells[lane] - centre) * factor
             scaled = scaled if scaled == scaled else 0.0
             scaled = scaled if scaled < LIMIT else LIMIT
             line[lane] = scaled if scaled > -LIMIT else -LIMIT

@@ -145,8 +145,8 @@ class Run:
             low, high = self.recent_rows
             yield f"Volume is {self.volume}: {self.rows_read:,} rows, against {low:,} to {high:,} on recent nights."
         if self.recent_alert_rates and self.alert_level != "usual":
-            rate, low, high = (f"{100 * each:.3g}%" for each in (self.alert_rate or 0, *self.recent_alert_rates))
-            yield f"The alert rate is {self.alert_level}: {rate}, against {low} to {high} on recent nights."
+            rate, least, most = (f"{100 * each:.3g}%" for each in (self.alert_rate or 0, *self.recent_alert_rates))
+            yield f"The alert rate is {self.alert_level}: {rate}, against {least} to {most} on recent nights."
         yield from (f"Warning: {warning}" for warning in self.warnings)
 
 

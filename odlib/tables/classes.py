@@ -1,7 +1,7 @@
 """The classes in a label column, and which of them are outlier kinds."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,6 +51,9 @@ class Classes:
         labels, known = read_labels(cells), {plain(name): code for code, name in enumerate(self.names)}
         found = [known.get(plain(name or ""), unseen) for name in labels.names.to_pylist()]
         return np.array([*found, -1], np.int32)[labels.codes]
+
+    def only(self, codes: Sequence[int]) -> "Classes":
+        return Classes(tuple(self.names[k] for k in codes), tuple(self.outlier[k] for k in codes))
 
     def named(self, outlier: bool) -> list[str]:
         return [name for name, flag in zip(self.names, self.outlier, strict=True) if flag == outlier]

@@ -45,7 +45,8 @@ class Partition:
 
     def batches(self, names: tuple[str, ...], batch_rows: int) -> Iterator[Batch]:
         """Small files that are typed alike share a batch, so that they do not each pay a batch's fixed cost."""
-        position, held, size = self.position, [], 0
+        held: list[_Read] = []
+        position, size = self.position, 0
         for read in (read for each in self.slices for read in _reads(each, names, batch_rows)):
             alike = held and (read.table.schema, read.decimals) == (held[0].table.schema, held[0].decimals)
             if held and (not alike or size + len(read.table) > batch_rows):

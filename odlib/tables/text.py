@@ -56,7 +56,7 @@ def csv_blocks(location: Location, options: ReadOptions, expected: Sequence[str]
     dialect = find_dialect(lines, options, expected)
     if dialect is None or not "".join(lines[dialect.header_lines :]):
         return
-    decimals = (options.decimal,) * len(dialect.names) if options.decimal else None
+    decimals: tuple[str | None, ...] | None = (options.decimal,) * len(dialect.names) if options.decimal else None
     with _open(location) as stream:
         for table, broken in _csv_rows(stream, dialect, options.encoding):
             decimals = decimals or find_decimals(table, dialect.delimiter, head)

@@ -55,7 +55,7 @@ def method_of(options: FitOptions) -> Method:
 def encode(sample: Sample, layout: Layout, options: FitOptions) -> tuple[Classes, Encoding, Examples]:
     """The sample as examples. A class that has no row in it is dropped."""
     present = np.unique(sample.y[sample.y >= 0])
-    classes = Classes(*(tuple(each[k] for k in present) for each in (layout.classes.names, layout.classes.outlier)))
+    classes = layout.classes.only(present.tolist())
     y = np.where(sample.y >= 0, np.searchsorted(present, sample.y), sample.y).astype(np.int32)
     outlier = np.array(classes.outlier, bool)
     # Only the default method draws features from the labels. The papers' methods stay as published.

@@ -112,7 +112,7 @@ def typed_columns(rule: Rule, schema: Schema) -> dict[str, Column]:
         trained = known.get(plain(name))
         kind = _implied_kind(rule, trained) if name in rule.targets else None
         kind = kind or (trained.kind if trained else "category")
-        columns[name] = Column(trained.name if trained else name, kind, date_format=trained and trained.date_format)
+        columns[name] = Column(trained.name, kind, date_format=trained.date_format) if trained else Column(name, kind)
     return columns
 
 
