@@ -1,5 +1,7 @@
 """The report on a trained model."""
 
+import contextlib
+import datetime
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -7,7 +9,7 @@ import numpy as np
 from markupsafe import Markup
 
 from odlib.reports.charts import Axis, Mark, Series, histogram, scatter_chart
-from odlib.reports.page import render
+from odlib.reports.page import readable, render
 from odlib.reports.quality import precision_chart, roc_chart
 from odlib.training.quality import Quality
 from odlib.training.study import RATES, RECALLS, Study
@@ -16,6 +18,7 @@ from odlib.training.summary import roles
 if TYPE_CHECKING:
     from odlib.model import Model
 
+_LONGEST = 120
 _COLOURS = (8, 1, 0, 2, 3, 4, 5, 6, 7)  # of outlier kinds; rarer kinds share the last
 
 
@@ -41,6 +44,18 @@ def score_chart(edges: np.ndarray, counts: np.ndarray, names: tuple[str, str], t
     series = [Series(names[0], edges, counts[0], "normal"), Series(names[1], edges, counts[1], "outlier")]
     rows = Axis("rows", (0.5, max(2 * counts.max(), 100)), log=True)
     return histogram("Scores", series, Axis("score"), rows, [Mark("threshold", threshold)])
+
+
+def shown(text: str | None, kind: str) -> str:
+    """A column's value, in brief. Of a timestamp, a model sees only the weekday and the time."""
+    if text is None:
+        return "empty"
+    if kind == "timestamp":
+        with contextlib.suppress(ValueError):  # a year past 9999 is best shown as it is
+            return f"{datetime.datetime.fromisoformat(text):%a %H:%M}"
+    if kind == "number":
+        return readable(float(text), 6)
+    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}\N{HORIZONTAL ELLIPSIS}"
 
 
 def _curves(study: Study, quality: Quality) -> list[Markup]:
@@ -80,7 +95,7 @@ def _groups(model: "Model", study: Study) -> Iterator[tuple[str, np.ndarray, int
 
 def _columns(model: "Model") -> Iterator[tuple[str, str, str | None, float | None]]:
     """Each column's name, role, typical value and share of empty cells."""
-    typical = dict(zip(model.schema.names, model.typical.texts, strict=True))
+    typical = {c.name: shown(text, c.kind) for c, text in zip(model.schema.features, model.typical.texts, strict=True)}
     empty = dict(zip(model.schema.names, model.intake.empty, strict=False))
     for name, role in roles(model.schema).items():
         yield name, role, typical.get(name), empty[name] / model.intake.read if name in empty else None

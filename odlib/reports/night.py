@@ -1,11 +1,9 @@
 """The report on a night: what an analyst opens in the morning."""
 
 import datetime
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +15,7 @@ from odlib.drift.profile import Mix, Spread
 from odlib.features.encoding import Category
 from odlib.model import Model
 from odlib.reports.charts import Axis, Series, bar_chart, line_chart
-from odlib.reports.model import score_chart
+from odlib.reports.model import score_chart, shown
 from odlib.reports.page import readable, render
 from odlib.scoring.columns import SCORE_FIELDS
 from odlib.scoring.reasons import REASON_FIELDS
@@ -26,6 +24,7 @@ from odlib.scoring.summary import Summary
 from odlib.tables.cells import as_text
 
 _CHARTED, _BARS, _LEVELS = 6, 10, 6
+_VISIBLE = 0.005  # a share that earns its own bar
 
 
 @dataclass(frozen=True)
@@ -50,15 +49,18 @@ def night_report(
     nights: Sequence[Past],
 ) -> str:
     """`top` holds the first alerts, and `nights` ends with this one."""
-    ranked = sorted(range(len(drifts)), key=lambda n: (not drifts[n].drifted, -np.nan_to_num(drifts[n].psi)))
+    ranked = sorted(
+        range(len(drifts)),
+        key=lambda n: (not drifts[n].drifted, drifts[n].role == "score", -np.nan_to_num(drifts[n].psi)),
+    )
     edges = model.profile.score_edges(run.threshold)
     return render(
         "night.html",
         date=date,
         run=run,
         scores=score_chart(edges, summary.histogram, ("passed", "flagged"), run.threshold),
-        kinds=_bars("Flagged rows by kind", run.flagged_by_kind),
-        causes=_bars("Rejected rows by cause", run.rejected_by_cause),
+        kinds=_bars("Flagged rows by kind", run.flagged_by_kind or {"no row was flagged": 0}),
+        causes=_bars("Rejected rows by cause", run.rejected_by_cause or {"no row was rejected": 0}),
         alerts=[] if top is None else list(_alerts(top, model)),
         drifts=[drifts[n] for n in ranked],
         shifts=[(drifts[n], _shares(model, n, drifts[n])) for n in ranked[:_CHARTED] if drifts[n].drifted],
@@ -70,30 +72,23 @@ def _bars(title: str, counts: dict[str, int]) -> Markup:
     bars = list(counts.items())
     if len(bars) > _BARS + 1:
         bars[_BARS:] = [(f"{len(bars) - _BARS} others", sum(rows for _, rows in bars[_BARS:]))]
-    return bar_chart(title, bars) if bars else Markup()
+    return bar_chart(title, bars)
 
 
 def _alerts(top: pa.Table, model: Model) -> Iterator[_Alert]:
     id_names = top.column_names[1 : 1 + len(model.schema.ids)]
     ids = {name: as_text(top[name].combine_chunks()).to_pylist() for name in id_names}
-    numbers = {column.name for column in model.schema.features if column.kind == "number"}
+    kinds = {column.name: column.kind for column in model.schema.features}
     wanted = ["rank", "source_file", "source_row", *SCORE_FIELDS.names, *REASON_FIELDS.names]
     for n, row in enumerate(top.select(wanted).to_pylist()):
-        triples = np.reshape([row[name] for name in REASON_FIELDS.names], (-1, 3)).tolist()
+        cells = [row[name] for name in REASON_FIELDS.names]
         reasons = [
-            (name, *(_shown(v, name in numbers) for v in values)) for name, *values in triples if name is not None
+            (name, shown(value, kinds[name]), shown(typical, kinds[name]))
+            for name, value, typical in zip(cells[::3], cells[1::3], cells[2::3], strict=True)
+            if name is not None
         ]
-        file = re.split(r"[/\\]", row["source_file"])[-1]
-        keys = [(name, texts[n]) for name, texts in ids.items()]
+        keys, file = [(name, texts[n]) for name, texts in ids.items()], row["source_file"].rpartition("/")[2]
         yield _Alert(row["rank"], keys, file, row["source_row"], row["score"], row["is_outlier"], row["kind"], reasons)
-
-
-def _shown(text: str | None, is_number: bool) -> Any:
-    if text is None:
-        return "empty"
-    return (
-        readable(float(text), 6) if is_number else text if len(text) <= 120 else f"{text[:119]}\N{HORIZONTAL ELLIPSIS}"
-    )
 
 
 def _shares(model: Model, n: int, drift: Drift) -> list[tuple[str, float, float]]:
@@ -106,17 +101,19 @@ def _shares(model: Model, n: int, drift: Drift) -> list[tuple[str, float, float]
             rows = list(_ranges(trained.edges, shares))
         elif isinstance(trained, Mix) and isinstance(coder := model.encoding.coders[n], Category):
             moved = np.sort(np.argsort(-np.abs(np.diff(shares[: trained.common])).ravel(), kind="stable")[:_LEVELS])
-            rows = [(_shown(coder.levels[k], False), *shares[k]) for k in moved]
+            rows = [(shown(coder.levels[k], "category"), *shares[k]) for k in moved]
             rows += [("(other levels)", *np.delete(shares[:-1], moved, 0).sum(axis=0)), ("(unseen)", *shares[-1])]
-    rows.append(("(missing)", drift.training_missing_share, drift.missing_share))
+    if drift.training_missing_share >= _VISIBLE or drift.missing_share >= _VISIBLE:
+        rows.append(("(missing)", drift.training_missing_share, drift.missing_share))
     return [row for row in rows if row[1] > 0 or row[2] > 0]
 
 
 def _ranges(edges: np.ndarray, shares: np.ndarray) -> Iterator[tuple[str, float, float]]:
-    """The bins, joined into about fifths of the training rows, between what lies outside training's range."""
+    """The bins, joined into about fifths of the training rows, and what lies outside their range."""
     below = shares[:, 0].cumsum()[:-1]
     middles = (np.abs(below - fifth).argmin() for fifth in (0.2, 0.4, 0.6, 0.8))
-    cuts = sorted({0, len(edges) - 1, *(range(len(edges)) if len(edges) < 7 else middles)})
+    ends = [k for k, share in ((0, shares[0, 1]), (len(edges) - 1, shares[-1, 1])) if share >= _VISIBLE]
+    cuts = sorted({*ends, *(range(1, len(edges) - 1) if len(edges) < 8 else middles)}) or [len(edges) - 1]
     digits = next((d for d in range(3, 12) if len({readable(edges[k], d) for k in cuts}) == len(cuts)), 12)
     texts = [readable(edges[k], digits) for k in cuts]
     names = [f"up to {texts[0]}", *(f"{a} to {b}" for a, b in pairwise(texts)), f"over {texts[-1]}"]

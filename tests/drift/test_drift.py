@@ -83,11 +83,11 @@ def test_the_measures_of_a_shifted_bell(trained):
         {"bell": lambda rows: 1e9 + (rows.bell - 1e9) * 2},
         {"fixed": 0.2},
         {"holes": np.nan},
-        {"holes": lambda rows: rows.holes.fillna(rows.holes.dropna().sample(len(rows), replace=True, random_state=0).reset_index(drop=True))},
+        {"holes": lambda rows: rows.holes.ffill().bfill()},
         {"shop": lambda rows: rows.shop.replace({"fuel": "books", "books": "fuel"})},
         {"town": "t17"},
     ],
-)  # fmt: skip
+)
 def test_other_changes_are_reported(trained, change):
     assert moved(trained, table(500, 1).assign(**change)) == list(change)
 
