@@ -18,7 +18,8 @@ from odlib.parts import Examples
 _SIGMAS = 1.0, 1.4  # from the width that the encoders were tuned for, to a smoother one
 _LEAST_SHARD = 64  # a normal class with fewer rows in a shard is kept whole, like the rare ones
 _DOUBT = 0.01  # added to both sides' shares of the random trees, which are often 0
-_PNN_SAY = 0.5  # in naming the class, against 1 for the random trees
+_PNN_SAY = 0.4  # in naming the class, against 1 for the random trees
+_TEMPER = 0.4  # how far the random trees' lean towards large classes is undone: 1 would be equal priors
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Opinion:
     """The last axis of each array runs over rows."""
 
     pnn: np.ndarray
+    opening: np.ndarray  # the boosted trees' vote after their opening rounds
     boosted: np.ndarray
     pnn_shares: np.ndarray  # each class's share of its side
     tree_shares: np.ndarray  # each class's share of all
@@ -47,23 +49,27 @@ class Opinion:
         share = sum(self.tree_shares[outlier])
         return [self.pnn, self.boosted, np.log((share + _DOUBT) / (1 + _DOUBT - share))]
 
-    def support(self, outlier: np.ndarray) -> np.ndarray:
-        """(classes, rows): the higher, the likelier the class within its side."""
-        share = sum(self.tree_shares[outlier])
-        side = np.where(outlier[:, None], share, 1 - share)
-        return _PNN_SAY * self.pnn_shares + self.tree_shares / (side + _DOUBT)
+    def support(self, outlier: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """(classes, rows): the higher, the likelier the class within its side. `sizes` counts each one's examples."""
+        if len(outlier) == 2:
+            return self.pnn_shares
+        shares = self.tree_shares * ((sizes[:, None] / sizes.max()) ** -_TEMPER).astype(np.float32)
+        sides = np.where(outlier[:, None], sum(shares[outlier]), sum(shares[~outlier]))
+        return _PNN_SAY * self.pnn_shares + shares / (sides + _DOUBT)
 
 
 @dataclass(frozen=True)
 class Member:
     encoder: Encoder
     network: Network
-    boosted: Forest
+    opening: Forest
+    closing: Forest
     random: RandomTrees
 
     def __call__(self, x: Tiles) -> Opinion:
         pnn, pnn_shares = self.network(self.encoder(x))
-        return Opinion(pnn, self.boosted(x).ravel(), pnn_shares, self.random(x))
+        opening = self.opening(x).ravel()
+        return Opinion(pnn, opening, opening + self.closing(x).ravel(), pnn_shares, self.random(x))
 
 
 @dataclass(frozen=True)
@@ -85,6 +91,6 @@ def train_member(examples: Examples, number: int, encoder: Encoder, options: Met
     network = Network.fit(examples, patterns, encoder, options.sigma or np.linspace(*_SIGMAS, count)[number], rng)
 
     few, seed = examples.take(tree_rows(examples, known, rng)), int(rng.integers(2**31))
-    member = Member(encoder, network, boosted_trees(few.x, few.is_outlier, seed), RandomTrees.grow(few.x, few.y, seed))
+    member = Member(encoder, network, *boosted_trees(few.x, few.is_outlier, seed), RandomTrees.grow(few.x, few.y, seed))
     held_out = np.flatnonzero(folds == number)
     return Trained(member, held_out, member(to_tiles(examples.x[held_out])).take(slice(len(held_out))))

@@ -10,7 +10,7 @@ from odlib.kernels.tiles import Tiles
 from odlib.kernels.trees import Forest, Tree
 from odlib.parts import Examples
 
-_ROUNDS, _RATE, _EDGES = 100, 0.1, 64
+_ROUNDS, _OPENING_ROUNDS, _RATE, _EDGES = 100, 35, 0.1, 64
 _RANDOM_TREES, _RANDOM_LEAVES = 16, 2048
 _LEAST_ROWS, _MOST_ROWS, _NORMALS_PER_OUTLIER = 30_000, 100_000, 20
 _MOST_CELLS = 3_000_000
@@ -27,8 +27,8 @@ def tree_rows(examples: Examples, known: list[np.ndarray], rng: np.random.Genera
     return np.concatenate([at_most(rows, cap, rng) for rows, cap in zip(known, caps, strict=True)])
 
 
-def boosted_trees(x: np.ndarray, is_outlier: np.ndarray, seed: int) -> Forest:
-    """Trees whose sum is the log-odds of an outlier, up to a constant."""
+def boosted_trees(x: np.ndarray, is_outlier: np.ndarray, seed: int) -> tuple[Forest, Forest]:
+    """The opening rounds and the rest. Their sum is the log-odds of an outlier, up to a constant."""
     from sklearn.ensemble import HistGradientBoostingClassifier
     from threadpoolctl import threadpool_limits
 
@@ -52,7 +52,7 @@ def boosted_trees(x: np.ndarray, is_outlier: np.ndarray, seed: int) -> Forest:
         threshold[splits] = [edges[node["feature_idx"]][int(node["num_threshold"])] for node in nodes[splits]]
         left = np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.int64))
         trees.append(Tree(left, nodes["right"], nodes["feature_idx"], threshold, nodes["value"]))
-    return Forest.of(trees)
+    return Forest.of(trees[:_OPENING_ROUNDS]), Forest.of(trees[_OPENING_ROUNDS:])
 
 
 def _edges(column: np.ndarray) -> np.ndarray:
@@ -87,6 +87,12 @@ class RandomTrees:
             for n, tree in enumerate(grown)
         ]
         return cls(Forest.of(trees), shares / np.float32(len(trees)))
+
+    @classmethod
+    def abstaining(cls) -> "RandomTrees":
+        """One leaf that gives two classes half each, which is a vote of 0."""
+        leaf = Tree(*np.array([[-1], [-1], [0], [0], [0]]))
+        return cls(Forest.of([leaf]), np.full((1, 2), 0.5, np.float32))
 
     def __call__(self, x: Tiles) -> np.ndarray:
         """Each class's share of the votes, as (classes, rows)."""

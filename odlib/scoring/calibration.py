@@ -35,18 +35,18 @@ def logistic_fit(
     `pull` draws the slopes towards `expected`, which settles them when the outliers are few or perfectly separated.
     """
     from scipy.optimize import minimize
-    from scipy.special import expit
 
     # Platt's targets: n examples of a side can show a certainty of (n + 1) / (n + 2) at most.
     outliers, normals = weights[is_outlier].sum(), weights[~is_outlier].sum()
     target = np.where(is_outlier, (outliers + 1) / (outliers + 2), 1 / (normals + 2))
-    scale = min(outliers, normals) + 1
+    scale, columns = min(outliers, normals) + 1, np.ascontiguousarray(votes.T, np.float64)
 
     def loss(guess: np.ndarray) -> tuple[float, np.ndarray]:
-        odds, strain = np.einsum("rv,v->r", votes, guess[:-1]) + guess[-1], guess[:-1] - expected
-        error = weights * (expit(odds) - target)
-        value = np.sum(weights * (np.logaddexp(0, odds) - target * odds)) + pull / 2 * np.sum(strain**2)
-        return value / scale, np.append(np.einsum("r,rv->v", error, votes) + pull * strain, error.sum()) / scale
+        odds, strain = np.einsum("vr,v->r", columns, guess[:-1]) + guess[-1], guess[:-1] - expected
+        softplus = np.maximum(odds, 0) + np.log1p(np.exp(-np.minimum(np.abs(odds), 60)))
+        error = weights * (np.exp(odds - softplus) - target)
+        value = np.sum(weights * (softplus - target * odds)) + pull / 2 * np.sum(strain**2)
+        return value / scale, np.append(np.einsum("vr,r->v", columns, error) + pull * strain, error.sum()) / scale
 
     bounds = [*((0.01 * slope, None) for slope in expected), (None, None)]
     best = minimize(loss, np.append(expected, 0.0), jac=True, method="L-BFGS-B", bounds=bounds).x
