@@ -22,6 +22,7 @@ PARTS = {
         labelled.other_tables,
         unlabelled.no_labels,
         unlabelled.unseen_kinds,
+        unlabelled.novelty_cost,
         analyst.reasons,
         analyst.reviews,
         drift.drift,

@@ -1,13 +1,14 @@
 """The detection benchmark's parts on outliers that training had no label for. `benchmarks.detection` runs them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pyod.models.ecod import ECOD
 from sklearn.ensemble import IsolationForest
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, f1_score
 
 import odlib
 from benchmarks.labelled import PEERS
@@ -93,3 +94,30 @@ def unseen_kinds(trials: Trials) -> Iterator[str]:
     title = f"NSL-KDD: rows of unseen kinds found at 1% false alarms, {len(SEEDS)} seeds"
     yield markdown(title, ["ranked by", "mean", "lowest", "highest"], lines)
     yield verdict(f"at least 35% ({found.loc['auto'].mean():.0%})", found.loc["auto"].mean() >= 0.35)
+
+
+def cost_trial(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, Any]:
+    model = odlib.fit(train, label="label", normal=0)
+    assert model.decision.unseen is not None
+    bare = replace(model, decision=replace(model.decision, unseen=None, threshold=model.decision.unseen.cut))
+    truth, scored = test["label"], [each.score(test) for each in (model, bare)]
+    return {
+        "average precision": np.subtract(*(average_precision_score(truth, each["score"]) for each in scored)),
+        "F1": np.subtract(*(f1_score(truth, each["is_outlier"]) for each in scored)),
+    }
+
+
+def novelty_cost(trials: Trials) -> Iterator[str]:
+    found = pd.DataFrame(
+        {
+            name: trials.result(f"novelty_cost/{name}", cost_trial, *next(folds(trials.table(name))))
+            for name in TWO_CLASS_TABLES
+        }
+    )
+    lines = (
+        [name, *(f"{x:+.3f}" for x in row.agg(["mean", "median", "min"])), row.idxmin()]
+        for name, row in found.iterrows()
+    )
+    yield markdown(
+        "What novelty changes on labelled tables, first fold", ["measure", "mean", "median", "worst", "on"], lines
+    )

@@ -11,6 +11,7 @@ from odlib.kernels.lanes import fma, inlined, kernel, load, maximum, minimum, sp
 from odlib.kernels.tiles import Tiles, empty_tiles, from_tiles, to_tiles
 
 _ROUNDS = 8
+_SEEDINGS = 32
 _HALVINGS = 8
 
 
@@ -23,10 +24,11 @@ class Centres:
 
     @classmethod
     def fit(cls, rows: np.ndarray, count: int, rng: np.random.Generator, kept: float = 1.0) -> "Centres":
-        """k-means from random rows. Only the nearest share `kept` of the rows moves the centres, so that stray rows
-        get none of their own. Centres left with no row are dropped."""
+        """k-means. If only the nearest share `kept` of the rows may move the centres, they start on random rows, and
+        stray rows get none of their own. Otherwise they start spread out. Centres left with no row are dropped."""
         tiles = to_tiles(rows)
-        centres = cls(rows[rng.choice(len(rows), count, replace=False)], np.full(count, 1 / count, np.float32))
+        seeds = rows[rng.choice(len(rows), count, replace=False)] if kept < 1 else _spread_out(rows, tiles, count, rng)
+        centres = cls.on(seeds)
         for _ in range(_ROUNDS):
             distance, nearest = from_tiles(centres.nearest(tiles), len(rows)).T
             near = np.flatnonzero(distance <= np.quantile(distance, kept))
@@ -35,6 +37,10 @@ class Centres:
             means = np.array([members.mean(axis=0, dtype=np.float64) for members in np.split(rows[near], firsts[1:])])
             centres = cls(means.astype(np.float32), (sizes / len(near)).astype(np.float32))
         return centres
+
+    @classmethod
+    def on(cls, points: np.ndarray) -> "Centres":
+        return cls(points, np.full(len(points), 1 / len(points), np.float32))
 
     def nearest(self, x: Tiles) -> Tiles:
         """Two columns: the distance to the nearest centre, and that centre's number."""
@@ -60,6 +66,16 @@ class Centres:
     @cached_property
     def _terms(self) -> tuple[np.ndarray, np.ndarray]:
         return np.ascontiguousarray(-2 * self.points), np.square(self.points, dtype=np.float64).sum(1).astype("f4")
+
+
+def _spread_out(rows: np.ndarray, tiles: Tiles, count: int, rng: np.random.Generator) -> np.ndarray:
+    """The seeds of k-means++, drawn a few at a time."""
+    seeds, squared = [], np.full(len(rows), 1e30)
+    for batch in np.array_split(np.arange(count), min(count, _SEEDINGS)):
+        seeds.append(rows[rng.choice(len(rows), len(batch), p=squared / squared.sum())])
+        distance = from_tiles(Centres.on(seeds[-1]).nearest(tiles), len(rows))[:, 0]
+        squared = np.minimum(squared, distance**2 + 1e-12)
+    return np.concatenate(seeds)
 
 
 @inlined

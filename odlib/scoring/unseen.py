@@ -9,9 +9,11 @@ from odlib.kernels.lanes import kernel
 
 _NEVER = 100.0  # no row is this novel
 _SOFTNESS = 4.0  # the log-odds past the threshold at which the detector's vote is half of its most
-_LIFT, _RAMP = 2.0, 0.5  # the most that novelty adds, and the rise in novelty over which it does
+_LIFT, _RAMP = 2.0, 0.5  # enough to outrank any vote, and the rise in novelty over which it is added
+_FURTHER = 0.75  # past that, novelty adds itself up to this much, to rank the lifted rows
 _UNSEEN_SHARE = 0.08  # of future outliers, those taken to be of a new kind
-_NUISANCE = 0.05  # the cost of a false alarm that outranks no outlier, against that of a missed outlier
+_LESS_NOVEL = 0.5  # by how much a new kind may be less novel than the labelled ones
+_NUISANCE = 0.15  # the cost of a false alarm that outranks no outlier, against that of a missed outlier
 _MOST_INTRUDERS = 0.15  # normal rows lifted, for each outlier
 _FALSE_ALARMS = 0.01  # how many normal rows novelty alone may flag, for each outlier
 _LOWEST_LIFT, _LOWEST_ALARM = 2.5, 4.0
@@ -29,7 +31,7 @@ class Unseen:
 
     cut: float  # the threshold on the detector's own score
     alarm: float  # the novelty above which a row is flagged
-    lifted: float | None = None  # the novelty that earns the whole lift; None without labelled outliers
+    lifted: float | None = None  # the novelty that earns a lift of _LIFT; None without labelled outliers
     strangest: float = UNPRECEDENTED  # no labelled kind is known to be more novel
 
     @classmethod
@@ -61,14 +63,19 @@ class Unseen:
 def _worth_lifting(outliers: np.ndarray, normal: np.ndarray, share: float) -> float:
     """The novelty from which lifting rows to the top should gain the most average precision, if it gains any.
 
-    New kinds are taken to be as novel as the labelled outliers. The normal rows above a level are lifted too, past
-    every outlier below it: that is cheap where outliers are common and novel, and dear where they are rare.
+    Half of the new kinds are taken to be as novel as the labelled outliers, and half somewhat less. The normal rows
+    above a level are lifted too, past every outlier below it: that is cheap only where outliers are common and novel.
     """
     levels = np.arange(_LOWEST_LIFT, UNPRECEDENTED, 0.125)
-    above, strays = (len(side) - np.searchsorted(np.sort(side), levels, "right") for side in (outliers, normal))
+
+    def above(side: np.ndarray, by: float = 0.0) -> np.ndarray:
+        return len(side) - np.searchsorted(np.sort(side), levels + by, "right")
+
     # The added counts err on the side of no lift where rows are few.
-    caught, intruders = above / (len(outliers) + 2), np.maximum((strays + 3) / (len(normal) + 3), 10**-levels) / share
-    gain = _UNSEEN_SHARE * caught - intruders * (np.log((1 + intruders) / (caught + intruders)) + _NUISANCE)
+    caught, surely = (above(outliers, by) / (len(outliers) + 2) for by in (0, _LESS_NOVEL))
+    intruders = np.maximum((above(normal) + 3) / (len(normal) + 3), 10**-levels) / share
+    loss = intruders * (np.log((1 + intruders) / (caught + intruders)) + _NUISANCE)
+    gain = _UNSEEN_SHARE * (caught + surely) / 2 - loss
     gain[intruders > _MOST_INTRUDERS] = 0
     return float(levels[gain.argmax()]) if gain.max() > 0 else _NEVER
 
@@ -79,5 +86,6 @@ def _blend(score: np.ndarray, novelty: np.ndarray, cut: float, lifted: float, al
     for row in range(len(score)):
         odds, past = score[row] - cut, novelty[row] - alarm
         lift = _LIFT * min(max((novelty[row] - lifted) / _RAMP + 1, 0.0), 1.0)
+        lift += min(max(novelty[row] - lifted, 0.0), _FURTHER)
         out[row] = max(odds / (_SOFTNESS + abs(odds)) + lift, min(_ABOVE * past, _BELOW * past))
     return out
