@@ -2,11 +2,13 @@
 
 import argparse
 import contextlib
+import gc
 import os
 import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from pkgutil import resolve_name
 from typing import Any, NoReturn
 
@@ -79,7 +81,7 @@ def run(arguments: Sequence[str]) -> int:
     try:
         command, job = parse(arguments)
         with prefect_api() if command.runs_flows else contextlib.nullcontext(lambda: None) as wait_for_server:
-            function = resolve_name(command.function)
+            function = _imported(command)
             wait_for_server()
             function(job)
     except KeyboardInterrupt as error:
@@ -93,6 +95,19 @@ def run(arguments: Sequence[str]) -> int:
     return 0
 
 
+def _imported(command: Command) -> Any:
+    """Imports are most of a short run. Prefect's server starts meanwhile, and the collector is kept out of them: it
+    would search the new modules again and again, and once more at exit."""
+    gc.disable()
+    try:
+        if command.runs_flows:
+            import_module("odlib.validation.engine")
+        return resolve_name(command.function)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _interrupt(*_: Any) -> NoReturn:
     raise _Stopped
 
@@ -102,5 +117,6 @@ def main() -> NoReturn:
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
     log_to_console()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, _interrupt)
     sys.exit(run(sys.argv[1:]))

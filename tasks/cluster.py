@@ -151,6 +151,9 @@ def cluster_for(options: RunOptions, input_bytes: int, needs: Sequence[Location]
 def _connect(options: RunOptions, input_bytes: int, stack: contextlib.ExitStack) -> Cluster:
     # A user's mistake is reported once, by the driver.
     stack.enter_context(dask.config.set({"logging.distributed": "critical"}))
+    # Dask's default returns every freed array to the system, and each chunk would pay to fault its pages in again.
+    allocator = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**24}
+    stack.enter_context(dask.config.set({f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in allocator.items()}))
     if not options.scheduler:
         local = stack.enter_context(_local(options.workers, input_bytes))
         return Cluster(stack.enter_context(Client(local, set_as_default=False)))

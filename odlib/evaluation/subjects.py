@@ -100,7 +100,7 @@ def divide(sample: Sample, subject: Subject, layout: Layout, job: EvaluateJob) -
 def _division(sample: Sample, subject: Subject, job: EvaluateJob) -> Division:
     if subject.split is not None:
         values = cast(Levels, sample.rows.values[subject.split])
-        marked = values.among(read_levels(pa.array([job.test_value])).names, -1, -1)
+        marked = np.where(values.among(read_levels(pa.array([job.test_value])).names) == 0, 0, -1)
         if marked.max() < 0:
             raise OdlibError(
                 f"In {subject.name}, the column {subject.split!r} never holds {job.test_value!r}. "

@@ -125,7 +125,7 @@ class Category:
 
     def codes(self, values: Levels) -> np.ndarray:
         """Each row's column in the table."""
-        return values.among(self._known, len(self.levels), len(self.levels) + 1)
+        return values.among(self._known)
 
     def write(self, values: Levels, out: Tiles, first: int) -> None:
         _look_up(self.codes(values), self.table, out, first)

@@ -7,19 +7,18 @@ import math
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
+import pyarrow as pa
 
 from odlib.kernels.lanes import WIDTH
 
 Tiles: TypeAlias = np.ndarray
-_CACHE_LINE = 64
 
 
-def empty_tiles(tiles: int, columns: int, dtype: DTypeLike = np.float32) -> Tiles:
-    """Uninitialised tiles that start on a cache line: loads that straddle two lines cost twice as much."""
-    size = tiles * columns * WIDTH * np.dtype(dtype).itemsize
-    raw = np.empty(size + _CACHE_LINE, np.uint8)
-    return np.ndarray((tiles, columns, WIDTH), dtype, raw, -raw.__array_interface__["data"][0] % _CACHE_LINE)
+def empty_tiles(tiles: int, columns: int, dtype: type[np.floating] = np.float32) -> Tiles:
+    """Uninitialised tiles, from Arrow's pool. It aligns them to cache lines, and it reuses freed pages, where malloc
+    as Dask's workers set it up would fetch fresh ones from the system for every chunk."""
+    size = tiles * columns * WIDTH * (4 if dtype is np.float32 else 8)
+    return np.ndarray((tiles, columns, WIDTH), dtype, pa.allocate_buffer(size))
 
 
 def to_tiles(matrix: np.ndarray) -> Tiles:

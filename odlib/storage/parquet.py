@@ -48,6 +48,7 @@ def _writer(stream: object, given: pa.Schema, schema: pa.Schema) -> pq.ParquetWr
         compression=compression,
         column_encoding=dict.fromkeys(whole, "DELTA_BINARY_PACKED"),
         write_statistics=[name for name in ("score", "is_outlier") if name in schema.names],
+        write_batch_size=16_384,
         store_schema=False,
     )
     writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(schema.serialize().to_pybytes())})

@@ -6,7 +6,7 @@ Each reader gives the values, with NaN for an empty cell, and a mask of the cell
 
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
@@ -32,6 +32,7 @@ class Levels:
 
     codes: np.ndarray
     names: pa.Array
+    _matched: list[tuple[pa.Array, np.ndarray]] = field(default_factory=list, compare=False)  # shared with slices
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -39,15 +40,18 @@ class Levels:
     def __getitem__(self, rows: slice | np.ndarray) -> "Levels":
         """A few rows keep only their own names, or a sample would hold on to those of the whole table."""
         codes = self.codes[rows]
-        if len(codes) >= len(self.names):
-            return Levels(codes, self.names)
+        if isinstance(rows, slice) or len(codes) >= len(self.names):
+            return Levels(codes, self.names, self._matched)
         used, places = np.unique(np.append(-1, codes), return_inverse=True)
         return Levels(places[1:].astype(np.int32) - 1, self.names.take(used[1:]))
 
-    def among(self, known: pa.Array, unseen: int, empty: int) -> np.ndarray:
-        """For each row, its level's position in `known`."""
-        found = pc.index_in(self.names, known).fill_null(unseen).to_numpy()
-        return np.append(found, np.int32(empty)).take(self.codes)
+    def among(self, known: pa.Array) -> np.ndarray:
+        """For each row, its level's position in `known`; then come one for any other level, and one for none."""
+        places = next((found for other, found in self._matched if other is known), None)
+        if places is None:
+            places = np.append(pc.index_in(self.names, known).fill_null(len(known)), len(known) + 1).astype(np.int32)
+            self._matched.append((known, places))
+        return places.take(self.codes)
 
     def text(self) -> pa.Array:
         return self.names.take(pa.array(self.codes, mask=self.codes < 0))

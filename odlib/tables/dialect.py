@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -116,21 +117,16 @@ def _fitted(header: list[str], rows: list[list[str]]) -> tuple[tuple[str, ...], 
 
 
 # Cells that show their decimal mark: they cannot be whole numbers with grouped thousands.
-_SHOWS = (
-    r"^[^\pL\d]*((\d{{1,3}}({other}\d{{3}})+{mark}\d+)|(\d*{mark}(\d\d?|\d{{4,}}))|((0|\d{{4,}}){mark}\d+))[^\pL\d]*$"
-)
-_SHOWS_COMMA = _SHOWS.format(mark=",", other=r"[.\pZ]") + r"|^-?\d{1,3}(\.\d{3}){2,}$"
-_SHOWS_POINT = _SHOWS.format(mark=r"\.", other=r"[,\pZ]") + r"|^-?\d{1,3}(,\d{3}){2,}$"
+_SHOWS = r"^[^A-Za-z\d]*(\d+({other}\d\d\d)+{mark}\d+|\d*{mark}(\d\d?|\d{{4,}})|(0|\d{{4,}}){mark}\d+)[^A-Za-z\d]*$"
+_SHOWS_COMMA = _SHOWS.format(mark=",", other=r"[. \xa0]") + r"|^-?\d{1,3}(\.\d{3}){2,}$"
+_SHOWS_POINT = _SHOWS.format(mark=r"\.", other=r"[, \xa0]") + r"|^-?\d{1,3}(,\d{3}){2,}$"
 
 
 def find_decimals(table: pa.Table, delimiter: str, head: str) -> tuple[str | None, ...]:
     """Each column's decimal mark: the one its own cells show, or else the file's, or else None."""
-    if not re.search(r"\d,\d", head) or (delimiter == "," and '"' not in head):
-        return ("." if re.search(r"\d\.\d", head) else None,) * table.num_columns
-    leads = [
-        (pc.sum(pc.match_substring_regex(column, _SHOWS_COMMA)).as_py() or 0)
-        - (pc.sum(pc.match_substring_regex(column, _SHOWS_POINT)).as_py() or 0)
-        for column in table.slice(0, 2000).columns
-    ]
-    marks = {1: ",", 0: None, -1: "."}
-    return tuple(marks[min(max(lead or sum(leads), -1), 1)] for lead in leads)
+    if not re.search(r'"[^",\n]*\d,\d' if delimiter == "," else r",\d", head):
+        return ("." if re.search(r"\.\d", head) else None,) * table.num_columns
+    cells = pa.concat_arrays([column.combine_chunks() for column in table.slice(0, 2000).columns])
+    comma, point = (pc.match_substring_regex(cells, shows).fill_null(False) for shows in (_SHOWS_COMMA, _SHOWS_POINT))
+    leads = (np.asarray(comma, int) - np.asarray(point, int)).reshape(table.num_columns, -1).sum(axis=1)
+    return tuple((None, ",", ".")[np.sign(lead or leads.sum())] for lead in leads)

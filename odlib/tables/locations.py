@@ -149,7 +149,7 @@ def list_files(data: str, date: datetime.date) -> list[InputFile]:
 
 def _files_under(fs: AbstractFileSystem, folder: str) -> dict[str, dict[str, Any]]:
     """Entries by path. Names that start with `_` or `.` are writers' markers or leftovers, unless Hive keys."""
-    found: dict[str, int] = {}
+    found: dict[str, dict[str, Any]] = {}
     for path, entry in fs.find(folder, detail=True).items():
         if any(re.match(r"\.|_[^=]*$", name) for name in path.removeprefix(folder).split("/")):
             continue

@@ -19,6 +19,7 @@ from odlib.tables.text import Block
 
 MAX_COLUMNS = 5000
 BROKEN = "\0broken"  # the spooled column that holds the text of lines that are no rows
+_WORTH_DICTIONARIES = 10_000  # rows
 _NOT_TABLES = (".xlsx", ".xls", ".ods", ".orc", ".avro", ".feather", ".arrow", ".pkl", ".db", ".sqlite")
 
 
@@ -59,9 +60,12 @@ class Segment:
             fields = [self.schema.field(n) for n in columns]
             names = [each.name for each in fields]
             # Without these buffer settings, Arrow holds whole row groups, or the whole file.
-            file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=2**17, page_checksum_verification=True)
+            settings = {"pre_buffer": False, "buffer_size": 2**17, "page_checksum_verification": True}
+            file = pq.ParquetFile(stream, **settings)
             if _groups(file) != self.groups:
                 raise OdlibError("it changed while it was being read. Run again")
+            if rows >= _WORTH_DICTIONARIES and (repeating := _repeating_text(file.metadata.row_group(groups[0]))):
+                file = pq.ParquetFile(stream, metadata=file.metadata, read_dictionary=repeating, **settings)
             for batch in file.iter_batches(batch_rows, groups, names, use_threads=False):
                 wanted = batch.slice(min(skip, len(batch)), rows)
                 skip, rows = max(skip - len(batch), 0), rows - len(wanted)
@@ -117,6 +121,17 @@ def _groups(file: pq.ParquetFile) -> tuple[int, ...]:
     return tuple(footer.row_group(n).num_rows for n in range(footer.num_row_groups))
 
 
+def _repeating_text(group: pq.RowGroupMetaData) -> list[int]:
+    """The text columns that are stored as small codes. Reading them as codes spares decoding and hashing each cell."""
+    chunks = enumerate(map(group.column, range(group.num_columns)))
+    return [
+        n
+        for n, chunk in chunks
+        if chunk.physical_type == "BYTE_ARRAY" and chunk.total_uncompressed_size < 4 * group.num_rows
+        if chunk.has_dictionary_page and "." not in chunk.path_in_schema
+    ]
+
+
 def _explaining(blocks: Iterator[Block], source: str) -> Iterator[Block]:
     """Blame the input for faults in reading it, but not for those in writing the spool."""
     with explained(source):
@@ -141,7 +156,7 @@ def spool_blocks(blocks: Iterable[Block], source: str, spool: Location) -> list[
 def _format_by_content(file: InputFile) -> str:
     if file.location.name.lower().endswith(_NOT_TABLES):
         raise OdlibError("odlib reads Parquet, CSV, TSV and JSON Lines. Save it as one of these")
-    start = file.location.fs.cat_file(file.location.path, 0, 4) if file.size else b""
+    start = file.location.fs.cat_file(file.location.path, start=0, end=4) if file.size else b""
     return "parquet" if start == b"PAR1" else "jsonl" if start.startswith(b"{") else "csv"
 
 

@@ -72,7 +72,7 @@ def read_reviewed(parts: Iterable[Part], columns: tuple[str, ...], model: "Model
     undecided = () if _UNDECIDED in model.classes.names else (_UNDECIDED,)
     for batch in (batch for part in parts for batch in part.batches(columns, batch_rows(len(columns)))):
         found = read_labels(batch.column(columns[-1]))
-        labelled = found.among(pa.array(undecided, pa.string()), unseen=1, empty=0) == 1
+        labelled = found.among(pa.array(undecided, pa.string())) == len(undecided)
         renamed = dict(zip(columns, model.schema.names, strict=False))
         cells = {ours: batch.column(theirs) for theirs, ours in renamed.items()}
         decimals = {ours: batch.decimals[theirs] for theirs, ours in renamed.items() if theirs in batch.decimals}

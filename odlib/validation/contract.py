@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 
 from odlib.tables.names import positions
 from odlib.tables.schema import Schema
-from odlib.validation.evidence import Evidence, Tally, in_utc, typed_columns
+from odlib.validation.evidence import Evidence, Tally, comparable, typed_columns
 from odlib.validation.rules import Rule
 
 
@@ -46,19 +46,10 @@ def generated_suite(schema: Schema) -> str:
 
 
 def judge(evidence: Evidence, schema: Schema, rules: Sequence[Rule], columns: Sequence[str]) -> list[Finding]:
-    """The rules that the table fails. GX judges each on a small frame that stands for all the rows.
-
-    The generated rules hold for every kept row exactly if they hold for each column's least and greatest value, so
-    GX checks the filter's work on every row without reading the rows again.
-    """
+    """The rules that the table fails. GX judges each on a small frame that stands for all the rows."""
     from odlib.validation.engine import validate
 
-    findings = []
-    if evidence.extremes is not None:
-        generated = generated_rules(schema)
-        results = validate(pd.DataFrame(evidence.extremes, columns=list(schema.names)), generated)
-        failed = (Rule(config) for config, result in zip(generated, results, strict=True) if not result.success)
-        findings += [Finding(rule.name, True, "a row that was kept breaks it") for rule in failed]
+    findings = [] if evidence.extremes is None else list(_judge_generated(evidence.extremes, schema))
     for rule, tally in zip(rules, evidence.tallies or [Tally()] * len(rules), strict=True):
         if rule.scope in ("row", "share"):
             rejects = rule.scope == "row" and rule.critical
@@ -68,12 +59,29 @@ def judge(evidence: Evidence, schema: Schema, rules: Sequence[Rule], columns: Se
                 )
             continue
         frame = _stand_in(rule, tally, evidence.read, columns)
-        (result,) = validate(frame, [in_utc(rule, typed_columns(rule, schema))])
+        (result,) = validate(frame, [comparable(rule, typed_columns(rule, schema))])
         if not result.success:
             observed = (result.result or {}).get("observed_value")
             detail = "not met" if observed is None else f"observed {str(observed)[:200]}"
             findings.append(Finding(rule.name, rule.critical, detail))
     return findings
+
+
+def _judge_generated(extremes: np.ndarray, schema: Schema) -> Iterator[Finding]:
+    """The generated rules hold for every kept row exactly if they hold for each column's least and greatest value, so
+    GX checks the filter's work without reading the rows again. It takes milliseconds for a rule, whatever its size, so
+    the columns that share one are stacked and checked together."""
+    from odlib.validation.engine import validate
+
+    places = {name: n for n, name in enumerate(schema.names)}
+    alike: dict[str, list[Rule]] = {}
+    for rule in (rule for rule in map(Rule, generated_rules(schema)) if rule.targets):
+        alike.setdefault(rule.type, []).append(rule)
+    for rules in alike.values():
+        stacked = pd.DataFrame({"stacked": extremes.T[[places[rule.targets[0]] for rule in rules]].ravel()})
+        (result,) = validate(stacked, [rules[0].config | {"kwargs": rules[0].arguments | {"column": "stacked"}}], True)
+        for n in sorted({row // 2 for row in result.result["unexpected_index_list"]}):
+            yield Finding(rules[n].name, True, "a row that was kept breaks it")
 
 
 def _stand_in(rule: Rule, tally: Tally, rows: int, columns: Sequence[str]) -> pd.DataFrame:

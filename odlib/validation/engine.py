@@ -22,6 +22,7 @@ from great_expectations.expectations.expectation_configuration import Expectatio
 
 from odlib.errors import OdlibError
 
+_AT_ONCE = 64  # GX's time grows with the square of a suite's length
 _lock = threading.Lock()  # GX gives wrong results when threads share it
 
 
@@ -38,19 +39,26 @@ def expectation(config: dict[str, Any]) -> Any:
 def suite_json(name: str, configs: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """A suite as GX writes it."""
     with _lock, _batch_definition():
-        return gx.ExpectationSuite(name, [expectation(config) for config in configs]).to_json_dict()
+        return _suite(name, configs).to_json_dict()
+
+
+def _suite(name: str, configs: Sequence[dict[str, Any]]) -> Any:
+    suite = gx.ExpectationSuite(name)
+    suite.expectations = [expectation(config) for config in configs]  # adding them would drop any that repeat
+    return suite
 
 
 def validate(frame: pd.DataFrame, configs: Sequence[dict[str, Any]], rows: bool = False) -> list[Any]:
     """GX's result for each expectation, in order. With `rows`, it lists every failing row."""
     form = {"result_format": "COMPLETE", "partial_unexpected_count": 0, "return_unexpected_index_query": False}
+    results = []
     with _lock, _batch_definition() as definition, warnings.catch_warnings(action="ignore"):
-        suite = gx.ExpectationSuite("odlib")
-        suite.expectations = [expectation(config) for config in configs]
-        for number, each in enumerate(suite.expectations):
-            each.meta = {"number": number}
         batch = definition.get_batch({"dataframe": frame})
-        results = batch.validate(suite, result_format=form if rows else "BASIC").results
+        for first in range(0, len(configs), _AT_ONCE):
+            suite = _suite("odlib", configs[first : first + _AT_ONCE])
+            for number, each in enumerate(suite.expectations, first):
+                each.meta = {"number": number}
+            results += batch.validate(suite, result_format=form if rows else "BASIC").results
     results.sort(key=lambda result: result.expectation_config.meta["number"])
     for config, result in zip(configs, results, strict=True):
         info = result.exception_info or {}

@@ -1,7 +1,7 @@
 """Running a user's rules on a batch, and gathering what the verdict on the whole night will need."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -17,6 +17,7 @@ from odlib.tables.schema import Column, Kind, Rows, Schema
 from odlib.validation.filtering import Rejections
 from odlib.validation.rules import TEXT_RULES, Rule
 
+_NANOSECOND_RANGE = 9.2e9  # seconds from 1970
 _STRANGERS = 20  # values outside a rule's set that are kept: one is enough to decide it
 
 
@@ -84,7 +85,7 @@ def apply_rules(batch: Batch, schema: Schema, rules: Sequence[Rule], rejections:
         from odlib.validation.engine import validate
 
         frame = pd.DataFrame({name: views.series(column)[0] for name, column in columns.items()}, copy=False)
-        results = validate(frame, [in_utc(rules[n], columns) for n in numbers], rows=True)
+        results = validate(frame, [comparable(rules[n], columns, views.narrow) for n in numbers], rows=True)
         for n, result in zip(numbers, results, strict=True):
             failed = np.zeros(batch.size, bool)
             failed[result.result.get("unexpected_index_list") or []] = True
@@ -135,12 +136,16 @@ def _implied_kind(rule: Rule, trained: Column | None) -> Kind | None:
     return "number" if trained is None and "greater" in rule.type else None
 
 
-def in_utc(rule: Rule, columns: dict[str, Column]) -> dict[str, Any]:
-    """The rule's JSON, with bounds on timestamps in the form that the cells have: UTC, with no zone."""
-    arguments = dict(rule.arguments)
-    if rule.targets and rule.targets[0] in columns and columns[rule.targets[0]].kind == "timestamp":
-        for key in {"min_value", "max_value"} & {key for key, value in arguments.items() if isinstance(value, str)}:
-            arguments[key] = pd.to_datetime(arguments[key], utc=True).tz_localize(None).to_pydatetime()
+def comparable(rule: Rule, columns: dict[str, Column], narrow: Collection[Column] = ()) -> dict[str, Any]:
+    """The rule's JSON, with its values in the form that the cells have: times in UTC with no zone, and numbers rounded
+    like a `narrow` column's, so that a stored 0.1 is at most 0.1."""
+    arguments, target = dict(rule.arguments), columns.get(rule.arguments.get("column", ""))
+    for key in "min_value", "max_value", "value_set":
+        value = arguments.get(key)
+        if target and target.kind == "timestamp" and isinstance(value, str):
+            arguments[key] = pd.to_datetime(value, utc=True).tz_localize(None).to_pydatetime()
+        elif target in narrow and value is not None:
+            arguments[key] = np.clip(value, -3.4e38, 3.4e38).astype(np.float32).tolist()
     return rule.config | {"kwargs": arguments}
 
 
@@ -149,6 +154,7 @@ class _Views:
 
     def __init__(self, batch: Batch, schema: Schema) -> None:
         self.batch, self.schema = batch, schema
+        self.narrow: set[Column] = set()  # those stored as float32
         self._made: dict[Column, tuple[pd.Series, np.ndarray]] = {}
 
     def series(self, column: Column) -> tuple[pd.Series, np.ndarray]:
@@ -159,9 +165,14 @@ class _Views:
                 series = pc.if_else(pc.equal(text, ""), None, text).to_pandas()
             else:
                 values, bad = column.read(self.batch)
+                # GX compares any types but int64, float64 and nanoseconds one cell at a time, in Python.
                 series = pd.Series(values, copy=False)
+                if series.dtype == np.float32:
+                    self.narrow.add(column)
+                series = series if series.dtype == np.int64 else series.astype(np.float64)
                 if column.kind == "timestamp":
-                    series = pd.to_datetime((series * 1000).round(), unit="ms")
+                    milliseconds = (series.clip(-_NANOSECOND_RANGE, _NANOSECOND_RANGE) * 1000).round()
+                    series = pd.to_datetime(milliseconds, unit="ms").astype("datetime64[ns]")
                 elif column.kind == "boolean":
                     series = (series != 0).astype(object).where(series.notna(), None)
             self._made[column] = series, np.zeros(self.batch.size, bool) if bad is None else bad

@@ -95,3 +95,14 @@ def test_a_file_that_changes_after_planning_is_noticed(plan, tmp_path):
     pd.DataFrame({"x": range(20)}).to_parquet(tmp_path / "t.parquet")
     with pytest.raises(OdlibError, match="changed while"):
         list(part.batches(("x",), 100))
+
+
+def test_repeating_text_is_read_as_codes_with_the_same_result(read, plan, tmp_path):
+    towns = np.random.default_rng(0).choice(["b", "a", None, "c"], 30_000).tolist()
+    towns[20_000:] = ["d"] * 10_000
+    table = pa.table({"nested": [{"x": "y"}] * 30_000, "town": towns, "number": ["1.5", "2"] * 15_000})
+    pq.write_table(table, tmp_path / "t.parquet", row_group_size=12_000)
+    batch = next(plan(tmp_path).parts[0].batches(("town",), 20_000))
+    assert pa.types.is_dictionary(batch.cells["town"].type)
+    kept, _ = read(tmp_path, {"town": "category", "number": "number"}, ("nested",))
+    assert kept.town.tolist() == list(filter(None, towns)) and (kept.number == 1.5 + kept.row % 2 / 2).all()

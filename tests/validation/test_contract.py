@@ -158,3 +158,13 @@ def test_a_suite_given_to_training_holds_there_and_stays_with_the_model(payments
     assert scored.rejected.notna().equals(frame.age < 20)
     with pytest.raises(odlib.OdlibError, match="breaks its suite"):
         odlib.fit(frame, expectations=suite(rule("table_row_count_to_equal", value=1)))
+
+
+def test_bounds_hold_for_narrow_floats_and_distant_dates(model, night, suite):
+    rules = (
+        rule("column_values_to_be_between", column="amount", max_value=0.1),
+        rule("column_values_to_be_in_set", column="amount", value_set=[0.1, 0.2]),
+        rule("column_values_to_be_between", column="at", min_value="2000-01-01"),
+    )
+    night = night[:3].assign(amount=np.float32([0.1, 0.1, 0.2]), at=["9999-12-31", "1000-01-01", "2027-01-01"])
+    assert model.score(night, expectations=suite(*rules)).rejected.notna().tolist() == [False, True, True]
