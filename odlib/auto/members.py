@@ -8,7 +8,7 @@ import numpy as np
 from odlib.auto.encoder import Encoder
 from odlib.auto.folds import folds_of, known_rows, member_count
 from odlib.auto.network import Network
-from odlib.auto.voters import RandomTrees, boosted_trees, tree_rows
+from odlib.auto.voters import RandomTrees, boosted_trees, telling_columns, tree_rows
 from odlib.detectors.shards import inlier_shards
 from odlib.kernels.tiles import Tiles, to_tiles
 from odlib.kernels.trees import Forest
@@ -91,6 +91,9 @@ def train_member(examples: Examples, number: int, encoder: Encoder, options: Met
     network = Network.fit(examples, patterns, encoder, options.sigma or np.linspace(*_SIGMAS, count)[number], rng)
 
     few, seed = examples.take(tree_rows(examples, known, rng)), int(rng.integers(2**31))
-    member = Member(encoder, network, *boosted_trees(few.x, few.is_outlier, seed), RandomTrees.grow(few.x, few.y, seed))
+    columns = telling_columns(few.x, few.is_outlier, seed)
+    # Columns that tell outliers from normal rows need not tell further classes apart.
+    random = RandomTrees.grow(few.x, columns if len(known) == 2 else np.arange(few.x.shape[1]), few.y, seed)
+    member = Member(encoder, network, *boosted_trees(few.x, columns, few.is_outlier, seed), random)
     held_out = np.flatnonzero(folds == number)
     return Trained(member, held_out, member(to_tiles(examples.x[held_out])).take(slice(len(held_out))))

@@ -10,7 +10,8 @@ from odlib.kernels.tiles import Tiles
 from odlib.kernels.trees import Forest, Tree
 from odlib.parts import Examples
 
-_ROUNDS, _OPENING_ROUNDS, _RATE, _EDGES = 100, 35, 0.1, 64
+_ROUNDS, _OPENING_ROUNDS, _EDGES = 100, 35, 64
+_NARROW = 128  # columns
 _RANDOM_TREES, _RANDOM_LEAVES = 16, 2048
 _LEAST_ROWS, _MOST_ROWS, _NORMALS_PER_OUTLIER = 30_000, 100_000, 20
 _MOST_CELLS = 3_000_000
@@ -27,32 +28,46 @@ def tree_rows(examples: Examples, known: list[np.ndarray], rng: np.random.Genera
     return np.concatenate([at_most(rows, cap, rng) for rows, cap in zip(known, caps, strict=True)])
 
 
-def boosted_trees(x: np.ndarray, is_outlier: np.ndarray, seed: int) -> tuple[Forest, Forest]:
+def telling_columns(x: np.ndarray, is_outlier: np.ndarray, seed: int) -> np.ndarray:
+    """All columns of a narrow table. Of a wide one, where trees would split on noise, the best in a short trial."""
+    if x.shape[1] <= _NARROW:
+        return np.arange(x.shape[1])
+    trial, _ = _boost(x, is_outlier, seed, max_iter=30, learning_rate=0.2, max_features=0.5, min_samples_leaf=20)
+    nodes = np.concatenate(trial)
+    splits = nodes[nodes["is_leaf"] == 0]
+    if not len(splits):  # too few rows to judge by
+        return np.arange(x.shape[1])
+    gains = np.bincount(splits["feature_idx"], splits["gain"], x.shape[1])
+    return np.sort(np.argsort(-gains, kind="stable")[: int(np.clip(3 * np.sqrt(is_outlier.sum()), 32, _NARROW))])
+
+
+def boosted_trees(x: np.ndarray, columns: np.ndarray, is_outlier: np.ndarray, seed: int) -> tuple[Forest, Forest]:
     """The opening rounds and the rest. Their sum is the log-odds of an outlier, up to a constant."""
+    settings = {"max_iter": _ROUNDS, "learning_rate": 0.1, "max_features": 0.3, "min_samples_leaf": 5}
+    rounds, edges = _boost(x[:, columns], is_outlier, seed, **settings)
+    trees = []
+    for nodes in rounds:
+        splits, threshold = np.flatnonzero(nodes["is_leaf"] == 0), np.zeros(len(nodes))
+        threshold[splits] = [edges[node["feature_idx"]][int(node["num_threshold"])] for node in nodes[splits]]
+        left = np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.int64))
+        trees.append(Tree(left, nodes["right"], columns[nodes["feature_idx"]], threshold, nodes["value"]))
+    return Forest.of(trees[:_OPENING_ROUNDS]), Forest.of(trees[_OPENING_ROUNDS:])
+
+
+def _boost(x: np.ndarray, is_outlier: np.ndarray, seed: int, **settings: float) -> tuple[list[np.ndarray], ...]:
+    """Each round's nodes, whose thresholds count bins, and each column's bin edges."""
     from sklearn.ensemble import HistGradientBoostingClassifier
     from threadpoolctl import threadpool_limits
 
     edges = [_edges(column) for column in x.T]
     bins = np.array([np.searchsorted(cuts, column) for cuts, column in zip(edges, x.T, strict=True)], np.float64).T
+    leaves = int(np.clip(np.sqrt(is_outlier.sum()) / 1.5, 12, 48))
     booster = HistGradientBoostingClassifier(
-        max_iter=_ROUNDS,
-        learning_rate=_RATE,
-        max_leaf_nodes=int(np.clip(np.sqrt(is_outlier.sum()) / 1.5, 12, 48)),
-        min_samples_leaf=5,
-        max_features=0.3,
-        l2_regularization=1.0,
-        early_stopping=False,
-        random_state=seed,
+        max_leaf_nodes=leaves, l2_regularization=1.0, early_stopping=False, random_state=seed, **settings
     )
     with threadpool_limits(1, "openmp"):
         booster.fit(bins, is_outlier)
-    trees = []
-    for nodes in (predictor.nodes for (predictor,) in booster._predictors):
-        splits, threshold = np.flatnonzero(nodes["is_leaf"] == 0), np.zeros(len(nodes))
-        threshold[splits] = [edges[node["feature_idx"]][int(node["num_threshold"])] for node in nodes[splits]]
-        left = np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.int64))
-        trees.append(Tree(left, nodes["right"], nodes["feature_idx"], threshold, nodes["value"]))
-    return Forest.of(trees[:_OPENING_ROUNDS]), Forest.of(trees[_OPENING_ROUNDS:])
+    return [predictor.nodes for (predictor,) in booster._predictors], edges
 
 
 def _edges(column: np.ndarray) -> np.ndarray:
@@ -74,16 +89,17 @@ class RandomTrees:
     shares: np.ndarray  # (distinct leaves, classes)
 
     @classmethod
-    def grow(cls, x: np.ndarray, y: np.ndarray, seed: int) -> "RandomTrees":
+    def grow(cls, x: np.ndarray, columns: np.ndarray, y: np.ndarray, seed: int) -> "RandomTrees":
         from sklearn.ensemble import ExtraTreesClassifier
 
         settings = {"criterion": "entropy", "max_features": 0.4, "max_leaf_nodes": _RANDOM_LEAVES}
-        grown = [tree.tree_ for tree in ExtraTreesClassifier(_RANDOM_TREES, random_state=seed, **settings).fit(x, y)]
+        fitted = ExtraTreesClassifier(_RANDOM_TREES, random_state=seed, **settings).fit(x[:, columns], y)
+        grown = [tree.tree_ for tree in fitted]
         at_leaves = np.concatenate([tree.value[:, 0] * (tree.children_left < 0)[:, None] for tree in grown])
         shares, lines = np.unique(at_leaves.astype(np.float32), axis=0, return_inverse=True)
-        lines_by_tree = np.split(lines.ravel(), np.cumsum([tree.node_count for tree in grown]))
+        by_tree = np.split(lines.ravel(), np.cumsum([tree.node_count for tree in grown]))
         trees = [
-            Tree(tree.children_left, tree.children_right, tree.feature, tree.threshold, lines_by_tree[n], n)
+            Tree(tree.children_left, tree.children_right, columns[tree.feature.clip(0)], tree.threshold, by_tree[n], n)
             for n, tree in enumerate(grown)
         ]
         return cls(Forest.of(trees), shares / np.float32(len(trees)))
