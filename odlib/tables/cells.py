@@ -23,6 +23,7 @@ _TRUE, _FALSE = ["true", "t", "yes", "y", "1", "1.0"], ["false", "f", "no", "n",
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}((,\d\d)*({gap}\d{{3}})+)({mark}\d*)?$"
 _CURRENCY = r"[$€£¥₹]"
+UNIX_TIME = "%s"
 EITHER_MARK = r"^[+-]?[1-9]\d{0,2},\d{3}$"  # 1,234: about one, or about a thousand
 
 
@@ -138,6 +139,8 @@ def read_timestamps(cells: Cells, date_format: str | None = None) -> Parsed:
     array = as_arrow(cells)
     if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
         return _seconds(array.to_numpy(zero_copy_only=False)), None
+    if date_format == UNIX_TIME and is_numeric(array.type):
+        return _in_seconds(read_numbers(array)[0]), None
     import pandas as pd
 
     def parse(text: pa.Array, form: str) -> np.ndarray:
@@ -148,7 +151,9 @@ def read_timestamps(cells: Cells, date_format: str | None = None) -> Parsed:
         text = pc.utf8_upper(cleaned)
         # pandas would also take "2024", "1.5" and "now" for timestamps.
         seconds = parse(pc.if_else(pc.match_substring_regex(text, r"^\d{4}[-/.]\d\d?[-/.]\d"), text, None), "ISO8601")
-        if date_format and (rest := np.isnan(seconds)).any():
+        if date_format == UNIX_TIME:
+            seconds = np.where(np.isnan(seconds), _in_seconds(read_numbers(cleaned)[0]), seconds)
+        elif date_format and (rest := np.isnan(seconds)).any():
             seconds[rest] = parse(
                 pc.if_else(pc.match_substring_regex(text, r"\d"), text, None).filter(rest), date_format
             )
@@ -163,6 +168,11 @@ def read_timestamps(cells: Cells, date_format: str | None = None) -> Parsed:
 
 def _seconds(times: np.ndarray) -> np.ndarray:
     return (times.astype("datetime64[ms]") - np.datetime64(0, "ms")) / np.timedelta64(1, "s")
+
+
+def _in_seconds(counts: np.ndarray) -> np.ndarray:
+    """Unix times, told by their size to be in seconds, or in thousandths, millionths or billionths of one."""
+    return counts / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], np.abs(counts))
 
 
 def _read_text(text: pa.Array, convert: Callable[[pa.Array], pa.Array]) -> Parsed:
@@ -186,10 +196,15 @@ def read_levels(cells: Cells, empty: tuple[str, ...] = ("",)) -> Levels:
     """Levels are text, so that 3, 3.0 and " 3" are one level, as are true and TRUE. "NA" may be Namibia: it stays."""
     array = as_arrow(cells) if isinstance(cells, np.ndarray) else cells
     if pa.types.is_floating(array.type):
-        array = pa.array(array.cast(pa.float64()).to_numpy(zero_copy_only=False), from_pandas=True)
+        array = as_arrow(read_numbers(array)[0])
     if not pa.types.is_dictionary(array.type):
         array = (array if pa.types.is_primitive(array.type) else as_text(array)).dictionary_encode()
     names = pc.utf8_trim_whitespace(as_text(array.dictionary))
+    if pa.types.is_floating(array.dictionary.type):  # Arrow writes large whole numbers with an exponent
+        whole = array.dictionary.cast(pa.int64(), safe=False)
+        names = pc.if_else(
+            pc.equal(whole.cast(array.dictionary.type, safe=False), array.dictionary), as_text(whole), names
+        )
     if (accented := pc.invert(pc.string_is_ascii(names))).true_count:
         composed = [unicodedata.normalize("NFC", name) for name in names.filter(accented).to_pylist()]
         names = pc.replace_with_mask(names, accented, pa.array(composed))

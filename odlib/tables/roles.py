@@ -16,7 +16,9 @@ from odlib.tables.names import require
 from odlib.tables.schema import Column, Kind, Schema
 
 _ENOUGH = 20  # distinct values, before uniqueness means anything
-_KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|key|uuid|guid|index|idx|no|nr)$|^unnamed: \d+$)|[a-z](Id|ID|Key)$")
+_REFERENCE_NAME = re.compile(r"(?i:(^|[\W_])(id|key)$)|[a-z](Id|ID|Key)$")
+_KEY_NAME = re.compile(rf"{_REFERENCE_NAME.pattern}|(?i:(^|[\W_])(index|idx|no|nr)$|^unnamed: \d+$)")
+_TIME_NAME = re.compile(r"(?i)time|date|epoch|(^|[\W_])(ts|at|dt|day)$")
 _DAY = 86_400
 
 
@@ -73,7 +75,13 @@ def _column(name: str, array: pa.Array, chosen: Kind | None, options: TableOptio
         return column, None
     if kind == "category":
         return column, _why_no_category(cells.as_text(written))
-    return column, "row number or key" if _is_key(name, cells.read_numbers(written)[0]) else None
+    values = cells.read_numbers(written)[0]
+    values = values[np.isfinite(values)]
+    if name.startswith("__index_level_") or _is_key(name, values, exact=not pa.types.is_floating(written.type)):
+        return column, "row number or key"
+    # Such as a customer's: it repeats, but a higher one is only newer.
+    reference = _REFERENCE_NAME.search(name) and (values == np.floor(values)).all()
+    return Column(name, "category") if reference else column, None
 
 
 def _is_time(kind: pa.DataType) -> bool:
@@ -84,6 +92,8 @@ def _kind(name: str, written: pa.Array, chosen: Kind | None, options: TableOptio
     """The kind that most cells have, so that a few bad cells cannot change it."""
     if _is_time(written.type):
         return "timestamp", options.date_format
+    if (chosen or _TIME_NAME.search(name)) and (counted := _counted_time(written)):
+        return "timestamp", counted
     if not chosen:
         if pa.types.is_boolean(written.type):
             return "boolean", None
@@ -100,6 +110,18 @@ def _kind(name: str, written: pa.Array, chosen: Kind | None, options: TableOptio
     if chosen:
         raise OdlibError(f"The column {name!r} holds no timestamps that can be read. Give --date-format.")
     return "category", None
+
+
+def _counted_time(written: pa.Array) -> str | None:
+    """The format of times that are written as whole numbers, if nearly all of these fall between 2000 and 2100."""
+    if pa.types.is_duration(written.type):
+        return None
+    numbers = cells.read_numbers(written[:2000])[0]
+    for form in cells.UNIX_TIME, "%Y%m%d":
+        seconds = cells.read_timestamps(numbers, form)[0]
+        if np.mean((seconds > 9.4e8) & (seconds < 4.1e9)) > 0.9:
+            return form
+    return None
 
 
 def _share(mask: pa.Array) -> float:
@@ -163,16 +185,13 @@ def _why_no_category(text: pa.Array) -> str | None:
     return "unique key" if share > 0.9 else None
 
 
-def _is_key(name: str, values: np.ndarray) -> bool:
-    """Whole numbers that repeat far less than measurements would."""
-    values = values[np.isfinite(values)]
-    if name.startswith("__index_level_"):
-        return True
+def _is_key(name: str, values: np.ndarray, exact: bool) -> bool:
+    """Whole numbers that repeat far less than measurements would. They are `exact` unless stored as floats."""
     if len(values) < _ENOUGH or (values != np.floor(values)).any():
         return False
     ordered = np.sort(values).astype(np.float64)
     if np.abs(ordered[len(ordered) // 2]) >= 2**53:  # too large to be a measurement, or to tell apart as floats
-        return len(np.unique(values)) > _ENOUGH and ordered[-1] - ordered[0] < 2**64
+        return bool(_KEY_NAME.search(name) or (exact and ordered[-1] < 2**64))
     repeats = int((np.diff(ordered) == 0).sum())
     if repeats > len(values) / 10:
         return False

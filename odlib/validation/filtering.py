@@ -53,7 +53,8 @@ def filter_rows(batch: Batch, schema: Schema) -> tuple[Rows, Rejections]:
     for column in schema.features:
         values[column.name], bad = column.read(batch)
         if bad is not None:
-            rejections.add(bad, f"not a {column.kind} in {column.name!r}", batch.cells[column.name])
+            remedy = " (see --date-format)" * (column.kind == "timestamp")
+            rejections.add(bad, f"not a {column.kind} in {column.name!r}{remedy}", batch.cells[column.name])
     for column in schema.features:
         found = values[column.name]
         if _is_complete(found):

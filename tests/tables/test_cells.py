@@ -91,3 +91,13 @@ def test_taking_rows_keeps_their_levels(cells, data):
     rows = data.draw(st.lists(st.integers(0, len(cells) - 1)))
     taken = read_levels(pa.array(cells, pa.string()))[np.array(rows, int)]
     assert taken.text().to_pylist() == [cells[row] for row in rows] and len(taken.names) <= len(rows)
+
+
+def test_unix_times_in_any_unit_or_as_text():
+    for cells in np.array([1_800_000_000, 1_800_000_000_000]), pa.array(["1800000000000000", "2027-01-15 08:00"]):
+        assert read_timestamps(cells, "%s")[0].tolist() == [1.8e9, 1.8e9]
+
+
+def test_float_levels_are_spelled_as_in_text():
+    assert read_levels(np.float32([0.1, 2])).text().to_pylist() == ["0.1", "2"]
+    assert read_levels(np.array([123456789012.0, np.inf])).text().to_pylist() == ["123456789012", "inf"]

@@ -104,3 +104,18 @@ def test_outlier_kinds(counts, normal, outliers):
 def test_labels_that_cannot_work(counts, normal, message):
     with pytest.raises(OdlibError, match=message):
         Classes.of(counts, "y", normal)
+
+
+def test_times_written_as_numbers_are_known_by_their_name_and_size():
+    seconds, days = times.as_unit("s").asi8, times.strftime("%Y%m%d").astype(int)
+    assert {role(seconds, "unix_time"), role(seconds * 1000, "paid_at"), role(days, "Date")} == {"timestamp"}
+    assert role(seconds, timestamp="x") == role(seconds.astype(str), "ts") == "timestamp"
+    assert role(seconds % 5000, "response_time") == "number"
+
+
+def test_a_repeating_id_is_a_category():
+    assert role(random.integers(0, 60, ROWS), "customer_id") == "category"
+
+
+def test_huge_measurements_are_no_keys():
+    assert role(random.lognormal(40, 0.1, ROWS)) == "number"

@@ -165,3 +165,9 @@ def test_what_cannot_be_read_is_named(name, content, message, read, tmp_path):
 def test_names_may_hold_the_other_separator(read, tmp_path):
     (path := tmp_path / "t.csv").write_text("mass, kg;height, m;age\n" + "70;2;30\n" * 9)
     assert read(path, {"age": "number"})[0].age.tolist() == [30] * 9
+
+
+@pytest.mark.parametrize("content", ["", "\n\n", "a,b", "a,b\n\n\n", "a,b\n,\n"])
+def test_a_file_without_rows(content, plan, tmp_path):
+    (tmp_path / "t.csv").write_text(content)
+    assert plan(tmp_path).rows == 0
