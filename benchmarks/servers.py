@@ -2,6 +2,8 @@
 
 import contextlib
 import glob
+import http.server
+import json
 import os
 import shutil
 import signal
@@ -9,6 +11,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -124,3 +127,39 @@ def postgres(programs: Path, password: str) -> Iterator[str]:
                 yield f"{HOST}:{port}"
             finally:
                 server.send_signal(signal.SIGQUIT)
+
+
+class Inbox(http.server.HTTPServer):
+    """A webhook that keeps what it is sent."""
+
+    def __init__(self):
+        self.messages = messages = []
+
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_POST(self):
+                messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"])
+                self.send_response(204)
+                self.end_headers()
+
+            def log_message(self, *_):
+                pass
+
+        super().__init__((HOST, 0), Handler)
+
+    def save_block(self):
+        """Save a notification block on the current Prefect server, and give its slug."""
+        from prefect.blocks.notifications import CustomWebhookNotificationBlock
+
+        url, name = f"http://{HOST}:{self.server_port}/", f"inbox-{self.server_port}"
+        CustomWebhookNotificationBlock(name=name, url=url, json_data={"text": "{{body}}"}).save(name, overwrite=True)
+        return f"custom-webhook/{name}"
+
+
+@contextlib.contextmanager
+def webhook() -> Iterator[Inbox]:
+    with Inbox() as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()

@@ -115,6 +115,7 @@ def _interrupt(*_: Any) -> NoReturn:
 def main() -> NoReturn:
     # Prefect would print a traceback for every mistake. Its server still gets the full log.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_INTERNAL_LOGGING_LEVEL", "CRITICAL")
     os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
     log_to_console()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -77,7 +77,7 @@ def _first_unseen(needs: Sequence[Location]) -> str | None:
     for location in needs:
         try:
             location.fs.invalidate_cache()
-            location.fs.cat_file(location.path, 0, 1)
+            location.fs.cat_file(location.path, start=0, end=1)
         except Exception as error:
             return f"{location} ({type(error).__name__})"
     return None

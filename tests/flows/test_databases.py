@@ -1,0 +1,142 @@
+import datetime
+import os
+import uuid
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import odlib
+from benchmarks import servers
+from odlib.errors import OdlibError
+from odlib.storage.alerts_table import replace_alerts
+from odlib.tables import database
+from odlib.tables.database import Query, transaction
+from odlib.tables.locations import Location
+
+PASSWORD = "Zq7/x@Kv9%w"  # typed into the URL as it is
+DATE = datetime.date(2026, 4, 1)
+NIGHT = "SELECT id, amount, age, distance, shop, label FROM payments WHERE day = {date} ORDER BY id;"
+
+
+def sql(url, statement):
+    with transaction(url) as cursor:
+        return cursor.execute(statement).fetchall()
+
+
+@pytest.fixture(scope="module")
+def url(payments):
+    programs = servers.postgres_programs()
+    if programs is None and os.environ.get("CI") != "true":
+        pytest.skip("needs PostgreSQL's initdb")
+    with servers.postgres(programs, PASSWORD) as address:
+        found = f"postgresql://odlib:{PASSWORD}@{address}/postgres"
+        days = pd.concat([payments().assign(day=DATE), payments(200, 1).assign(day=DATE.replace(day=2))])
+        with transaction(found) as cursor:
+            cursor.adbc_ingest("payments", pa.Table.from_pandas(days, preserve_index=False))
+            cursor.execute("ALTER TABLE payments ALTER amount TYPE NUMERIC(12, 2)")
+        yield found
+
+
+@pytest.fixture
+def score(cli, url, model_folder, tmp_path):
+    def call(*flags, query=NIGHT, date=DATE, data=url, status=0):
+        where = "--model", model_folder, "--out", tmp_path / "out"
+        return cli("score", data, "--query", query, "--date", date, *where, *flags, status=status)
+
+    return call
+
+
+def test_a_query_trains_and_scores_as_its_rows_do(cli, url, score, model, payments, tmp_path):
+    cli("train", url, "--query", NIGHT, "--date", DATE, "--label", "label", "--id", "id", "--model", tmp_path / "model")
+    expected = model.score(payments(200, 1)).score
+    np.testing.assert_array_equal(odlib.load(tmp_path / "model").score(payments(200, 1)).score, expected)
+    score(date="2026-04-02")
+    scores = pd.read_parquet(tmp_path / "out/scores")
+    np.testing.assert_array_equal(scores.score, expected)
+    assert scores.id.tolist() == payments(200, 1).id.tolist()
+
+
+def test_rows_arrive_in_blocks_before_the_query_has_ended(url, monkeypatch):
+    monkeypatch.setattr(database, "_BLOCK_CELLS", 4000)
+    blocks = Query(url, "SELECT n, 1 / (9000 - n) FROM generate_series(1, 9000) n -- fails last", DATE).blocks()
+    assert [len(next(blocks).table) for _ in range(4)] == [1000, 2000, 2000, 2000]
+    with pytest.raises(OdlibError, match="division by zero"):
+        next(blocks)
+
+
+def test_types_that_arrow_lacks_arrive_as_exact_text(url):
+    key = uuid.UUID(int=7)
+    query = f"""SELECT '{key}'::uuid AS "a ""b", 12345678901234567890.125 AS n, '{{1}}'::int[] AS n, '{{date}}' AS d"""
+    (block,) = Query(url, query, DATE).blocks()
+    assert block.table.column_names == ['a "b', "n", "n", "d"]
+    assert [column[0].as_py() for column in block.table.columns] == [str(key), "12345678901234567890.125", "{1}", DATE]
+
+
+def test_a_query_changes_nothing(url):
+    with transaction(url) as cursor:
+        cursor.execute("CREATE SEQUENCE counter")
+    with pytest.raises(OdlibError, match="read-only"):
+        list(Query(url, "SELECT nextval('counter')", DATE).blocks())
+
+
+def test_a_night_without_rows_is_waited_for_or_refused(score):
+    assert "gives no rows" in score("--wait-for-input", "0.1s", date="2026-04-03", status=3).err
+    assert "no rows" in score(date="2026-04-03", status=4).err
+
+
+def test_alerts_replace_their_night_in_one_transaction(url, score, tmp_path):
+    def stored():
+        return sql(url, 'SELECT run_date, id FROM "Card alerts" ORDER BY 1, 2')
+
+    def published():
+        alerts = pd.read_parquet(tmp_path / "out/alerts")
+        return sorted(zip(map(datetime.date.fromisoformat, alerts.run_date), alerts.id, strict=True))
+
+    table = "--alerts-table", "public.Card alerts"
+    score(*table)
+    score(*table, date="2026-04-02")
+    first = stored()
+    score(*table, query=NIGHT.replace("ORDER BY id", "ORDER BY id LIMIT 300"))
+    assert stored() == published() and 0 < len(stored()) < len(first)
+
+    before = stored()
+    with transaction(url) as cursor:
+        cursor.execute(f'ALTER TABLE "Card alerts" ADD CHECK (id < {2**62 + 300})')
+    assert "violates check constraint" in score(*table, status=2).err
+    assert stored() == published() == before
+
+
+def test_the_alerts_table_takes_odd_values_and_new_columns_but_not_a_strangers_table(url, tmp_path):
+    def send(table, **columns):
+        pq.write_table(pa.table({"source_row": [0], "score": [1.5]} | columns), tmp_path / "a.parquet")
+        replace_alerts(url, table, DATE, [Location.of(tmp_path / "a.parquet")])
+
+    send("odd", key=pa.array([2**64 - 1], pa.uint64()))
+    send("odd", key=pa.array([2**64 - 2], pa.uint64()), **{'x"; DROP TABLE odd; --': ["a\0b"]})
+    assert sql(url, "SELECT * FROM odd") == [(DATE, 0, 1.5, str(2**64 - 2), "a\N{REPLACEMENT CHARACTER}b")]
+    with pytest.raises(OdlibError, match="holds no alerts"):
+        send("payments")
+    assert sql(url, "SELECT count(*) FROM payments") == [(800,)]
+
+
+def test_no_password_is_shown_or_stored(cli, url, score, tmp_path, prefect_reads, inbox, caplog):
+    (tmp_path / "job.yaml").write_text(f"data: {url}\nquery: {NIGHT}\nmodel: model\nlabel: label\nmethod: iforest")
+    wrong, notify = url.replace(PASSWORD, PASSWORD * 2), ("--notify", inbox.save_block())
+    said = [
+        cli("train", "--config", tmp_path / "job.yaml", "--date", DATE),
+        score("--alerts-table", "secret_test", "--alerts-database", url),
+        score(*notify, query="SELECT * FROM nowhere", status=2),
+        score(*notify, data=wrong, status=5),
+    ]
+    assert '"nowhere" does not exist' in said[2].err and "password authentication failed" in said[3].err
+    tables = [str(pq.read_table(path).to_pydict()) for path in tmp_path.rglob("*.parquet")]
+    texts = [path.read_text() for path in tmp_path.rglob("*") if path.suffix in (".json", ".html")]
+    newest = {"flow_runs": "START_TIME_DESC", "logs": "TIMESTAMP_DESC", "artifacts": "CREATED_DESC"}
+    in_prefect = [prefect_reads(what, sort=order) for what, order in newest.items()]
+    for place in said, tables, in_prefect, inbox.messages:
+        assert "odlib:***@" in str(place)
+    everything = str([said, tables, texts, in_prefect, inbox.messages, caplog.text])
+    assert "Zq7" not in everything and "Kv9" not in everything

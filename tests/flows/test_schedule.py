@@ -1,0 +1,102 @@
+"""Real cron schedules. Their sixth field is seconds, which spares waiting for the minute."""
+
+import datetime
+import ipaddress
+import os
+import signal
+import subprocess
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import httpx
+import pandas as pd
+import pytest
+import yaml
+
+from benchmarks.servers import HOST, alive, family, free_port, listeners, running, until
+from odlib.flows.scheduled import retrain
+from odlib.options import RunOptions
+from odlib.storage import versions
+from odlib.tables.locations import Location
+from odlib.tasks.cluster import cluster_for
+
+CRON = "* * * * * */20"
+NOW = datetime.datetime.now(datetime.UTC)
+ZONE = "Pacific/Kiritimati" if NOW.hour >= 11 else "Etc/GMT+12"  # where it is another day than in UTC
+
+
+def on_loopback(processes):
+    found = listeners(processes)
+    return len(found) > 0 and all(ipaddress.ip_address(host).is_loopback for host, _ in found)
+
+
+def write_job(folder, name, model_folder):
+    job = {"data": "in/{date}.csv", "model": str(model_folder), "out": name, "timezone": ZONE, "date_offset": -1}
+    (folder / f"{name}.yaml").write_text(yaml.dump(job | {"cron": CRON}))
+
+
+def test_cron_fires_through_odlib_schedule_and_through_a_worker(tmp_path, model_folder, payments):
+    (tmp_path / "in").mkdir()
+    for days in range(-3, 3):
+        payments(50).to_csv(tmp_path / f"in/{NOW.date() + datetime.timedelta(days)}.csv", index=False)
+    write_job(tmp_path, "served", model_folder)
+    write_job(tmp_path, "forest_cover", model_folder)
+    project = yaml.safe_load((Path(__file__).parents[2] / "deployments/prefect.yaml").read_text())
+    project["deployments"][0]["schedules"] = [{"cron": CRON, "timezone": ZONE}]
+    (tmp_path / "prefect.yaml").write_text(yaml.dump(project))
+
+    origin = f"http://{HOST}:{(port := free_port())}"
+    alone = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
+    alone |= {"PREFECT_HOME": str(tmp_path / "home"), "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
+    joined = {"env": alone | {"PREFECT_API_URL": f"{origin}/api", "PREFECT_WORKER_QUERY_SECONDS": "1"}, "cwd": tmp_path}
+
+    def api(path, **body):
+        return httpx.post(f"{origin}/api/{path}", json=body, timeout=120).raise_for_status().json()
+
+    def check_first_night(name, deployment):
+        chosen = {"deployments": {"name": {"like_": deployment}}, "sort": "EXPECTED_START_TIME_ASC"}
+        ended = {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}}
+        run = until(lambda: api("flow_runs/filter", flow_runs=ended, **chosen), pause=1)[0]
+        api(f"deployments/{run['deployment_id']}/pause_deployment")
+        assert run["state_type"] == "COMPLETED" and run["auto_scheduled"], run["state"]["message"]
+        slot = datetime.datetime.fromisoformat(run["expected_start_time"]).astimezone(ZoneInfo(ZONE))
+        return tmp_path / name / f"scores/run_date={slot.date() - datetime.timedelta(1)}"
+
+    with running(
+        "odlib", "schedule", tmp_path / "served.yaml", "--port", port, env=alone, stderr=subprocess.PIPE
+    ) as run:
+        assert "Serving odlib-nightly/served" in run.stderr.readline()
+        assert "<html" in httpx.get(origin, follow_redirects=True, timeout=60).text
+        api("work_pools/", name="odlib", type="process")
+        with running("prefect", "--no-prompt", "deploy", "--name", "forest-cover", **joined) as deploying:
+            assert deploying.wait() == 0
+        with running("prefect", "worker", "start", "--pool", "odlib", "--limit", 1, **joined):
+            nights = [check_first_night("served", "served"), check_first_night("forest_cover", "forest-cover")]
+        started = family(run.pid)
+        assert on_loopback(started)
+        run.send_signal(signal.SIGTERM)
+        assert run.wait(120) == 0
+        until(lambda: not alive(started), 60)
+        assert "Published" in (said := run.stderr.read()) and "Traceback" not in said
+    assert [len(pd.read_parquet(night)) for night in nights] == [50, 50]
+
+
+def test_retraining_takes_its_own_section(prefect_server, payments, tmp_path):
+    payments().to_parquet(tmp_path / "history.parquet")
+    (tmp_path / "job.yaml").write_text("data: in/{date}\nmodel: m\ntrain:\n  data: history.parquet\n  method: iforest")
+    retrain(str(tmp_path / "job.yaml"))
+    assert len(versions.names(Location.of(tmp_path / "m"))) == 1
+
+
+def test_a_broken_job_file_still_notifies(prefect_server, inbox, tmp_path):
+    (tmp_path / "job.yaml").write_text("modle: m")
+    assert retrain(str(tmp_path / "job.yaml"), notify=inbox.save_block(), return_state=True).is_failed()
+    assert "Did you mean 'model'?" in inbox.messages[0]
+
+
+@pytest.mark.parametrize("workers", [None, 1])
+def test_a_local_cluster_listens_on_loopback_alone(prefect_server, workers):
+    before = listeners(family(os.getpid()))
+    with cluster_for(RunOptions(workers=workers), 0) as cluster:
+        assert (cluster.done(os.getpid).result() == os.getpid()) == (workers is None)
+        assert on_loopback(family(os.getpid())) and len(listeners(family(os.getpid())) - before) >= 2
