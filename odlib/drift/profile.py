@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from odlib.detectors.shards import in_proportion
 from odlib.features.encoding import Category, Encoding
 from odlib.kernels.lanes import kernel
+from odlib.scoring.decision import Verdict
 from odlib.tables.cells import Levels
 from odlib.tables.schema import Rows, Schema
 
@@ -118,16 +119,18 @@ class Profile:
     columns: tuple[Spread | Mix | None, ...]  # None for a timestamp: each night's are later than training's
     score: Spread  # of training rows, by the finished model
     held_out: np.ndarray  # the same counts of the held-out scores
-    high_score: float  # few held-out rows are above it, outliers included
+    span: tuple[float, float]  # the scores that a picture should show
 
     @classmethod
     def of(
-        cls, columns: tuple[Spread | Mix | None, ...], own: np.ndarray, held_out: np.ndarray, weights: np.ndarray
+        cls, columns: tuple[Spread | Mix | None, ...], own: np.ndarray, held_out: Verdict, weights: np.ndarray
     ) -> "Profile":
-        """`own` are the scores of a sample true to the table, and `weights` make the held-out scores stand for it."""
-        score = Spread.fit(own)
-        counts = score.count(held_out[in_proportion(weights, 0, _MOST_ROWS)])
-        return cls(columns, score, counts, float(np.quantile(held_out, 0.9995)))
+        """`own` are the scores of a sample true to the table, and `weights` make the held-out rows stand for it."""
+        score, usual = Spread.fit(own), held_out.score[in_proportion(weights, 0, _MOST_ROWS)]
+        high = held_out.score[held_out.is_outlier] if held_out.is_outlier.any() else usual
+        return cls(
+            columns, score, score.count(usual), (float(np.quantile(usual, 0.01)), float(np.quantile(high, 0.95)))
+        )
 
     def score_nearest(self, counts: np.ndarray) -> Spread:
         """The scores to compare a night's with: the nearest to them that lie between training's two sets.
@@ -146,9 +149,9 @@ class Profile:
 
     def score_edges(self, threshold: float) -> np.ndarray:
         """Equal bins for a picture of scores, with the threshold on an edge. The outer two take all beyond them."""
-        low, high = min(self.score.edges[0], threshold), max(self.high_score, threshold)
-        step = (high - low or 1.0) / (SCORE_BINS - 6)
-        return threshold + step * (np.arange(SCORE_BINS + 1) - np.ceil((threshold - low) / step) - 1)
+        low, high = min(self.span[0], threshold), max(self.span[1], threshold)
+        step = (high - low or 1.0) / (SCORE_BINS - 10)
+        return threshold + step * (np.arange(SCORE_BINS + 1) - np.ceil((threshold - low) / step) - 3)
 
     @cached_property
     def _ends(self) -> np.ndarray:
@@ -201,7 +204,7 @@ def _count(values: np.ndarray, edges: np.ndarray, low: float, high: float, mean:
         present = total = squares = 0
         for row in range(len(block)):
             value = block[row]
-            step = np.int64(np.rint((min(max(value, low), high) - mean) * scale if value == value else 0.0))
+            step = int(np.rint((min(max(value, low), high) - mean) * scale if value == value else 0.0))
             present, total, squares = present + (value == value), total + step, squares + step * step
         counts[0] += present
         counts[-2] += total

@@ -3,7 +3,7 @@
 import contextlib
 import datetime
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from markupsafe import Markup
@@ -24,8 +24,6 @@ _COLOURS = (8, 1, 0, 2, 3, 4, 5, 6, 7)  # of outlier kinds; rarer kinds share th
 
 def model_report(model: "Model", version: str) -> str:
     study = model.study
-    called = [*model.classes.names, "unknown"]
-    shown = len(called) - (not study.confusion.size or not study.confusion[:, -1].any())
     return render(
         "model.html",
         model=model,
@@ -33,8 +31,7 @@ def model_report(model: "Model", version: str) -> str:
         curves=_curves(study, model.quality) if model.quality.outliers else [],
         scores=_scores(model),
         space=_space(model),
-        called=called[:shown],
-        confusion=study.confusion[..., :shown].tolist(),
+        confusion=_confusion(model) if study.confusion.size else None,
         columns=list(_columns(model)),
     )
 
@@ -68,6 +65,15 @@ def _curves(study: Study, quality: Quality) -> list[Markup]:
     ]
 
 
+def _confusion(model: "Model") -> tuple[list[str], list[str], list[list[int]]]:
+    """The actual classes, largest first, the predicted ones, and the counts. A class that no row has is left out."""
+    counts, names = model.study.confusion, np.array([*model.classes.names, "unknown"], object)
+    order = np.append(np.argsort(-counts.sum(axis=1), kind="stable"), len(counts))
+    actual = [k for k in order[:-1] if counts[k].any()]
+    called = [k for k in order if k in actual or counts[:, k].any()]
+    return names[actual].tolist(), names[called].tolist(), counts[np.ix_(actual, called)].tolist()
+
+
 def _scores(model: "Model") -> Markup:
     names = ("other rows", "labelled outliers") if model.classes.names else ("passed", "flagged")
     return score_chart(model.study.edges, model.study.histogram, names, model.decision.threshold)
@@ -75,14 +81,16 @@ def _scores(model: "Model") -> Markup:
 
 def _space(model: "Model") -> Markup:
     study = model.study
-    series = [Series(name, *study.points[rows].T, colour) for name, rows, colour in _groups(model, study) if rows.any()]  # type: ignore[arg-type]
+    x, y = study.points.T
+    series = [Series(name, x[rows], y[rows], colour) for name, rows, colour in _groups(model, study) if rows.any()]
     across, up = (tuple(np.quantile(column, [0.002, 0.998])) for column in study.points.T)
     return scatter_chart("Feature space", series, Axis("first component", across), Axis("second component", up))
 
 
-def _groups(model: "Model", study: Study) -> Iterator[tuple[str, np.ndarray, int | str]]:
+def _groups(model: "Model", study: Study) -> Iterator[tuple[str, np.ndarray, int | Literal["normal", "outlier"]]]:
     if not model.classes.names:
-        yield from (("passed", ~study.point_flags, "normal"), ("flagged", study.point_flags, "outlier"))
+        yield "passed", ~study.point_flags, "normal"
+        yield "flagged", study.point_flags, "outlier"
         return
     outlier = np.append(model.classes.outlier, False)[study.point_classes]
     yield "other rows", ~outlier, "normal"

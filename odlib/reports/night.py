@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -91,10 +92,10 @@ def _alerts(top: pa.Table, model: Model) -> Iterator[_Alert]:
         yield _Alert(row["rank"], keys, file, row["source_row"], row["score"], row["is_outlier"], row["kind"], reasons)
 
 
-def _shares(model: Model, n: int, drift: Drift) -> list[tuple[str, float, float]]:
+def _shares(model: Model, n: int, drift: Drift) -> list[tuple[Any, ...]]:
     """A few ranges or levels of a column, each with its share of training's rows and of the night's."""
     trained = (*model.profile.columns, model.profile.score)[n]
-    rows = []
+    rows: list[tuple[Any, ...]] = []
     if trained is not None and drift.bins.any() and trained.bins(trained.counts).any():
         shares = np.stack([each / each.sum() for each in (trained.bins(trained.counts), drift.bins)], axis=1)
         if isinstance(trained, Spread):
@@ -123,7 +124,7 @@ def _ranges(edges: np.ndarray, shares: np.ndarray) -> Iterator[tuple[str, float,
 
 def _trends(nights: Sequence[Past]) -> list[Markup]:
     along, x = Axis("night", names=[night.date[5:] for night in nights]), np.arange(len(nights))
-    figures = {
+    figures: dict[tuple[str, str], list[float]] = {
         ("Rows read", "rows"): [night.rows_read for night in nights],
         ("Alert rate", "% of scored rows"): [100 * night.alert_rate for night in nights],
         ("Rejected", "% of rows read"): [100 - 100 * n.rows_scored / n.rows_read if n.rows_read else 0 for n in nights],

@@ -82,7 +82,7 @@ def _drawn(screened: Screened, night_rows: int, columns: int) -> np.ndarray | sl
 def _labelled(screened: Screened, columns: ScoreColumns, model: Model) -> np.ndarray:
     """A label that training never saw is taken as a new kind of outlier."""
     batch = screened.batch
-    if model.schema.label not in batch.cells:
+    if model.schema.label is None or model.schema.label not in batch.cells:
         return np.zeros((2, 2), np.int64)
     kinds = model.kinds
     codes = kinds.codes(batch.cells[model.schema.label], unseen=len(kinds.names))
@@ -97,6 +97,6 @@ def _histogram(score: np.ndarray, flagged: np.ndarray, low: float, per_unit: flo
     # Most rows fall in one bin. Four tallies let its additions overlap.
     counts = np.zeros((4, 2, SCORE_BINS), np.int64)
     for row in range(len(score)):
-        place = (score[row] - low) * per_unit
+        place = (score[row] - low) * per_unit - 1e-6  # a score at the threshold belongs below it
         counts[row & 3, np.uint8(flagged[row]), np.uint64(min(place, SCORE_BINS - 1.0) if place > 0 else 0.0)] += 1
     return counts[0] + counts[1] + counts[2] + counts[3]

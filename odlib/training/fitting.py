@@ -92,7 +92,7 @@ def merge(results: Sequence[Any], features: Features, intake: Intake | None = No
     held = replace(examples.take(held_out.rows), weights=table_weights(examples, held_out.rows))
     usual = examples.x[in_proportion(examples.weights, options.seed, _PROFILED_SCORES)]
     own = decision(detect(detector, features.extractor, usual), novelty(to_tiles(usual))[: len(usual)])
-    profile = Profile.of(features.profiles, own.score, verdict.score, held.weights)
+    profile = Profile.of(features.profiles, own.score, verdict, held.weights)
     return Model(
         options=options.model_dump(mode="json", exclude_defaults=True, exclude={"expectations"}),
         schema=features.schema,

@@ -32,8 +32,8 @@ class Study:
         classes, labelled, score = len(held.outlier), held.y != UNLABELLED, verdict.score.astype(np.float64)
         outlier = held.is_outlier if classes else verdict.is_outlier
         sides = ~outlier, outlier
-        inside = score.clip(edges[0], edges[-1])
-        histogram = np.array([np.histogram(inside[side], edges, weights=held.weights[side])[0] for side in sides])
+        inside = np.searchsorted(edges[1:-1], score)
+        histogram = np.array([np.bincount(inside[side], held.weights[side], len(edges) - 1) for side in sides])
         recalls = precisions = matrix = np.empty(0)
         if held.is_outlier.any():
             curve = Curve.of(outlier[labelled], score[labelled], held.weights[labelled])
