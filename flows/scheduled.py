@@ -1,7 +1,7 @@
 """The flows that deployments run.
 
 They take a job file's path, so an edit holds from the next run on, and no password in it becomes a Prefect parameter.
-`notify` names the block to tell of a failure. Without it the job file's is used, unless the file is what is broken.
+`notify` names the block to tell of a failure where the job file names none, or is itself what is broken.
 """
 
 import datetime

@@ -59,6 +59,10 @@ class JobFile:
             found = _overridden(found, self.sections.get(name, {}))
         return found
 
+    def value(self, section: str, key: str) -> Any:
+        found = self.values(section).get(key)
+        return found and self._completed(key, found)
+
     def job(self, kind: type[options.Kind], section: str, flags: Mapping[str, Any] | None = None) -> options.Kind:
         found = {key: value for key, value in self.values(section).items() if key in kind.model_fields}
         values = _overridden({key: self._completed(key, value) for key, value in found.items()}, flags or {})

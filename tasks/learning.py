@@ -6,7 +6,8 @@ from dataclasses import replace
 from odlib.errors import OdlibError
 from odlib.model import Model
 from odlib.options import LearnJob, ReadOptions, ReviewOptions
-from odlib.tables.locations import InputFile, Location, without_password
+from odlib.passwords import without_password
+from odlib.tables.locations import InputFile, Location
 from odlib.tables.partitions import Plan
 from odlib.tables.planning import open_files
 from odlib.tasks.stage import stage

@@ -60,7 +60,7 @@ def _notify(flow: Any, run: Any, state: Any) -> None:
     cause = without_password(state.message or "").removeprefix("Flow run encountered an exception: ")
     if run.deployment_id:
         log.error("%s. %s", subject, cause)
-    if slug := job.get("notify") or _named_in_file(job.get("job_file")):
+    if slug := _named_in_file(job.get("job_file"), flow.name) or job.get("notify"):
         body = f"{subject}\n{cause}\nFlow run {run.name}, due at {run.expected_start_time:%Y-%m-%d %H:%M %Z}."
         try:
             notification_block(slug).notify(body, subject, _sync=True)  # type: ignore[call-arg,unused-coroutine]
@@ -70,7 +70,10 @@ def _notify(flow: Any, run: Any, state: Any) -> None:
             log.error("The notification was not sent: %s", problem)
 
 
-def _named_in_file(job_file: str | None) -> str | None:
+def _named_in_file(job_file: str | None, flow_name: str) -> str | None:
     from odlib.job_files import JobFile
 
-    return JobFile.read(job_file).values("score").get("notify") if job_file else None
+    try:
+        return job_file and JobFile.read(job_file).value("train" if "train" in flow_name else "score", "notify")
+    except OdlibError:
+        return None

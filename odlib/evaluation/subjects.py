@@ -12,8 +12,8 @@ from odlib.detectors.shards import hold_out, stratified_folds
 from odlib.errors import OdlibError, listing
 from odlib.options import EvaluateJob, TableOptions
 from odlib.parts import UNLABELLED
+from odlib.passwords import without_password
 from odlib.tables.cells import Levels, read_levels
-from odlib.tables.locations import without_password
 from odlib.tables.names import positions, require
 from odlib.tables.schema import Column
 from odlib.training.sampling import Sample

@@ -1,0 +1,198 @@
+"""The options that stages take, in groups."""
+
+import codecs
+import datetime
+import zoneinfo
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import (
+    field_validator,
+    model_validator,
+)
+
+from odlib.errors import suggestion
+from odlib.methods import method_named
+from odlib.options.fields import Options, Text, Texts, option
+
+Activation = Literal["linear", "relu", "sigmoid", "tanh"]
+Missing = Literal["auto", "drop", "keep"]
+Scaling = Literal["robust", "standard", "minmax", "none"]
+
+
+class ReadOptions(Options):
+    """How text is read."""
+
+    delimiter: str | None = option(None, "the separator in CSV files (default: detected)", "CHAR")
+    decimal: Literal[".", ","] | None = option(None, "the decimal mark in text (default: detected)")
+    encoding: str | None = option(None, "the encoding of text files (default: UTF-8)", "NAME")
+    header_line: int | None = option(None, "the line that holds the column names, from 1 (default: detected)", ge=1)
+    date_format: str | None = option(None, "the strptime format of dates that are not ISO 8601", "FORMAT")
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, value: str | None) -> str | None:
+        value = "\t" if value in ("tab", "\\t") else value
+        if value is not None and (len(value.encode()) != 1 or value in '"\r\n'):
+            raise ValueError(f"The delimiter must be one ASCII character or 'tab', not {value!r}.")
+        return value
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, value: str | None) -> str | None:
+        try:
+            return value and codecs.lookup(value).name
+        except LookupError:
+            raise ValueError(f"There is no encoding {value!r}. Common ones are cp1252, latin-1 and utf-16.") from None
+
+
+class ThresholdOptions(Options):
+    """Another threshold than the default one."""
+
+    false_alarm_rate: float | None = option(None, "flag this share of normal rows", "SHARE", gt=0, lt=1)
+    contamination: float | None = option(None, "flag this share of rows like the training ones", "SHARE", gt=0, lt=1)
+
+    @model_validator(mode="after")
+    def _one_threshold(self) -> Self:
+        if self.false_alarm_rate is not None and self.contamination is not None:
+            raise ValueError("Give either a false-alarm rate or a contamination, not both.")
+        return self
+
+
+class ContractOptions(Options):
+    """Which rows are rejected."""
+
+    missing: Missing | None = option(
+        None, "incomplete rows: auto (default) excuses routinely empty columns, drop rejects all, keep scores all"
+    )
+    expectations: Text | None = option(None, "your own Great Expectations suite, as JSON", "FILE", path=True)
+
+
+class MethodOptions(Options):
+    """The settings of extractors and detectors. Each takes its own default for one that is not set."""
+
+    seed: int = option(0, "the random seed", ge=0, lt=2**32)
+    scaling: Scaling | None = option(None, "how number columns are scaled")
+    dimension: int | None = option(None, "the number of extracted features", ge=1)
+    shards: int | None = option(None, "the number of PNNs, each on its own share of the inliers", ge=1)
+    sigma: float | None = option(None, "the PNN's kernel width (default: chosen on held-out rows)", "X", gt=0)
+    depth: int | None = option(None, "the number of stacked autoencoders, each as wide as the dimension", ge=1)
+    epochs: int | None = option(None, "an autoencoder's passes over its rows (default: 200)", ge=1)
+    activation: Activation | None = option(None, "the activation of an autoencoder's code")
+    pca_weight: float = option(1.0, "the weight of the principal components in hybrid features", "X", ge=0)
+    ae_weight: float = option(1.0, "the weight of the autoencoder's code in hybrid features", "X", ge=0)
+    neighbours: int | None = option(None, "k of the nearest neighbours (default: by cross-validation)", ge=1)
+    trees: int | None = option(None, "the number of trees in an isolation or random forest (default: 100)", ge=1)
+    score_threshold: float | None = option(None, "flag rows above this isolation forest score", "X", gt=0, lt=1)
+
+    @model_validator(mode="after")
+    def _some_weight(self) -> Self:
+        if self.pca_weight + self.ae_weight == 0:
+            raise ValueError("The PCA weight and the autoencoder weight are both 0. Raise one of them.")
+        return self
+
+
+class TableOptions(ReadOptions, ContractOptions):
+    """What the columns of a training table mean."""
+
+    label: Text | None = option(None, "the column of known classes; without it the model is unsupervised", "COL")
+    normal: Texts = option((), "a label of normal rows (default: each class with 10% of the rows)", "VALUE")
+    id: Texts = option((), "a column that identifies rows: copied to the results, never a feature", "COL")
+    exclude: Texts = option((), "a column to leave out", "COL")
+    number: Texts = option((), "a column to use as a number, whatever it looks like", "COL")
+    category: Texts = option((), "a column to use as a category, whatever it looks like", "COL")
+    timestamp: Texts = option((), "a column to use as a timestamp, whatever it looks like", "COL")
+    sample_rows: int | None = option(None, "the most rows to learn from (default: by the table's width)", ge=100)
+
+    @property
+    def named_columns(self) -> tuple[str, ...]:
+        label = () if self.label is None else (self.label,)
+        return *label, *self.id, *self.exclude, *self.number, *self.category, *self.timestamp
+
+
+class FitOptions(MethodOptions, ThresholdOptions, TableOptions):
+    """All that decides a model."""
+
+    method: str = option("auto", "auto, or an extractor and a detector such as sae-pnn or pca-iforest", "NAME")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_published(cls, values: Any) -> Any:
+        """The hybrid paper drops every incomplete row."""
+        strict = isinstance(values, Mapping) and values.get("method") == "hybrid-iforest" and not values.get("missing")
+        return {**values, "missing": "drop"} if strict else values
+
+    @model_validator(mode="after")
+    def _method_fits(self) -> Self:
+        method_named(self.method, labelled=self.label is not None)
+        if self.normal and self.label is None:
+            raise ValueError("--normal names a value of the label, so it needs --label.")
+        return self
+
+
+class NightOptions(ThresholdOptions, ReadOptions, ContractOptions):
+    """What may differ from training when a model is used."""
+
+
+class ReviewOptions(ReadOptions):
+    """What the labels of reviewed rows mean."""
+
+    label: Text | None = option(None, "the column of the analyst's labels (default: as in training, or label)", "COL")
+    normal: Texts = option((), "a new label that means a normal row; any other new one is an outlier kind", "VALUE")
+    missing: Missing | None = option(None, "incomplete rows: keep learns from them too (default: as in training)")
+
+
+class AlertOptions(Options):
+    """Which rows are alerts."""
+
+    top: int | None = option(None, "a review budget: exactly the K highest scores, flagged or not", "K", ge=1)
+    max_alerts: int | None = option(
+        None, "the most flagged rows in the alerts table (default: 100,000; fewer above 50 columns)", ge=1
+    )
+
+    @model_validator(mode="after")
+    def _one_limit(self) -> Self:
+        if self.top is not None and self.max_alerts is not None:
+            raise ValueError("--top fixes the number of alerts, so --max-alerts has no use with it. Give only one.")
+        return self
+
+
+class RunOptions(Options):
+    """Where work runs. None of this changes a result."""
+
+    scheduler: str | None = option(None, "an existing Dask scheduler (default: start a local cluster)", "ADDRESS")
+    workers: int | None = option(None, "workers of the local cluster (default: one per core, if there is work)", ge=1)
+    partition_rows: int | None = option(None, "rows per partition (default: by the table's size and width)", ge=1)
+
+
+class DateOptions(Options):
+    """Which night it is, where no date is given."""
+
+    timezone: str | None = option(None, "the job's time zone, such as Europe/Paris (default: the machine's)", "ZONE")
+    date_offset: int = option(0, "days to add to the date of the run; -1 for yesterday's data", ge=-3660, le=3660)
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        try:
+            return name and zoneinfo.ZoneInfo(name).key
+        except (KeyError, ValueError, OSError):
+            close = suggestion(name or "", zoneinfo.available_timezones())
+            raise ValueError(f"There is no time zone {name!r}.{close or ' Name one like Europe/Paris.'}") from None
+
+    def date_at(self, moment: datetime.datetime | None = None) -> datetime.date:
+        """The night that a run at this moment, or now, stands for."""
+        zone = zoneinfo.ZoneInfo(self.timezone) if self.timezone else None
+        return (moment or datetime.datetime.now()).astimezone(zone).date() + datetime.timedelta(self.date_offset)
+
+
+class Timetable(DateOptions):
+    """When `odlib schedule` runs a job."""
+
+    cron: str | None = option(None, "a cron expression, in the job's time zone", "CRON")
+
+    @model_validator(mode="after")
+    def _zoned(self) -> Self:
+        if self.cron and not self.timezone:
+            raise ValueError("A cron schedule needs its time zone. Add `timezone: UTC`, or another.")
+        return self

@@ -1,0 +1,172 @@
+"""The options of each command."""
+
+import datetime
+import re
+from typing import Any, Literal, Self
+
+from pydantic import (
+    model_validator,
+)
+
+from odlib.errors import OdlibError
+from odlib.options.fields import Duration, Options, Text, Texts, option
+from odlib.options.groups import (
+    AlertOptions,
+    DateOptions,
+    FitOptions,
+    MethodOptions,
+    NightOptions,
+    ReviewOptions,
+    RunOptions,
+    TableOptions,
+    ThresholdOptions,
+)
+
+RankingMeasure = Literal[
+    "average_precision", "roc_auc", "precision_at_n", "f1", "balanced_accuracy", "detection_rate", "f_score", "g_mean"
+]
+
+
+def is_database(url: str) -> bool:
+    return url.startswith(("postgresql://", "postgres://"))
+
+
+class TableJob(DateOptions, RunOptions):
+    """The input, and failures. What training and scoring share."""
+
+    data: Text = option(..., "a file, folder, glob, fsspec URL or database URL; it may hold {date}", "DATA", path=True)
+    model: Text = option(..., "the model's folder", "DIR", path=True)
+    date: datetime.date | None = option(None, "the night, which also fills {date} (default: today)", "YYYY-MM-DD")
+    query: str | None = option(None, "the SELECT to run where DATA is a postgresql:// URL; {date} is bound", "SQL")
+    wait_for_input: Duration = option(datetime.timedelta(), "how long to wait for late input, such as 2h", "TIME")
+    notify: str | None = option(None, "the Prefect notification block that hears of a failure", "TYPE/NAME")
+
+    @model_validator(mode="after")
+    def _query_fits(self) -> Self:
+        if is_database(self.data) and not self.query:
+            raise ValueError("DATA is a database, so it needs --query, such as 'SELECT * FROM t WHERE day = {date}'.")
+        if self.query and not is_database(self.data):
+            raise ValueError("--query needs a database as DATA, such as postgresql://user@host/name.")
+        return self
+
+
+class TrainJob(FitOptions, TableJob):
+    """Train a model on a table, and save it as a new version."""
+
+
+class ScoreJob(AlertOptions, NightOptions, TableJob):
+    """Score a night's table, and publish the results."""
+
+    out: Text = option(..., "the folder of results", "DIR", path=True)
+    max_rejected: float = option(0.1, "refuse a night with a larger share of rejected rows", "SHARE", ge=0, le=1)
+    alerts_table: str | None = option(None, "a PostgreSQL table that gets the alerts too", "TABLE")
+    alerts_database: str | None = option(None, "the database of that table (default: DATA, if it is one)", "URL")
+
+    @model_validator(mode="after")
+    def _alerts_fit(self) -> Self:
+        if self.alerts_table and not is_database(self.alerts_database or self.data):
+            raise ValueError("--alerts-table needs --alerts-database, such as postgresql://user@host/name.")
+        if self.alerts_database and not self.alerts_table:
+            raise ValueError("--alerts-database needs --alerts-table, the name of the table to write.")
+        return self
+
+
+class BackfillJob(ScoreJob):
+    """Score a range of nights on one cluster, and skip those whose input and model are unchanged."""
+
+    from_: datetime.date = option(..., "the first night", "YYYY-MM-DD")
+    to: datetime.date = option(..., "the last night", "YYYY-MM-DD")
+    force: bool = option(False, "score unchanged nights too")
+
+    @model_validator(mode="after")
+    def _a_range(self) -> Self:
+        if self.date:
+            raise ValueError("A backfill takes its nights from --from and --to. Leave out the date.")
+        if self.from_ > self.to:
+            raise ValueError(f"--from {self.from_} is after --to {self.to}. Swap them.")
+        if self.from_ < self.to and not re.search(r"\{date\}|\$1", self.query or self.data):
+            raise ValueError("The input holds no {date}, so every night would get the same rows. Add it.")
+        return self
+
+
+class ScheduleJob(Options):
+    """Run a job file on its cron schedule, until stopped."""
+
+    job_file: Text = option(..., "the job file; each run reads it anew", "JOB.yaml")
+    port: int | None = option(None, "the port of a local Prefect server and its UI (default: 4200)", ge=1, le=65535)
+
+
+class ModelsJob(Options):
+    """List a model's versions with their held-out quality, or go back to one."""
+
+    model: Text = option(..., "the model's folder", "DIR", path=True)
+    use: str | None = option(None, "make this version the current one", "VERSION")
+
+
+class EvaluateJob(MethodOptions, ThresholdOptions, TableOptions, RunOptions):
+    """Compare methods on labelled tables, on rows that they did not learn from."""
+
+    data: Texts = option(..., "the tables: each a file, folder, glob or fsspec URL", "DATA", path=True, min_length=1)
+    label: Text = option(..., "the column of known classes", "COL")
+    out: Text = option(..., "the folder of results", "DIR", path=True)
+    method: Texts = option((), "a method to compare (default: auto, sae-pnn and iforest)", "NAME")
+    folds: int | None = option(None, "stratified folds (default: 5); 1 tests an unsupervised fit on its own rows", ge=1)
+    hold_out: float | None = option(None, "test on this share of each class, in place of folds", "SHARE", gt=0, lt=1)
+    split: Text | None = option(None, "a column that marks the test rows, in the tables that have it", "COL")
+    test_value: Text = option("test", "the value of the split column that marks a test row", "VALUE")
+    unsupervised: bool = option(False, "hide the labels from training, and use them only to judge")
+    sweep: str | None = option(None, "an option to vary and plot, such as sigma=0.1,0.3,1", "OPTION=A,B,...")
+    rank_by: RankingMeasure = option("average_precision", "the measure that ranks the methods")
+    date: datetime.date | None = option(None, "the date that fills {date} (default: today)", "YYYY-MM-DD")
+
+    @property
+    def swept(self) -> tuple[str | None, tuple[str, ...]]:
+        """The option that varies, and its values."""
+        if self.sweep is None:
+            return None, ()
+        name, _, values = self.sweep.partition("=")
+        return name.strip(" -").replace("-", "_"), tuple(map(str.strip, values.split(",")))
+
+    def fit_options(self) -> list[FitOptions]:
+        """The options of each model to train: every method, at every value of the sweep."""
+        usual = ("auto", "hybrid-iforest" if self.unsupervised else "sae-pnn", "iforest")
+        hidden: dict[str, Any] = {"label": None, "normal": ()} if self.unsupervised else {}
+        name, values = self.swept
+        changes = [{name: value} for value in values] if name else [{}]
+        models = (FitOptions.within(self, method=m, **hidden, **c) for m in self.method or usual for c in changes)
+        return list(dict.fromkeys(models))
+
+    @model_validator(mode="after")
+    def _one_experiment(self) -> Self:
+        if self.folds is not None and self.hold_out is not None:
+            raise ValueError("Give either --folds or --hold-out, not both.")
+        if self.folds == 1 and not self.unsupervised:
+            raise ValueError("One fold would test on the training labels. Give 2 or more, or add --unsupervised.")
+        (name, values), known = self.swept, [*MethodOptions.model_fields, *ThresholdOptions.model_fields]
+        if name is not None and (name not in known or not all(values)):
+            raise ValueError(f"Cannot sweep {self.sweep!r}. Write OPTION=A,B,... with one of {', '.join(known)}.")
+        try:
+            self.fit_options()
+        except OdlibError as error:
+            raise ValueError(str(error).replace("Give --label", "Leave out --unsupervised")) from None
+        return self
+
+
+class LearnJob(ReviewOptions):
+    """Teach a model the labels of reviewed rows, and save it as a new version."""
+
+    reviewed: Text = option(..., "the rows with their labels, such as an alerts table", "REVIEWED", path=True)
+    model: Text = option(..., "the model's folder", "DIR", path=True)
+
+
+class DemoJob(Options):
+    """Train and score on real data that ships with scikit-learn."""
+
+    folder: Text = option("odlib-demo", "where to put the data, the model and the results", "DIR")
+
+
+class FetchJob(Options):
+    """Download a public table to try odlib on."""
+
+    name: Literal["forest_cover", "credit_card"] = option(..., "forest_cover or credit_card")
+    file: Text | None = option(None, "the Parquet file to write (default: NAME.parquet)", "FILE")
