@@ -22,7 +22,7 @@ _HIDDEN, _DIMENSION = (48, 24), 6
 _PRETRAINING, _LEAST_STEPS, _MOST_STEPS = 40, 400, 1600
 _RATE, _GATE_RATE, _DECAY = 0.01, 0.03, 0.05
 _RECONSTRUCTION = 0.05
-_NOISE, _SPARSITY = 0.9, 0.8  # with one labelled outlier; both fade as there are more
+_NOISE, _SPARSITY = 0.9, 0.28  # with one labelled outlier; both fade as there are more
 _OWN_PATTERN = 5.0  # taken off a row's log-kernel with itself: leave-one-out, unless it is alone in its class
 _MININGS, _MINED_CELLS = 4, 1_000_000
 
@@ -32,9 +32,8 @@ Layer = tuple[torch.Tensor, torch.Tensor]
 class Autoencoders:
     def __init__(self, members: int, columns: int, dimension: int, rng: np.random.Generator) -> None:
         def layer(inputs: int, outputs: int) -> Layer:
-            return _tensor(rng.uniform(-1, 1, (members, inputs, outputs)) / inputs**0.5), _tensor(
-                np.zeros((members, 1, outputs))
-            )
+            weights = rng.uniform(-1, 1, (members, inputs, outputs)) / inputs**0.5
+            return _tensor(weights), _tensor(np.zeros((members, 1, outputs)))
 
         self.encoder = [layer(*shape) for shape in pairwise((columns, *_HIDDEN, dimension))]
         self.decoder = [layer(*shape) for shape in pairwise((dimension, _HIDDEN[-1], columns))]
@@ -111,7 +110,7 @@ def _train(
             own = batch[:, layout.patterns, None] == batch[:, None, layout.asked]
             density = _log_density(code[:, layout.asked], code[:, layout.patterns], layout, own * _OWN_PATTERN)
             loss = _RECONSTRUCTION * loss + functional.cross_entropy(density + log_shares, y[batch[:, layout.asked]])
-            loss = loss + _SPARSITY / outliers / members * layers[0][0].norm(dim=2).sum()
+            loss = loss + _SPARSITY * outliers**-0.55 / members * layers[0][0].norm(dim=2).sum()
             pace = min(0.05 + 10 * step / steps, (1 - step / steps) / 0.9)
         *gradients, for_gates = torch.autograd.grad(loss, [*networks.weights, networks.gates])
         weights.step(gradients, _RATE * pace)

@@ -43,7 +43,9 @@ def telling_columns(x: np.ndarray, is_outlier: np.ndarray, seed: int) -> np.ndar
 
 def boosted_trees(x: np.ndarray, columns: np.ndarray, is_outlier: np.ndarray, seed: int) -> tuple[Forest, Forest]:
     """The opening rounds and the rest. Their sum is the log-odds of an outlier, up to a constant."""
-    settings = {"max_iter": _ROUNDS, "learning_rate": 0.1, "max_features": 0.3, "min_samples_leaf": 5}
+    # Few outliers are fitted too easily, so each split then chooses among fewer columns.
+    share = float(np.clip(np.log(is_outlier.sum()) / 12, 0.3, 0.6))
+    settings = {"max_iter": _ROUNDS, "learning_rate": 0.1, "max_features": share, "min_samples_leaf": 5}
     rounds, edges = _boost(x[:, columns], is_outlier, seed, **settings)
     trees = []
     for nodes in rounds:
@@ -61,7 +63,7 @@ def _boost(x: np.ndarray, is_outlier: np.ndarray, seed: int, **settings: float) 
 
     edges = [_edges(column) for column in x.T]
     bins = np.array([np.searchsorted(cuts, column) for cuts, column in zip(edges, x.T, strict=True)], np.float64).T
-    leaves = int(np.clip(np.sqrt(is_outlier.sum()) / 1.5, 12, 48))
+    leaves = int(np.clip(1.25 * np.sqrt(is_outlier.sum()), 12, 48))
     booster = HistGradientBoostingClassifier(
         max_leaf_nodes=leaves, l2_regularization=1.0, early_stopping=False, random_state=seed, **settings
     )
