@@ -233,6 +233,7 @@ def all_end(started: list) -> str:
 
 
 def signals(bench: Bench) -> Iterator[Row]:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass on its deafness to it
     faults = {
         "Ctrl-C": (os.killpg, signal.SIGINT, 130),
         "SIGTERM to the driver": (os.kill, signal.SIGTERM, 143),

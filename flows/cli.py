@@ -17,7 +17,6 @@ from odlib.errors import OdlibError, explain
 from odlib.flows.console import log_to_console
 from odlib.flows.flags import add_flags
 from odlib.flows.server import prefect_api
-from odlib.passwords import without_password
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class _Stopped(KeyboardInterrupt):
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise OdlibError(f"{without_password(message)}. See `{self.prog} --help`.")
+        raise OdlibError(f"{message}. See `{self.prog} --help`.")
 
 
 def parse(arguments: Sequence[str]) -> tuple[Command, options.Options]:

@@ -13,7 +13,6 @@ import threading
 from collections.abc import Callable, Iterator
 
 from odlib.errors import OdlibError, Unavailable, causes
-from odlib.passwords import without_password
 
 _HOST, _UI_PORT = "127.0.0.1", 4200
 
@@ -52,7 +51,7 @@ def prefect_api(lasting: bool = False, port: int | None = None) -> Iterator[Call
                 )
             stack.enter_context(temporary_settings({PREFECT_API_URL: f"{origin}/api", PREFECT_UI_URL: origin}))
             stack.enter_context(_explained(f"{origin}/api"))
-            stack.callback(lambda: server.poll() is None and _flush())
+            stack.callback(lambda: _flush() if server.poll() is None else None)
 
         yield wait
 
@@ -86,7 +85,7 @@ def _explained(url: str) -> Iterator[None]:
         answered = isinstance(failed, httpx.HTTPStatusError)
         cause = f"it answered {failed.response.status_code}" if answered else str(failed) or type(failed).__name__  # type: ignore[attr-defined]
         raise Unavailable(
-            f"Cannot use the Prefect server {without_password(url)}: {cause}. Check that it runs and that you may use "
+            f"Cannot use the Prefect server {url}: {cause}. Check that it runs and that you may use "
             "it, or unset PREFECT_API_URL (`prefect config view` shows where it is set) to run without it."
         ) from None
 

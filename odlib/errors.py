@@ -13,6 +13,9 @@ class OdlibError(ValueError):
 
     exit_status = 2
 
+    def __init__(self, message: str) -> None:
+        super().__init__(without_password(message))  # it may quote a library's error, which may quote a URL
+
 
 class NoInput(OdlibError):
     """No file matches the input. It may still arrive."""
@@ -50,9 +53,9 @@ def explain(error: BaseException) -> OdlibError | None:
     if isinstance(error, OdlibError):
         return error
     if any(type(each).__module__.partition(".")[0] in _STORE_CLIENTS for each in causes(error)):
-        cause = without_password(str(error)).rstrip(".")
+        cause = str(error).rstrip(".")
         return Unavailable(f"The object store failed: {cause}. Check its address, the bucket and the credentials.")
-    return Unavailable(without_password(str(error))) if isinstance(error, OSError) else None
+    return Unavailable(str(error)) if isinstance(error, OSError) else None
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

@@ -4,7 +4,9 @@ import re
 from urllib.parse import quote, unquote
 
 # A password may hold "/" and "@" as typed. In a file's URL, digits and then a slash are a port.
-_AFTER_USER = re.compile(r"(postgres(?:ql)?://[^/:\s]*:(?!\d+/\w*\?)|://[^/:\s]*:(?!\d+/|:\w+://))(\S+|[^/@\n]+)(?=@)")
+_AFTER_USER = re.compile(
+    r"(postgres(?:ql)?://[^/:\s]*:(?!\d+/\w*\?)|://[^/:\s]*:(?!\d+/|:\w+://))(\S+|(?!\d+\W)[^/@\n]+)(?=@)"
+)
 _IN_QUERY = re.compile(r"([?&]\w*(?:password|secret|token|signature|sig)=)([^&\s]+)", re.IGNORECASE)
 
 

@@ -12,12 +12,11 @@ from typing import Any
 
 import dask
 from distributed import Client, Future, KilledWorker, LocalCluster, Security
-from distributed.client import FutureCancelledError
+from distributed.client import ClosedClientError, FutureCancelledError, FuturesCancelledError
 from distributed.comm import CommClosedError
 
 from odlib.errors import Unavailable
 from odlib.options import RunOptions
-from odlib.passwords import without_password
 from odlib.tables.locations import Location
 from odlib.tasks import admission
 from odlib.tasks.progress import progress
@@ -144,7 +143,7 @@ def cluster_for(options: RunOptions, input_bytes: int, needs: Sequence[Location]
                 f"Each worker that ran {str(error.task).rpartition('-')[0]} died, last {error.last_worker.address}. "
                 "They may lack memory: give them more, or lower --partition-rows or --sample-rows."
             ) from None
-        except (FutureCancelledError, CommClosedError):
+        except (FutureCancelledError, FuturesCancelledError, ClosedClientError, CommClosedError):
             raise Unavailable("The connection to the Dask scheduler was lost. Run again once it is back.") from None
 
 
@@ -160,10 +159,10 @@ def _connect(options: RunOptions, input_bytes: int, stack: contextlib.ExitStack)
     try:
         return Cluster(stack.enter_context(Client(options.scheduler, set_as_default=False)))
     except (OSError, ValueError, TypeError, RuntimeError) as error:
-        cause = without_password(str(error).partition("\n")[0].rstrip("."))
+        cause = str(error).partition("\n")[0].rstrip(".")
         raise Unavailable(
-            f"Cannot reach the Dask scheduler {without_password(options.scheduler)}: {cause}. Check the address, that "
-            "it is running, and for tls:// the certificates in Dask's configuration."
+            f"Cannot reach the Dask scheduler {options.scheduler}: {cause}. Check the address, that it is running, "
+            "and for tls:// the certificates in Dask's configuration."
         ) from None
 
 

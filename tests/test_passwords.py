@@ -27,6 +27,7 @@ def test_any_password_is_hidden_from_people_and_quoted_for_drivers(password):
         ("postgresql://ann@corp:s3cret@host/db", "postgresql://ann@corp:***@host/db"),
         ("zip://a.csv::ftp://ann:s3cret@host/a.zip", "zip://a.csv::ftp://ann:***@host/a.zip"),
         ("postgresql://ann@host:5432/db", None),
+        ("tcp://host:8786 refused ann@corp", None),
         ("http://host:8000/exports/ann@corp.csv", None),
         ("s3://bucket/at=12:30/ann@corp.csv", None),
     ],

@@ -81,7 +81,7 @@ class Options(BaseModel):
             return f"The option {name.rstrip('_')!r} is required: {cls.model_fields[name].description}."
         if problem["type"] == "value_error":
             return str(problem["ctx"]["error"])
-        return f"The option {name!r} cannot be {without_password(repr(problem['input']))}. {problem['msg']}."
+        return f"The option {name!r} cannot be {problem['input']!r}. {problem['msg']}."
 
     @classmethod
     def within(cls, other: "Options", **changes: Any) -> Self:

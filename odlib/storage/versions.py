@@ -47,7 +47,7 @@ def save(model: Any, folder: Location, suite: str, report: Callable[[str], str])
         about | {"sha256": sums, "parts": parts}, indent=1
     ).encode()  # last: it marks a whole one
     with staging(folder, "save") as stage:
-        if (folder / "current").exists() and not names(folder):
+        if (folder / "current").exists() and not names(folder) and not _NAME.match(_current(folder)):
             raise OdlibError(f"{folder} holds no model, but has something named `current`. Name another folder.")
         # In an object store, a save that died leaves a version without its manifest.
         for torn in () if folder.is_local else folder.children():
@@ -75,7 +75,7 @@ def find(folder: Location, version: str | None = None) -> Location:
         return folder
     if version is None and not (folder / "current").exists():
         raise OdlibError(f"There is no model in {folder}. Check the path, or make one with `odlib train`.")
-    name = version or (folder / "current").read().decode(errors="replace").strip()
+    name = version or _current(folder)
     if not _NAME.fullmatch(name) or not (folder / name).exists():
         problem = (
             f"has no version {name!r}" if version else f"is damaged: `current` names {name[:40]!r}, which is not there"
@@ -103,6 +103,10 @@ def load(kind: type[Stored], folder: Location) -> Stored:
         raise OdlibError(
             f"The model {folder} is damaged ({error}). Train again, or pick another version with `odlib models --use`."
         ) from None
+
+
+def _current(folder: Location) -> str:
+    return (folder / "current").read().decode(errors="replace").strip()
 
 
 def _checksum(content: bytes) -> str:

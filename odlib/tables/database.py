@@ -29,11 +29,10 @@ def transaction(url: str) -> Iterator[Any]:
         from adbc_driver_postgresql import dbapi
     except ImportError:
         raise OdlibError("PostgreSQL needs odlib's `sql` extra: run `pip install '.[sql]'` in its folder.") from None
-    place = without_password(url)
     try:
         connection = dbapi.connect(with_password_quoted(url))
     except dbapi.Error as error:
-        raise Unavailable(f"Cannot connect to {place}: {_cause(error)}. Check the URL and the server.") from None
+        raise Unavailable(f"Cannot connect to {url}: {_cause(error)}. Check the URL and the server.") from None
     try:
         with connection, connection.cursor() as cursor:
             # COPY takes neither parameters nor cursors.
@@ -43,11 +42,11 @@ def transaction(url: str) -> Iterator[Any]:
     except dbapi.Error as error:
         # These classes of SQLSTATE are faults of the connection or the server, not of the statement.
         passing = (error.sqlstate or "08")[:2] in ("08", "40", "53", "57", "58")
-        raise (Unavailable if passing else OdlibError)(f"The database {place} answered: {_cause(error)}.") from None
+        raise (Unavailable if passing else OdlibError)(f"The database {url} answered: {_cause(error)}.") from None
 
 
 def _cause(error: Exception) -> str:
-    first = without_password(str(error)).splitlines()[0]
+    first = str(error).splitlines()[0]
     return re.sub(r"^.*(ERROR:|FATAL:|\[libpq\])\s*", "", first).rstrip(".")
 
 

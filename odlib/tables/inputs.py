@@ -12,7 +12,6 @@ from fsspec.utils import glob_translate
 
 from odlib.errors import NoInput, OdlibError
 from odlib.options import TableJob, is_database
-from odlib.passwords import without_password
 from odlib.tables.database import Query
 from odlib.tables.locations import InputFile, Location, list_files
 
@@ -80,7 +79,7 @@ def refuse_overlap(data: str, inputs: Sequence[Input], folder: Location, written
         above = (target[: cut.start()] or "/" for cut in re.finditer(r"/|$", target))
         if any(each == path or pattern.match(each) for each in above):
             raise OdlibError(
-                f"{folder} falls inside the input {without_password(data)}, so a later run would read what this one "
+                f"{folder} falls inside the input {data}, so a later run would read what this one "
                 "writes. Name a folder outside it."
             )
     owned = tuple({_real(folder / example.partition("/")[0]) + "/" for example in examples})

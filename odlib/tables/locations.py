@@ -26,7 +26,7 @@ _STAMPS = "mtime", "created", "ETag", "etag", "generation"  # what file systems 
 _WILDCARD = re.compile(r"[*?\[]")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Location:
     """An absolute path on a file system. It means the same on the driver and on every worker."""
 
@@ -56,7 +56,7 @@ class Location:
     def __truediv__(self, name: str) -> "Location":
         return Location(self.fs, f"{self.path.rstrip('/')}/{name}")
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return self.path if self.is_local else without_password(self.fs.unstrip_protocol(self.path))
 
     def exists(self) -> bool:
@@ -102,6 +102,8 @@ class InputFile:
 
     @classmethod
     def listed(cls, location: Location, entry: dict[str, Any], root: str) -> "InputFile":
+        if entry.get("islink") and entry["size"]:  # a listing gives the times of the link, not of its file
+            entry = location.fs.info(location.path)
         return cls(location, entry["size"], root, " ".join(str(entry[key]) for key in _STAMPS if key in entry) or None)
 
     def __str__(self) -> str:

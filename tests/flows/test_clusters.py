@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,14 +12,17 @@ import dask
 import fsspec
 import pandas as pd
 import pytest
-from distributed import Client, Security
+from distributed import Client, LocalCluster, Security
 
 import odlib
 from benchmarks import servers
 from benchmarks.servers import HOST, until
+from odlib.errors import Unavailable
+from odlib.options import RunOptions
 from odlib.storage.staging import staging
 from odlib.storage.turns import turn
 from odlib.tables.locations import Location
+from odlib.tasks.cluster import cluster_for
 
 
 @pytest.fixture(scope="module")
@@ -166,3 +170,15 @@ def test_each_row_appears_once_when_a_worker_is_killed(cli, remote, s3, bucket, 
             patch.setattr("odlib.tasks.admission.patience", lambda: 0.5)
             assert "has had no workers" in score(status=5).err
     pd.testing.assert_frame_equal(scores_in(f"{bucket}/out"), scores)
+
+
+def test_a_lost_scheduler_is_one_message():
+    quiet = {"dashboard_address": f"{HOST}:0", "scheduler_kwargs": {"dashboard": False}, "silence_logs": "CRITICAL"}
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "3s", "distributed.comm.require_encryption": False}),
+        LocalCluster(n_workers=1, processes=False, protocol="tcp://", host=HOST, **quiet) as theirs,
+        pytest.raises(Unavailable, match="scheduler was lost"),
+        cluster_for(RunOptions(scheduler=theirs.scheduler_address), 0) as cluster,
+    ):
+        for _ in cluster.stream("Sleeping", time.sleep, [0.05] * 200):
+            theirs.sync(theirs.scheduler.close)

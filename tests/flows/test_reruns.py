@@ -78,6 +78,7 @@ def test_backfill_carries_on_and_redoes_only_what_changed(cli, job, model, payme
 def test_backfill_refuses_a_range_that_makes_no_sense(cli, job):
     assert "Swap" in cli("backfill", job, "--from", "2026-04-02", "--to", "2026-04-01", status=2).err
     assert "no {date}" in cli("backfill", job, "--data=a", "--from=2026-04-01", "--to=2026-04-02", status=2).err
+    assert "Leave out" in cli("backfill", job, *(f"--{x}=2026-04-01" for x in ("from", "to", "date")), status=2).err
     assert "'from' is required" in cli("backfill", job, "--to", "2026-04-01", status=2).err
 
 

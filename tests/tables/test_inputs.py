@@ -1,4 +1,5 @@
 import datetime
+import os
 import time
 
 import pytest
@@ -66,6 +67,15 @@ def test_late_input_is_read_once_it_has_stopped_growing(tmp_path, monkeypatch):
     monkeypatch.setattr(time, "sleep", meanwhile)
     job = TrainJob.checked({"data": tmp_path / "{date}.csv", "model": "m", "wait_for_input": "1h"})
     assert [file.size for file in find_input(job, DATE)] == [6]
+
+
+def test_a_linked_file_has_the_stamp_of_its_target(tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "a.csv").write_text("x\n1\n")
+    (tmp_path / "in/a.csv").symlink_to("../a.csv")
+    before = list_files(f"{tmp_path}/in", DATE)
+    os.utime(tmp_path / "a.csv", (0, 0))
+    assert list_files(f"{tmp_path}/in", DATE) != before
 
 
 def test_waiting_ends(tmp_path):
