@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from odlib.model import Model
 
 MOST_ROWS = 100_000
+_MANY_PATTERNS = 1000
 _NORMAL_WORDS = {"normal", "ok", "inlier", "false alarm", "false positive"}
 _NEGATIVES = {"0", "false", "no"}
 _UNDECIDED = "unknown"
@@ -119,6 +120,10 @@ def learn(model: "Model", reviewed: Reviewed, options: ReviewOptions) -> Lesson:
     ]
     if unmet := np.count_nonzero(reviews.misjudged(model.judge)):
         lines.append(f"Warning: {unmet:,} reviewed rows cannot be told from rows of another class, and stay misjudged")
+    if (patterns := model.reviews and model.reviews.patterns) and len(patterns.centres) > _MANY_PATTERNS:
+        lines.append(
+            f"Warning: {len(patterns.centres):,} patterns now slow scoring. Train again with the reviewed rows"
+        )
     return Lesson(model, changed, tuple(lines))
 
 

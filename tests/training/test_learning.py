@@ -89,6 +89,12 @@ def test_a_label_on_a_copy_of_many_normal_rows_does_not_flood_the_alerts(cli, pa
     assert not odlib.load(tmp_path / "model").score(common)["is_outlier"].any()
 
 
+def test_many_patterns_get_a_warning(cli, model_folder, testers, tmp_path):
+    folder = shutil.copytree(model_folder, tmp_path / "model")
+    testers(1100, 1).to_parquet(tmp_path / "reviewed.parquet")
+    assert "1,100 patterns now slow scoring" in cli("learn", tmp_path / "reviewed.parquet", "--model", folder).out
+
+
 def test_an_alerts_table_with_a_label_column_is_enough(cli, payments, tmp_path):
     def dressed(frame):
         when = pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(np.arange(len(frame)) * 7001, "s")
