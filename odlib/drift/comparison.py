@@ -17,7 +17,7 @@ from odlib.validation.evidence import Evidence
 
 # A change is drift if it is at least this large, and also more than chance.
 INDEX, DEVIATIONS, SHARE_EFFECT = 0.1, 0.25, 0.2
-SCORE_INDEX = 0.25  # training knows the scores of new rows less well than their columns
+SCORE_INDEX, SCORE_DEVIATIONS = 0.25, 0.5  # training knows the scores of new rows less well than their columns
 _FALSE_REPORTS = 0.001  # of nights drawn from the training table's own source, over all the columns
 _FEWEST = 20  # values on either side
 
@@ -84,7 +84,9 @@ def compare(model: Model, counts: Counts, evidence: Evidence) -> list[Drift]:
                 training_missing_share=_share(*before),
             )
         )
-    return [*found, _values(Drift("score", "score"), profile.score_nearest(score_cells), score_cells, chance)]
+    # Where training's two sets of scores differ much from each other, a night may differ as much from both.
+    index = max(SCORE_INDEX, stability_index(*map(profile.score.bins, (profile.score.counts, profile.held_out))))
+    return [*found, _values(Drift("score", "score"), profile.score_nearest(score_cells), score_cells, chance, index)]
 
 
 def drift_columns(drifts: Sequence[Drift]) -> list[pa.Array]:
@@ -96,7 +98,7 @@ def write_drift(drifts: Sequence[Drift], stage: Staging) -> None:
         write(drift_columns(drifts))
 
 
-def _values(drift: Drift, trained: Spread | Mix, counts: np.ndarray, chance: float) -> Drift:
+def _values(drift: Drift, trained: Spread | Mix, counts: np.ndarray, chance: float, index: float = INDEX) -> Drift:
     before, now = trained.bins(trained.counts), trained.bins(counts)
     sizes = int(before.sum()), int(now.sum())
     drift = replace(drift, psi=stability_index(before, now), rows_compared=sizes[1], bins=now)
@@ -109,9 +111,10 @@ def _values(drift: Drift, trained: Spread | Mix, counts: np.ndarray, chance: flo
     elif trained.deviation and sizes[1]:
         (old, old_variance), (new, new_variance) = trained.moments(trained.counts), trained.moments(counts)
         drift = replace(drift, mean_shift=(gap := new - old))
-        if abs(gap) >= DEVIATIONS and means_differ(gap, (old_variance, new_variance), sizes, chance):
+        least = SCORE_DEVIATIONS if drift.role == "score" else DEVIATIONS
+        if abs(gap) >= least and means_differ(gap, (old_variance, new_variance), sizes, chance):
             findings.append(f"mean {'up' if gap > 0 else 'down'} {abs(gap):.2f} deviations")
-    if drift.psi >= (SCORE_INDEX if drift.role == "score" else INDEX) and counts_differ(before, now, chance):
+    if drift.psi >= index and counts_differ(before, now, chance):
         findings.append(f"PSI {drift.psi:.2f}")
     return replace(drift, findings=tuple(findings)) if min(sizes) >= _FEWEST else drift
 

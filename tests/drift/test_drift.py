@@ -128,6 +128,14 @@ def test_the_default_models_score_drifts_only_with_its_rows(model, payments):
     assert model.drift(night).drifted.tolist() == [True, False, True, False, True]
 
 
+def test_the_score_of_a_model_that_learned_noise_does_not_drift():
+    def noise(rows, seed):
+        rng = np.random.default_rng(seed)
+        return pd.DataFrame(rng.normal(size=(rows, 10))).assign(label=rng.random(rows) < 0.04)
+
+    assert not odlib.fit(noise(2000, 0), label="label").drift(noise(10_000, 1)).drifted.any()
+
+
 finite = st.floats(allow_nan=False, allow_infinity=False)
 
 
