@@ -197,7 +197,7 @@ def full_disk(bench: Bench) -> Iterator[Row]:
         return status
 
     rerun(bench, out := disk / "out")
-    shares, outcomes = (0, 0.01, 0.3, 0.6, 0.9, 0.97, 0.99, 1, 1.1), Counter()
+    shares, outcomes = (0, 0.01, 0.3, 0.6, 0.9, 1, 1.1, 1.3, 3), Counter()
     need = sum(map(len, published(out).values())) * NIGHTS["b"] / NIGHTS["a"]
     for share in shares:
         old = published(out)

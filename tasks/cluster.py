@@ -3,11 +3,13 @@
 import contextlib
 import logging
 import queue
+import signal
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from multiprocessing import resource_tracker
 from typing import Any
 
 import dask
@@ -167,11 +169,21 @@ def _connect(options: RunOptions, input_bytes: int, stack: contextlib.ExitStack)
 
 
 def _local(workers: int | None, input_bytes: int) -> LocalCluster:
-    processes = workers is not None or input_bytes >= _WORTH_PROCESSES
+    if workers is None and input_bytes < _WORTH_PROCESSES:
+        return _on_loopback(n_workers=1, threads_per_worker=cores(), processes=False)
+    # Ctrl-C reaches every process of the terminal, and each worker would print a traceback. They inherit this mask,
+    # and the driver closes them. Starting the tracker would undo the mask, so it goes first.
+    resource_tracker.ensure_running()
+    usual = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        return _on_loopback(n_workers=workers or cores(), threads_per_worker=1, processes=True)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, usual)
+
+
+def _on_loopback(**shape: Any) -> LocalCluster:
     return LocalCluster(
-        n_workers=workers or (cores() if processes else 1),
-        threads_per_worker=1 if processes else cores(),
-        processes=processes,
+        **shape,
         protocol="tls://" if Security().require_encryption else "tcp://",
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
