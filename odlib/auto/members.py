@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -34,7 +35,8 @@ class Opinion:
 
     @classmethod
     def mean(cls, opinions: Sequence["Opinion"]) -> "Opinion":
-        return cls(*(sum(parts) / len(parts) for parts in zip(*(vars(o).values() for o in opinions), strict=True)))
+        fields = zip(*(vars(each).values() for each in opinions), strict=True)
+        return cls(*(reduce(np.add, parts) / len(parts) for parts in fields))
 
     @classmethod
     def joined(cls, opinions: Sequence["Opinion"]) -> "Opinion":

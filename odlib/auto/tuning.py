@@ -56,6 +56,7 @@ class AdamW:
 
     @torch.no_grad()
     def step(self, gradients: list[torch.Tensor], rate: float) -> None:
+        state: tuple[list[torch.Tensor], ...]
         state = self.parameters, gradients, self.means, self.squares, [], self.counts
         settings = {"beta1": 0.9, "beta2": 0.98, "eps": 1e-8, "lr": rate, "weight_decay": self.decay}
         adamw(*state, fused=True, amsgrad=False, maximize=False, **settings)  # type: ignore[arg-type]

@@ -77,7 +77,8 @@ def _edges(column: np.ndarray) -> np.ndarray:
     ordered = np.sort(column).astype(np.float64)
     quantiles = ordered[np.linspace(0, len(ordered) - 1, _EDGES).astype(int)]
     unit = np.diff(quantiles[[_EDGES // 4, -_EDGES // 4]])[0] or 1.0
-    even = unit * np.sinh(np.linspace(*np.arcsinh(ordered[[0, -1]] / unit), _EDGES))
+    low, high = np.arcsinh(ordered[[0, -1]] / unit)
+    even = unit * np.sinh(np.linspace(low, high, _EDGES))
     above = np.unique(np.searchsorted(ordered, np.append(quantiles, even), "right"))
     above = above[(above > 0) & (above < len(ordered))]
     return (ordered[above - 1] + ordered[above]) / 2

@@ -118,10 +118,11 @@ def test_options_set_the_shards_sigma_and_dimension():
     assert np.array_equal(held_out.rows, np.flatnonzero(folds_of(examples, MethodOptions()) == 0))
 
 
-def test_unlabelled_rows_train_the_autoencoder():
+def test_unlabelled_rows_train_the_autoencoder(monkeypatch):
     examples = clouds([300, 20])
     examples.y[:100] = UNLABELLED
-    # Shuffling each column among them keeps its centre and scale, so only reconstruction can notice.
+    # With the centre and scale fixed, only reconstruction can notice that these rows changed.
+    monkeypatch.setattr("odlib.auto.tuning._standards", lambda *_: (np.zeros(5, "f4"), np.ones(5, "f4")))
     shuffled = np.vstack([np.random.default_rng(0).permuted(examples.x[:100], axis=0), examples.x[100:]])
     encoders = (TunedEncoder.fit(replace(examples, x=x), MethodOptions(shards=1)) for x in (examples.x, shuffled))
     one, other = (encoder(to_tiles(examples.x)) for encoder in encoders)
