@@ -25,6 +25,7 @@ class Examples:
     weights: np.ndarray  # how many rows of the table each row stands for
     outlier: np.ndarray  # for each class, whether it is an outlier kind; empty without labels
     sources: np.ndarray  # for each feature, the number of the input column that it came from
+    copies: np.ndarray | None = None  # for each row, a number that it shares with its copies alone
 
     @property
     def is_outlier(self) -> np.ndarray:
@@ -48,7 +49,8 @@ class Examples:
         return self.is_normal if len(self.outlier) else np.ones(len(self.y), bool)
 
     def take(self, rows: np.ndarray) -> "Examples":
-        return replace(self, x=self.x[rows], y=self.y[rows], weights=self.weights[rows])
+        copies = None if self.copies is None else self.copies[rows]
+        return replace(self, x=self.x[rows], y=self.y[rows], weights=self.weights[rows], copies=copies)
 
 
 @dataclass(frozen=True)

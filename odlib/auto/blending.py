@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from odlib.errors import OdlibError
 from odlib.evaluation.measures import average_precision
 from odlib.parts import Examples
 from odlib.scoring.calibration import logistic_fit
@@ -40,8 +39,6 @@ class Truth:
     @classmethod
     def of(cls, examples: Examples, rows: np.ndarray) -> "Truth":
         is_outlier, is_normal = examples.is_outlier[rows], examples.is_normal[rows]
-        if not is_normal.any():
-            raise OdlibError("Each normal class has a single row. Label more normal rows, or train without --label.")
         return cls(is_outlier, is_normal, table_weights(examples, rows) * (is_outlier | is_normal))
 
     def blend(self, votes: Sequence[np.ndarray], usual_slopes: np.ndarray) -> Blend:

@@ -16,7 +16,7 @@ def member_count(options: MethodOptions) -> int:
 def folds_of(examples: Examples, options: MethodOptions) -> np.ndarray:
     """Each row's fold. Member k never sees the labels of fold k, and sees every class."""
     count = max(member_count(options), MEMBERS)
-    folds = stratified_folds(examples.y, count, options.seed)
+    folds = stratified_folds(examples.y, count, options.seed, examples.copies)
     return np.where(examples.y == UNLABELLED, np.arange(len(folds)) % count, folds)
 
 

@@ -35,8 +35,9 @@ class CrossValidation:
     rows: np.ndarray  # the examples that are judged, in order
 
     @classmethod
-    def of(cls, y: np.ndarray, seed: int, most_per_class: int) -> "CrossValidation":
-        folds = stratified_folds(y, FOLDS, seed)
+    def of(cls, examples: Examples, seed: int, most_per_class: int) -> "CrossValidation":
+        y = examples.y
+        folds = stratified_folds(y, FOLDS, seed, examples.copies)
         small = np.append(np.bincount(y[y != UNLABELLED]) <= most_per_class, False)[y]
         judged = (small | hold_out(y, 1.0, seed, most_per_class)) & (folds != NEVER_HELD_OUT)
         return cls(folds, np.flatnonzero(judged))

@@ -59,7 +59,7 @@ def _cross_validated(
     def points(rows: np.ndarray) -> LabelledPoints:
         return LabelledPoints.of(features[rows], examples.y[rows], len(examples.outlier))
 
-    trial = CrossValidation.of(examples.y, seed, TO_CALIBRATE)
+    trial = CrossValidation.of(examples, seed, TO_CALIBRATE)
     votes = trial.run(lambda known, asked: _votes(points(known), to_tiles(features[asked]), ks)[: len(asked)], labelled)
     best = int(np.argmax([trial.detection_rate(each, examples) for each in votes.swapaxes(0, 1)]))
     detector = NearestNeighbours(points(labelled), ks[best], examples.outlier)

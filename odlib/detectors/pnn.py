@@ -53,7 +53,7 @@ class SigmaCurve:
     @classmethod
     def measure(cls, examples: Examples, seed: int) -> "SigmaCurve":
         sigmas = _GRID * max(np.sqrt(examples.x.var(axis=0, dtype=np.float64).sum()), _NARROWEST / _GRID[0])
-        trial = CrossValidation.of(examples.y, seed, TO_CHOOSE)
+        trial = CrossValidation.of(examples, seed, TO_CHOOSE)
         labelled = np.flatnonzero(examples.y != UNLABELLED)
         densities = trial.run(partial(_log_densities, examples, sigmas), labelled)
         return cls(sigmas, np.array([trial.detection_rate(each, examples) for each in densities.swapaxes(0, 1)]))
@@ -123,6 +123,6 @@ def _shard_network(
 ) -> tuple[Patterns, np.ndarray, np.ndarray]:
     """One network, the rows that every network judges out of fold, and its log densities for them."""
     examples = _extracted(examples, extractor)
-    trial = CrossValidation.of(examples.y, seed, TO_CALIBRATE)
+    trial = CrossValidation.of(examples, seed, TO_CALIBRATE)
     densities = trial.run(partial(_log_densities, examples, [sigma]), rows)
     return network(examples, rows, sigma), trial.rows, densities[:, 0]

@@ -66,6 +66,8 @@ def _grove(examples: Examples, extractor: Any, size: int, seed: int) -> Grove:
     from sklearn.ensemble import RandomForestClassifier
 
     labelled = np.flatnonzero(examples.y != UNLABELLED)
+    if examples.copies is not None:  # a row is not out of the bag while its copy is in it
+        labelled = labelled[np.unique(examples.copies[labelled], return_index=True)[1]]
     features = apply(extractor, examples.x[labelled])
     fitted = RandomForestClassifier(size, random_state=seed).fit(features, examples.y[labelled])
     votes = np.zeros((len(examples.y), len(examples.outlier)))

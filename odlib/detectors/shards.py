@@ -14,11 +14,14 @@ def inlier_shards(inliers: np.ndarray, count: int, seed: Seed) -> list[np.ndarra
     return [np.sort(shard) for shard in np.array_split(dealt, max(1, min(count, len(dealt))))]
 
 
-def stratified_folds(y: np.ndarray, count: int, seed: Seed) -> np.ndarray:
-    """Each row's fold, with every class spread evenly.
+def stratified_folds(y: np.ndarray, count: int, seed: Seed, copies: np.ndarray | None = None) -> np.ndarray:
+    """Each row's fold, with every class spread evenly, and rows with the same number in `copies` kept together.
 
     Unlabelled rows and the row of a class of one get NEVER_HELD_OUT, so `folds != k` always holds every class.
     """
+    if copies is not None:
+        _, firsts, groups = np.unique(copies, return_index=True, return_inverse=True)
+        return stratified_folds(y[firsts], count, seed)[groups]
     folds = np.full(len(y), NEVER_HELD_OUT)
     dealt = 0  # each class starts where the last one ended, so that small classes do not pile up in the first folds
     for rows in _shuffled_classes(y, seed):

@@ -10,13 +10,14 @@ from odlib.kernels.lanes import WIDTH, kernel
 from odlib.kernels.tiles import Tiles, empty_tiles, from_tiles
 from odlib.options import Scaling
 from odlib.tables.cells import Levels
-from odlib.tables.roles import cycles
 from odlib.tables.schema import Column, Rows, Schema
+from odlib.tables.times import cycles
 
 LIMIT = 1e12  # deviations; squares of it still fit in float32
 MAX_LEVELS = 10_000  # rarer levels are treated as unseen
 _INDICATORS = 8
 _PRIOR_ROWS = 20
+_ARRIVING = 0.02
 _FOLDS = 5
 
 
@@ -89,7 +90,7 @@ class Category:
     table: np.ndarray  # (features, levels + 2); the last two columns are for an unseen level and an empty cell
 
     @classmethod
-    def fit(cls, values: Levels, targets: np.ndarray | None) -> tuple["Category", np.ndarray | None]:
+    def fit(cls, values: Levels, targets: np.ndarray | None, folds: np.ndarray) -> tuple["Category", np.ndarray | None]:
         """Also gives the last feature for the training rows, if it comes from labels: a row must not see its own."""
         found = pa.table(values.text().drop_null().value_counts().flatten(), ["level", "rows"])
         found = found.sort_by([("rows", "descending"), ("level", "ascending")])[:MAX_LEVELS]
@@ -98,17 +99,18 @@ class Category:
         counts = np.bincount(codes, minlength=len(levels) + 2)
         # A row is not counted for its own level, so that one seen once in training looks like one never seen.
         rarity = -np.log(np.maximum(counts - 1, 0) + 0.5)
-        rarity[-2] = np.log(2)
+        arriving = _arriving(codes, counts)
+        rarity[-2] = np.median(rarity[codes]) if arriving > _ARRIVING else np.log(2)
         if not counts[-1]:
             rarity[-1] = np.median(rarity[codes])
         features = [_standardised(rarity, rarity[codes])]
-        common = [n for n in range(min(len(levels), _INDICATORS)) if counts[n] >= 3]
+        common = [n for n in range(min(len(levels), _INDICATORS)) if counts[n] >= 3 and arriving < 0.5]
         marked = (common[1:] if len(levels) == 2 else common) + [len(levels) + 1] * bool(counts[-1])
         features += [np.arange(len(counts)) == n for n in marked]
         held_out = None
-        if targets is not None and len(levels) > 2:
+        if targets is not None and (len(levels) > 2 or arriving >= 0.5):
             risk = _log_odds(codes, targets, len(counts))
-            held_out, folds = np.empty(len(codes)), np.random.default_rng(0).integers(_FOLDS, size=len(codes))
+            held_out = np.empty(len(codes))
             for inside in (folds == fold for fold in range(_FOLDS)):
                 held_out[inside] = _log_odds(codes[~inside], targets[~inside], len(counts))[codes[inside]]
             features.append(_standardised(risk, held_out))
@@ -129,6 +131,14 @@ class Category:
 
     def write(self, values: Levels, out: Tiles, first: int) -> None:
         _look_up(self.codes(values), self.table, out, first)
+
+
+def _arriving(codes: np.ndarray, counts: np.ndarray) -> float:
+    """The share of the last rows whose level is new, beyond what chance explains. Where new levels keep arriving, as
+    those of batches or orders do, an unseen one is ordinary."""
+    earlier, last = np.split(codes, [len(codes) * 4 // 5])
+    new = np.bincount(earlier, minlength=len(counts)) == 0
+    return float(np.mean(new[last] & (counts[last] > 1)) - np.mean(counts[codes] == 1) - 3 / len(last))
 
 
 def _standardised(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
@@ -153,10 +163,12 @@ class Encoding:
 
     @classmethod
     def fit(
-        cls, rows: Rows, schema: Schema, targets: np.ndarray | None, scaling: Scaling
+        cls, rows: Rows, schema: Schema, targets: np.ndarray | None, scaling: Scaling, copies: np.ndarray | None = None
     ) -> tuple["Encoding", np.ndarray]:
         """The encoding, and the (rows, features) matrix to train on. A target is 1 for an outlier, 0, or NaN."""
-        fitted = [_coder(column, rows, targets, scaling) for column in schema.features]
+        folds = np.random.default_rng(0).integers(_FOLDS, size=rows.size)
+        folds = folds if copies is None else folds[copies]
+        fitted = [_coder(column, rows, targets, folds, scaling) for column in schema.features]
         encoding = cls(schema.names, tuple(coder for coder, _ in fitted))
         x = np.ascontiguousarray(from_tiles(encoding(rows), rows.size))
         for end, (_, held_out) in zip(encoding.firsts[1:], fitted, strict=True):
@@ -182,10 +194,12 @@ class Encoding:
         return out
 
 
-def _coder(column: Column, rows: Rows, targets: np.ndarray | None, scaling: Scaling) -> tuple[Coder, np.ndarray | None]:
+def _coder(
+    column: Column, rows: Rows, targets: np.ndarray | None, folds: np.ndarray, scaling: Scaling
+) -> tuple[Coder, np.ndarray | None]:
     values = rows.values[column.name]
     if isinstance(values, Levels):
-        return Category.fit(values, targets)
+        return Category.fit(values, targets, folds)
     return Clock.fit(values) if column.kind == "timestamp" else Number.fit(values, scaling), None
 
 

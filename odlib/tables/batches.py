@@ -18,7 +18,7 @@ class Batch:
     position: int  # of the first row, in the whole table
     cells: Mapping[str, Cells]
     broken: pa.Array | None = None  # the text of each line that is no row of the table
-    decimals: Mapping[str, str | None] = field(default_factory=dict)  # "." for a column that is not listed
+    decimals: Mapping[str, str | None] = field(default_factory=dict)  # the marks that options or the cells settle
     source_file: pa.DictionaryArray | None = None
     source_row: np.ndarray | None = None
 
@@ -41,6 +41,10 @@ class Table(Protocol):
 
     @property
     def rows(self) -> int: ...
+
+    @property
+    def folder_names(self) -> tuple[str, ...]:
+        """The columns that come from Hive folders."""
 
     def names(self, implied: bool = False) -> tuple[str, ...]:
         """The columns that the whole table has."""

@@ -18,13 +18,14 @@ from odlib.errors import OdlibError
 Cells: TypeAlias = np.ndarray | pa.Array
 Parsed: TypeAlias = tuple[np.ndarray, np.ndarray | None]
 
-_EMPTY = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "?", "-"]
+_EMPTY = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "unknown", "missing", "\\n", "?", "-"]
 _TRUE, _FALSE = ["true", "t", "yes", "y", "1", "1.0"], ["false", "f", "no", "n", "0", "0.0"]
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}((,\d\d)*({gap}\d{{3}})+)({mark}\d*)?$"
 _CURRENCY = r"[$€£¥₹]"
 UNIX_TIME = "%s"
-EITHER_MARK = r"^[+-]?[1-9]\d{0,2},\d{3}$"  # 1,234: about one, or about a thousand
+_STRAY = 0.01  # of a column's cells: so few that are unclear cost their rows, not the run
+_EITHER_MARK = r"^[+-]?[1-9]\d{0,2},\d{3}$"  # 1,234: about one, or about a thousand
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,23 @@ class Levels:
         return self.names.take(pa.array(self.codes, mask=self.codes < 0))
 
 
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """Polars stores text as views, which few of Arrow's functions take."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, plain_type(kind.value_type), kind.ordered)
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    return pa.large_binary() if pa.types.is_binary_view(kind) else kind
+
+
+def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if "_view" in str(column.type):
+        column = column.cast(plain_type(column.type))
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def as_arrow(cells: Cells) -> pa.Array:
     """A plain Arrow array, in which NaN is null."""
     if isinstance(cells, np.ndarray):
@@ -82,7 +100,7 @@ def is_numeric(kind: pa.DataType) -> bool:
 
 
 def read_numbers(cells: Cells, decimal: str | None = ".") -> Parsed:
-    """`decimal` is the mark in text. With None either mark is read, and a cell that depends on it is an error."""
+    """`decimal` is the mark in text. With None either mark is read, but not a cell that depends on which."""
     if isinstance(cells, np.ndarray):
         return cells, None
     array = as_arrow(cells)
@@ -110,10 +128,13 @@ def _written_numbers(text: pa.Array, decimal: str | None) -> pa.Array:
     percent = pc.ends_with(odd, "%")
     odd = pc.replace_substring_regex(odd, r"^\((.*)\)$|^(.*\d)-$", r"-\1\2")
     odd = pc.replace_substring_regex(odd, rf"^([+-]?){_CURRENCY}\pZ?|\pZ?({_CURRENCY}|%)$", r"\1")
-    if decimal is None and len(unclear := odd.filter(pc.match_substring_regex(odd, EITHER_MARK))):
-        raise OdlibError(
-            f"the comma in {unclear[0].as_py()!r} may mark decimals or thousands. Give --decimal ',' or --decimal '.'"
-        )
+    if decimal is None and (unclear := pc.match_substring_regex(odd, _EITHER_MARK)).true_count:
+        if unclear.true_count > _STRAY * len(text):
+            raise OdlibError(
+                f"the comma in {odd.filter(unclear)[0].as_py()!r} may mark decimals or thousands. "
+                "Give --decimal ',' or --decimal '.'"
+            )
+        odd = pc.if_else(unclear, "?", odd)
     other = r"\." if decimal == "," else ","
     gap = rf"[{other}'\x{{2019}}\pZ]"
     grouped = pc.match_substring_regex(odd, _GROUPED.format(gap=gap, mark="," if decimal == "," else r"\."))
@@ -217,4 +238,4 @@ def read_levels(cells: Cells, empty: tuple[str, ...] = ("",)) -> Levels:
 
 
 def read_labels(cells: Cells) -> Levels:
-    return read_levels(cells, ("", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"))
+    return read_levels(cells, ("", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?"))

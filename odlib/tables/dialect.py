@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from odlib.errors import OdlibError
 from odlib.options import ReadOptions
-from odlib.tables.names import plain
+from odlib.tables.names import named, plain
 
 _TITLE_LINES = 30
 _BODY_LINES = 100
@@ -111,9 +111,10 @@ def _fitted(header: list[str], rows: list[list[str]]) -> tuple[tuple[str, ...], 
     if not any(names[width:]) and not any(cell for row in rows if len(row) == width for cell in row[len(names) :]):
         names = (names + [""] * width)[:width]
     used = [n for n, name in enumerate(names) if name or any(row[n] for row in rows if len(row) > n)]
-    named = sum(map(bool, names))
-    heads = len(names) == width and (2 * named > len(used) or names[1:] == [name for name in names[1:] if name])
-    return tuple(name or f"Unnamed: {n}" for n, name in enumerate(names)), heads
+    heads = len(names) == width and (
+        2 * sum(map(bool, names)) > len(used) or names[1:] == [name for name in names[1:] if name]
+    )
+    return named(names), heads
 
 
 # Cells that show their decimal mark: they cannot be whole numbers with grouped thousands.
@@ -125,7 +126,8 @@ _SHOWS_POINT = _SHOWS.format(mark=r"\.", other=r"[, \xa0]") + r"|^-?\d{1,3}(,\d{
 def find_decimals(table: pa.Table, delimiter: str, head: str) -> tuple[str | None, ...]:
     """Each column's decimal mark: the one its own cells show, or else the file's, or else None."""
     if not re.search(r'"[^",\n]*\d,\d' if delimiter == "," else r",\d", head):
-        return ("." if re.search(r"\.\d", head) else None,) * table.num_columns
+        shown = re.search(r"\.\d" if delimiter == "," else r"\.(\d\d?|\d{4,})\b|\b(0|\d{4,})\.\d", head)
+        return ("." if shown else None,) * table.num_columns
     cells = pa.concat_arrays([column.combine_chunks() for column in table.slice(0, 2000).columns])
     comma, point = (pc.match_substring_regex(cells, shows).fill_null(False) for shows in (_SHOWS_COMMA, _SHOWS_POINT))
     leads = (np.asarray(comma, int) - np.asarray(point, int)).reshape(table.num_columns, -1).sum(axis=1)

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from odlib.errors import OdlibError
 from odlib.tables.batches import Batch
-from odlib.tables.cells import Cells
-from odlib.tables.names import positions
+from odlib.tables.cells import Cells, one_array
+from odlib.tables.names import named, positions
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,8 @@ class Frame:
     columns: dict[str, Cells]
     start: int
     rows: int
-    decimal: str = "."
+    decimal: str | None = None
+    folder_names: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, frame: pd.DataFrame, wanted: tuple[str, ...], decimal: str | None = None) -> "Frame":
@@ -29,7 +30,7 @@ class Frame:
         found = positions(wanted, column_names(frame))
         # A Series for each column would cost more than scoring a small frame does.
         columns = {name: _cells(frame._get_column_array(n)) for name, n in found.items()}
-        return cls(columns, 0, len(frame), decimal or ".")
+        return cls(columns, 0, len(frame), decimal)
 
     @property
     def parts(self) -> tuple["Frame"]:
@@ -43,7 +44,7 @@ class Frame:
 
     def batches(self, names: tuple[str, ...], batch_rows: int) -> Iterator[Batch]:
         end = self.start + self.rows
-        decimals = {} if self.decimal == "." else dict.fromkeys(names, self.decimal)
+        decimals = dict.fromkeys(names, self.decimal) if self.decimal else {}
         for start in range(self.start, end, batch_rows):
             rows = slice(start, min(start + batch_rows, end))
             cells = {name: self.columns[name][rows] for name in names if name in self.columns}
@@ -62,7 +63,7 @@ def as_frame(table: Any) -> pd.DataFrame:
 
 
 def column_names(frame: pd.DataFrame) -> tuple[str, ...]:
-    return tuple(map(str, frame.columns.tolist()))
+    return named(map(str, frame.columns.tolist()))
 
 
 def _cells(values: Any) -> Cells:
@@ -72,4 +73,4 @@ def _cells(values: Any) -> Cells:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):  # cells of several types
         array = pa.array(pd.Series(values).astype("str"))
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    return one_array(array)

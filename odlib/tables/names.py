@@ -12,6 +12,11 @@ def plain(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def named(names: Iterable[str]) -> tuple[str, ...]:
+    """With pandas' name for a column that has none."""
+    return tuple(name or f"Unnamed: {n}" for n, name in enumerate(names))
+
+
 @lru_cache(maxsize=256)
 def positions(wanted: tuple[str, ...], present: tuple[str, ...]) -> dict[str, int]:
     """Where each wanted column stands, if it is present. An exact name wins over one in another case or spacing."""

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from odlib.errors import OdlibError
 from odlib.tables.batches import Batch
+from odlib.tables.cells import one_array, plain_type
 from odlib.tables.names import plain, positions, require
 from odlib.tables.segments import BROKEN, Segment
 
@@ -77,10 +78,7 @@ def _reads(part: Slice, names: tuple[str, ...], batch_rows: int) -> Iterator[_Re
 
 def _joined(reads: Sequence[_Read], position: int) -> Batch:
     table = pa.concat_tables(read.table for read in reads)
-    cells = {
-        name: column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        for name, column in zip(table.column_names, table.columns, strict=True)
-    }
+    cells = dict(zip(table.column_names, map(one_array, table.columns), strict=True))
     sizes = [len(read.table) for read in reads]
     sources = pa.array([read.source for read in reads]).dictionary_encode()
     files = pa.DictionaryArray.from_arrays(sources.indices.to_numpy().repeat(sizes), sources.dictionary, safe=False)
@@ -121,6 +119,10 @@ class Plan:
     def rows(self) -> int:
         return sum(part.rows for part in self.parts)
 
+    @property
+    def folder_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for segment in self.segments for name in segment.hive_columns))
+
     def names(self, implied: bool = False) -> tuple[str, ...]:
         """The columns that every file has. In JSON Lines, those that any line has."""
         layouts = dict.fromkeys((segment.names(implied), segment.sparse) for segment in self.segments)
@@ -151,7 +153,7 @@ class Plan:
         found = set()
         for segment in self.segments:
             for n in positions((name,), segment.names()).values():
-                found.add(segment.schema.field(n).type if n < len(segment.schema) else pa.string())
+                found.add(plain_type(segment.schema.field(n).type) if n < len(segment.schema) else pa.string())
         return found
 
 

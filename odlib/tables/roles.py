@@ -1,8 +1,7 @@
 """Deciding from a sample what each column is: a number, a boolean, a timestamp, a category, or no feature at all."""
 
 import re
-import warnings
-from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -14,16 +13,21 @@ from odlib.tables import cells
 from odlib.tables.batches import Batch
 from odlib.tables.names import require
 from odlib.tables.schema import Column, Kind, Schema
+from odlib.tables.times import counted_format, cycles, written_format
 
 _ENOUGH = 20  # distinct values, before uniqueness means anything
 _REFERENCE_NAME = re.compile(r"(?i:(^|[\W_])(id|key)$)|[a-z](Id|ID|Key)$")
-_KEY_NAME = re.compile(rf"{_REFERENCE_NAME.pattern}|(?i:(^|[\W_])(index|idx|no|nr)$|^unnamed: \d+$)")
+_KEY_NAME = re.compile(rf"{_REFERENCE_NAME.pattern}|(?i:(^|[\W_])(index|idx|no|nr)$)")
+_INDEX_NAME = re.compile(r"^(__index_level_\d+__|Unnamed: 0(\.\d+)?|index)$")  # as pandas writes a frame's
+_CALENDAR = {"year", "quarter", "month", "week", "day", "hour", "minute", "yyyy", "mm", "dd", "hh"}
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|(^|[\W_])(ts|at|dt|day)$")
-_DAY = 86_400
 
 
-def infer_schema(sample: Batch, options: TableOptions) -> Schema:
-    """The roles of the sample's columns, all of them required. The sample is in the table's order."""
+def infer_schema(sample: Batch, options: TableOptions, folders: Sequence[str] = ()) -> Schema:
+    """The roles of the sample's columns, all of them required.
+
+    The sample is in the table's order. `folders` are the columns that come from Hive folders.
+    """
     names = tuple(sample.cells)
 
     def spelled(wanted: tuple[str, ...]) -> tuple[str, ...]:
@@ -37,7 +41,8 @@ def infer_schema(sample: Batch, options: TableOptions) -> Schema:
         chosen |= dict.fromkeys(spelled(getattr(options, kind)), kind)
     if label in ids:
         raise OdlibError(f"The column {label!r} cannot be both the label and an id.")
-    set_aside = dict.fromkeys(spelled(options.exclude), "excluded") | dict.fromkeys(ids, "id")
+    set_aside = {name: "the date of a folder" for name in folders if name.lower() in _CALENDAR and name not in chosen}
+    set_aside |= dict.fromkeys(spelled(options.exclude), "excluded") | dict.fromkeys(ids, "id")
     set_aside |= {} if label is None else {label: "label"}
     features, others, left_out = [], [], {}
     for name in names:
@@ -77,8 +82,12 @@ def _column(name: str, array: pa.Array, chosen: Kind | None, options: TableOptio
         return column, _why_no_category(cells.as_text(written))
     values = cells.read_numbers(written)[0]
     values = values[np.isfinite(values)]
-    if name.startswith("__index_level_") or _is_key(name, values, exact=not pa.types.is_floating(written.type)):
+    exact = not pa.types.is_floating(written.type)
+    if _is_key(name, values, exact) or (_INDEX_NAME.search(name) and (values == np.floor(values)).all()):
         return column, "row number or key"
+    rising = len(np.unique(values)) >= _ENOUGH and (values[1:] >= values[:-1]).all()
+    if rising and (_KEY_NAME.search(name) or _TIME_NAME.search(name)):
+        return column, "a running count"
     # Such as a customer's: it repeats, but a higher one is only newer.
     reference = _REFERENCE_NAME.search(name) and (values == np.floor(values)).all()
     return Column(name, "category") if reference else column, None
@@ -92,7 +101,7 @@ def _kind(name: str, written: pa.Array, chosen: Kind | None, options: TableOptio
     """The kind that most cells have, so that a few bad cells cannot change it."""
     if _is_time(written.type):
         return "timestamp", options.date_format
-    if (chosen or _TIME_NAME.search(name)) and (counted := _counted_time(written)):
+    if (chosen or _TIME_NAME.search(name)) and (counted := counted_format(written)):
         return "timestamp", counted
     if not chosen:
         if pa.types.is_boolean(written.type):
@@ -104,24 +113,12 @@ def _kind(name: str, written: pa.Array, chosen: Kind | None, options: TableOptio
         if _holds_numbers(written):
             return "number", None
     text = cells.as_text(written)
-    date_format = options.date_format or _date_format(name, text)
+    date_format = options.date_format or written_format(name, text)
     if np.isfinite(cells.read_timestamps(text[:2000], date_format)[0]).mean() > 0.5:
         return "timestamp", date_format
     if chosen:
         raise OdlibError(f"The column {name!r} holds no timestamps that can be read. Give --date-format.")
     return "category", None
-
-
-def _counted_time(written: pa.Array) -> str | None:
-    """The format of times that are written as whole numbers, if nearly all of these fall between 2000 and 2100."""
-    if pa.types.is_duration(written.type):
-        return None
-    numbers = cells.read_numbers(written[:2000])[0]
-    for form in cells.UNIX_TIME, "%Y%m%d":
-        seconds = cells.read_timestamps(numbers, form)[0]
-        if np.mean((seconds > 9.4e8) & (seconds < 4.1e9)) > 0.9:
-            return form
-    return None
 
 
 def _share(mask: pa.Array) -> float:
@@ -137,42 +134,6 @@ def _holds_numbers(text: pa.Array) -> bool:
     readable = ~np.isnan(values)
     # A few numbers beside words that are as common, such as 1, 2 and "3 or more", are the levels of a category.
     return readable.mean() > (0.5 if len(np.unique(values[readable])) > 12 else 0.95)
-
-
-def _date_format(name: str, text: pa.Array) -> str | None:
-    """The format of dates that are not ISO 8601, by pandas' guess."""
-    from pandas.tseries.api import guess_datetime_format
-
-    dated = pc.match_substring_regex(text, r"^\d\d?[-/. ]\w+[-/. ]\d{4}|^\pL{3,9}\.? \d\d?,? \d{4}")
-    if _share(dated) <= 0.5:
-        return None
-    distinct = pc.unique(text.filter(dated))
-    with warnings.catch_warnings(action="ignore"):
-        guesses = Counter(guess_datetime_format(c, first) for c in distinct[:20].to_pylist() for first in (True, False))
-    read = {form: cells.read_timestamps(distinct, form)[0] for form in guesses if form}
-    if not read:
-        return None
-    best, *others = sorted(read, key=lambda form: (np.isnan(read[form]).sum(), not form.startswith("%d."), form))
-    for other in others:
-        as_good = np.isnan(read[other]).sum() == np.isnan(read[best]).sum()
-        if as_good and not best.startswith("%d.") and not np.array_equal(read[other], read[best], equal_nan=True):
-            raise OdlibError(
-                f"In the column {name!r}, dates such as {distinct[0].as_py()!r} can be read in two ways. "
-                f"Give --date-format {best!r} or --date-format {other!r}."
-            )
-    return best
-
-
-def cycles(seconds: np.ndarray) -> tuple[bool, bool]:
-    """Whether training saw enough of the day to learn from the hour, and of the week to learn from the weekday.
-
-    With less, a later hour or day would be new, and so an outlier.
-    """
-    seconds = seconds[np.isfinite(seconds)]
-    if not len(seconds):
-        return False, False
-    low, high = np.quantile(seconds, [0.001, 0.999])
-    return bool(high - low >= 0.95 * _DAY and np.ptp(seconds % _DAY) > 0), bool(high // _DAY - low // _DAY >= 6)
 
 
 def _why_no_category(text: pa.Array) -> str | None:
@@ -198,5 +159,6 @@ def _is_key(name: str, values: np.ndarray, exact: bool) -> bool:
     # Independent draws from a range this wide would give at least this many equal pairs.
     low, high = ordered[len(ordered) // 10], ordered[-len(ordered) // 10]
     by_chance = (0.8 * len(values)) ** 2 / (2 * (high - low + 1))
-    counting = not repeats and np.array_equal(ordered, values)
+    evenly = np.abs(ordered - np.linspace(ordered[0], ordered[-1], len(ordered))).max() < np.ptp(ordered) / 5
+    counting = not repeats and evenly and np.array_equal(ordered, values)
     return bool(counting or _KEY_NAME.search(name) or (by_chance > 8 and repeats < by_chance / 20))

@@ -23,13 +23,14 @@ class Column:
     kind: Kind
     optional: bool = False  # whether a row may leave it empty
     date_format: str | None = None
+    decimal: str | None = None  # the mark at training, for text that does not show its own
 
     def read(self, batch: Batch) -> tuple[Values, np.ndarray | None]:
         """The column's values, and the mask of cells that do not parse, if any."""
         cells = batch.column(self.name)
         if self.kind == "number":
             try:
-                return read_numbers(cells, batch.decimals.get(self.name, "."))
+                return read_numbers(cells, batch.decimals.get(self.name) or self.decimal)
             except OdlibError as error:
                 raise OdlibError(f"In the column {self.name!r}, {error}.") from None
         if self.kind == "category":

@@ -15,6 +15,7 @@ from odlib.errors import OdlibError
 from odlib.options import ReadOptions
 from odlib.tables import text
 from odlib.tables.locations import InputFile, Location
+from odlib.tables.names import named
 from odlib.tables.text import Block
 
 MAX_COLUMNS = 5000
@@ -44,7 +45,7 @@ class Segment:
 
     def names(self, implied: bool = True) -> tuple[str, ...]:
         """The stored columns, then the Hive ones; with `implied`, also those above the folder that was named."""
-        stored = self.schema.names
+        stored = named(self.schema.names)
         return (*stored, *(name for name in (self.hive if implied else self.hive_columns) if name not in stored))
 
     def read(self, columns: Sequence[int], start: int, rows: int, batch_rows: int) -> Iterator[pa.Table]:

@@ -25,7 +25,7 @@ class Block:
 
     table: pa.Table
     broken: pa.Array | None = None
-    decimals: tuple[str | None, ...] | None = None  # for each column; without them the mark is "."
+    decimals: tuple[str | None, ...] | None = None  # for each column, where its cells or an option settle it
 
 
 def _open(location: Location) -> Any:
@@ -83,15 +83,16 @@ def _csv_rows(stream: Any, dialect: Dialect, encoding: str | None) -> Iterator[t
         csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=True, invalid_row_handler=set_aside),
         csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), null_values=[""], strings_can_be_null=True),
     )
-    done, last = 0, None
+    done = 0
     for batch in reader:
         table, broken = _in_order(pa.table(batch), ragged, done)
         done += len(table)
-        last = batch.column(-1)[-1].as_py() if len(batch) else last
+        _refuse_swallowed_rows([*batch.columns, broken], dialect)
         yield _without_blanks(table, broken, dialect)
     if ragged:
-        yield _without_blanks(*_in_order(reader.schema.empty_table(), ragged, done), dialect)
-    _refuse_swallowed_rows(last or "", dialect)
+        table, broken = _in_order(reader.schema.empty_table(), ragged, done)
+        _refuse_swallowed_rows([broken], dialect)
+        yield _without_blanks(table, broken, dialect)
 
 
 def _in_order(table: pa.Table, ragged: dict[int, str], first: int) -> tuple[pa.Table, pa.Array | None]:
@@ -113,8 +114,6 @@ def _without_blanks(table: pa.Table, broken: pa.Array | None, dialect: Dialect) 
     blank = pa.repeat(True, len(table))
     if broken is not None:
         blank = pc.equal(pc.utf8_trim(broken, f"{dialect.delimiter} \t\x1a"), "").fill_null(True)
-        for text in broken.filter(pc.match_substring(broken, "\n")).to_pylist():
-            _refuse_swallowed_rows(text, dialect)
     for column in table.columns:
         blank = pc.and_(blank, pc.utf8_is_space(column.combine_chunks()).fill_null(True))
         if not blank.true_count:
@@ -123,12 +122,21 @@ def _without_blanks(table: pa.Table, broken: pa.Array | None, dialect: Dialect) 
     return table.filter(kept), None if broken is None else broken.filter(kept)
 
 
-def _refuse_swallowed_rows(text: str, dialect: Dialect) -> None:
-    """A quote that is never closed turns all later lines into one cell, and they would be lost unseen."""
-    first, *others = text.splitlines() or [""]
+def _refuse_swallowed_rows(columns: Sequence[pa.Array | None], dialect: Dialect) -> None:
+    """A stray quote turns the lines up to the next one into a single cell, and their rows would be lost unseen."""
     separators = max(len(dialect.names) - 1, 1)
-    if others and 2 * sum(line.count(dialect.delimiter) == separators for line in others) > len(others):
-        raise OdlibError(f"a quote is never closed, at {first[:80]!r}. Close it, or write it twice inside quotes")
+    for cells in columns:
+        if cells is None or not (np.frombuffer(cells.buffers()[2] or b"", np.uint8) == ord("\n")).any():
+            continue
+        breaks, gaps = pc.count_substring(cells, "\n"), pc.count_substring(cells, dialect.delimiter)
+        suspects = pc.and_(pc.greater(breaks, 0), pc.greater_equal(gaps, separators))
+        for text in cells.filter(suspects).to_pylist():
+            first, *others = filter(None, text.splitlines())
+            like_rows = sum(line.count(dialect.delimiter) == separators for line in others)
+            # Prose may have a comma or two in each line, but hardly one for each column of a wide table.
+            many = like_rows > len(others) / 2 and like_rows >= max(6 - separators, 1)
+            if many or (text.endswith('"') and text.count(dialect.delimiter) == separators * len(others)):
+                raise OdlibError(f"a quote is never closed, at {first[:80]!r}. Close it, or write it twice in quotes")
 
 
 def jsonl_blocks(location: Location, options: ReadOptions) -> Iterator[Block]:

@@ -20,6 +20,7 @@ from odlib.scoring.decision import Decision, table_weights
 from odlib.scoring.reasons import Typical
 from odlib.tables.classes import Classes
 from odlib.tables.schema import Schema
+from odlib.training.copies import copy_groups
 from odlib.training.quality import held_out_quality
 from odlib.training.sampling import Sample
 from odlib.training.study import Study
@@ -60,8 +61,10 @@ def encode(sample: Sample, layout: Layout, options: FitOptions) -> tuple[Classes
     outlier = np.array(classes.outlier, bool)
     # Only the default method draws features from the labels. The papers' methods stay as published.
     targets = np.append(outlier, np.nan)[y] if len(outlier) and options.method == "auto" else None
-    encoding, x = Encoding.fit(sample.rows, layout.schema, targets, options.scaling or method_of(options).scaling)
-    return classes, encoding, Examples(x, y, sample.weights, outlier, encoding.sources)
+    copies = copy_groups(sample.rows, y) if len(outlier) else None
+    scaling = options.scaling or method_of(options).scaling
+    encoding, x = Encoding.fit(sample.rows, layout.schema, targets, scaling, copies)
+    return classes, encoding, Examples(x, y, sample.weights, outlier, encoding.sources, copies)
 
 
 def fit_features(sample: Sample, layout: Layout, options: FitOptions) -> Features:

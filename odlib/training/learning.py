@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 MOST_ROWS = 100_000
 _MANY_PATTERNS = 1000
 _NORMAL_WORDS = {"normal", "ok", "inlier", "false alarm", "false positive"}
-_NEGATIVES = {"0", "false", "no"}
+_NEGATIVES, _POSITIVES = {"0", "false", "no"}, {"1", "true", "yes"}
 _UNDECIDED = "unknown"
 
 
@@ -139,5 +139,10 @@ def _kind_meant(label: str, model: "Model", normal: tuple[str, ...]) -> str | No
         return None
     if name in kinds.names:
         return name if is_kind else None
-    words = _NORMAL_WORDS if model.classes.names else _NORMAL_WORDS | _NEGATIVES
-    return None if plain(label.replace("_", " ").replace("-", " ")) in words else name
+    word, trained = plain(label.replace("_", " ").replace("-", " ")), model.classes.named(outlier=True)
+    # Beside classes 1 to 5, a 0 is one more.
+    if word in _NORMAL_WORDS or (
+        word in _NEGATIVES and not (word == "0" and len(trained) > 1 and trained[0].isdigit())
+    ):
+        return None
+    return trained[0] if word in _POSITIVES and len(trained) == 1 else name

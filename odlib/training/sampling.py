@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from odlib.errors import OdlibError
+from odlib.options import ScoreJob
 from odlib.parts import UNLABELLED
 from odlib.tables.batches import Part
 from odlib.tables.schema import Rows
@@ -88,10 +89,15 @@ def check_table(census: Census, layout: Layout, rules: Sequence[Rule], columns: 
         causes = "; ".join(f"{cause} ({rows:,} rows)" for cause, rows in census.evidence.causes.most_common(3))
         remedy = f" Rejected for: {causes}. Mend them, or use --exclude or --missing keep." if causes else ""
         raise OdlibError(f"{lost[0]} left after filtering.{remedy}")
+    if len(outlier) and census.kept[:-1][~outlier].max() < 2:
+        raise OdlibError("Each normal class has a single row. Label more normal rows, or train without --label.")
     findings = judge(census.evidence, layout.schema, rules, columns)
     if critical := [finding for finding in findings if finding.critical]:
         raise OdlibError(f"The training table breaks its suite: {'; '.join(map(str, critical))}.")
+    warnings = list(map(str, findings))
+    if (share := census.evidence.rejected / census.evidence.read) > ScoreJob.model_fields["max_rejected"].default:
+        warnings.append(f"{share:.0%} of the rows were rejected. A night like this table would be refused.")
     counts = zip(layout.classes.names, census.read.tolist(), (census.read - census.kept).tolist(), strict=False)
     by_class = {name: (read, lost) for name, read, lost in counts}
     causes_found, empty = dict(census.evidence.causes.most_common()), np.ravel(census.evidence.empty).tolist()
-    return Intake(census.evidence.read, causes_found, by_class, tuple(map(str, findings)), tuple(empty))
+    return Intake(census.evidence.read, causes_found, by_class, tuple(warnings), tuple(empty))

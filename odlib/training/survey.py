@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +30,7 @@ class Scope:
     names: tuple[str, ...]
     label: str | None
     rows: int
+    folders: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def scope_of(table: Table, options: TableOptions, rules: Sequence[Rule], source:
     names = tuple(dict.fromkeys([*table.names(), *spelled.values()]))
     if len(names) > MAX_COLUMNS:
         raise OdlibError(f"{source} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. Select fewer.")
-    return Scope(names, None if options.label is None else spelled[options.label], table.rows)
+    return Scope(names, None if options.label is None else spelled[options.label], table.rows, table.folder_names)
 
 
 def lots(position: int, rows: int, seed: int) -> np.ndarray:
@@ -86,7 +87,8 @@ def settle(surveys: Sequence[Survey], scope: Scope, options: TableOptions) -> La
     if not batches:
         raise OdlibError("No line has as many cells as the header. Check the file, or give --header-line.")
     joined = {name: _joined([batch.cells[name] for batch in batches]) for name in scope.names}
-    schema = infer_schema(Batch(sum(batch.size for batch in batches), 0, joined), options)
+    schema = infer_schema(Batch(sum(batch.size for batch in batches), 0, joined), options, scope.folders)
+    schema = replace(schema, features=tuple(_with_mark(column, batches) for column in schema.features))
     rows = Rows.join([_typed(batch, schema.features) for batch in batches])
     schema = excuse_empty_columns(schema, rows, scope.rows)
     labels = sum((survey.labels for survey in surveys), Counter[str]())
@@ -97,6 +99,11 @@ def settle(surveys: Sequence[Survey], scope: Scope, options: TableOptions) -> La
     sizes[-1] = scope.rows - labels.total()
     budget = options.sample_rows or min(max(_SAMPLE_CELLS // len(schema.features), 10_000), 300_000)
     return Layout(schema, classes, np.minimum(_cap(sizes, budget) / np.maximum(sizes, 1), 1))
+
+
+def _with_mark(column: Column, batches: Sequence[Batch]) -> Column:
+    marks = {batch.decimals.get(column.name) for batch in batches} - {None}
+    return replace(column, decimal=marks.pop()) if len(marks) == 1 else column
 
 
 def _typed(batch: Batch, columns: Sequence[Column]) -> Rows:

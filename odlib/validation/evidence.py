@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -113,26 +113,21 @@ def typed_columns(rule: Rule, schema: Schema) -> dict[str, Column]:
         trained = known.get(plain(name))
         kind = _implied_kind(rule, trained) if name in rule.targets else None
         kind = kind or (trained.kind if trained else "category")
-        columns[name] = Column(trained.name, kind, date_format=trained.date_format) if trained else Column(name, kind)
+        columns[name] = replace(trained, kind=kind) if trained else Column(name, kind)
     return columns
 
 
 def _implied_kind(rule: Rule, trained: Column | None) -> Kind | None:
     if rule.type in TEXT_RULES:
         return "category"
-    bounds = [rule.arguments.get(key) for key in ("min_value", "max_value", "sum_total")]
-    bound, member = (
-        next((b for b in bounds if b is not None), None),
-        next(iter(rule.arguments.get("value_set") or ()), None),
-    )
-    if isinstance(bound, str):
+    bounds = [
+        rule.arguments[key] for key in ("min_value", "max_value", "sum_total") if rule.arguments.get(key) is not None
+    ]
+    members = set(map(type, rule.arguments.get("value_set") or ()))
+    if any(isinstance(bound, str) for bound in bounds):
         return "timestamp"
-    if isinstance(member, bool):
-        return "boolean"
-    if isinstance(member, str):
-        return "category"
-    if bound is not None or member is not None:
-        return "number"
+    if bounds or members:
+        return "category" if str in members else "boolean" if members == {bool} else "number"
     return "number" if trained is None and "greater" in rule.type else None
 
 
@@ -144,6 +139,8 @@ def comparable(rule: Rule, columns: dict[str, Column], narrow: Collection[Column
         value = arguments.get(key)
         if target and target.kind == "timestamp" and isinstance(value, str):
             arguments[key] = pd.to_datetime(value, utc=True).tz_localize(None).to_pydatetime()
+        elif target and target.kind == "category" and key == "value_set" and value:
+            arguments[key] = list(map(str, value))
         elif target in narrow and value is not None:
             arguments[key] = np.clip(value, -3.4e38, 3.4e38).astype(np.float32).tolist()
     return rule.config | {"kwargs": arguments}
@@ -197,7 +194,10 @@ def _summary(rule: Rule, views: _Views) -> Tally:
     column = typed_columns(rule, views.schema)[rule.targets[0]]
     series = views.series(column)[0].dropna()
     if rule.scope == "distinct":
-        seen, listed = set(series.unique().tolist()), set(rule.arguments.get("value_set") or ())
+        seen, listed = (
+            set(series.unique().tolist()),
+            set(comparable(rule, {rule.targets[0]: column})["kwargs"].get("value_set") or ()),
+        )
         return Tally(len(series), values=frozenset([*(seen & listed), *sorted(seen - listed)[:_STRANGERS]]))
     if not len(series):
         return Tally()

@@ -5,7 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
+import pyarrow as pa
+
 from odlib.errors import OdlibError, suggestion
+from odlib.tables.cells import read_timestamps
 from odlib.tables.locations import Location
 from odlib.tables.names import plain
 
@@ -153,4 +157,9 @@ def _check(rule: Rule) -> None:
         raise OdlibError(f"{rule.name} has a suite parameter, and odlib has no value for it. Write the value in.")
     if rule.scope not in ("count", "columns") and not rule.columns:
         raise OdlibError(f"{rule.name} names no column.")
+    for bound in (rule.arguments.get(key) for key in ("min_value", "max_value")):
+        if isinstance(bound, str) and np.isnan(read_timestamps(pa.array([bound]))[0][0]):
+            raise OdlibError(
+                f"{rule.name} has the bound {bound!r}. Write a number without quotes, or an ISO 8601 time."
+            )
     expectation(rule.config)

@@ -24,6 +24,7 @@ def role(values, name="x", **options):
 CASES = {
     "measurements": (random.normal(size=ROWS), "number"),
     "cents, all different": (random.lognormal(16, 1, ROWS).round(), "number"),
+    "sorted cents": (np.sort(random.lognormal(16, 1, ROWS).round()), "number"),
     "counts": (random.poisson(3, ROWS), "number"),
     "constant": (np.ones(ROWS), "number"),
     "numbers with many bad cells": (

@@ -171,3 +171,15 @@ def test_names_may_hold_the_other_separator(read, tmp_path):
 def test_a_file_without_rows(content, plan, tmp_path):
     (tmp_path / "t.csv").write_text(content)
     assert plan(tmp_path).rows == 0
+
+
+@pytest.mark.parametrize("between", [0, 1, 30])
+def test_a_stray_quote_that_a_later_one_closes_cannot_swallow_rows(between, read, tmp_path):
+    (path := tmp_path / "t.csv").write_text(CLEAN + '900,1,2,"big\n' + "901,1,2,x\n" * between + '902,1,2,"x"\n' + BODY)
+    with pytest.raises(OdlibError, match="quote is never closed"):
+        read(path, KINDS)
+
+
+def test_an_address_of_several_lines_is_one_cell(read, tmp_path):
+    (path := tmp_path / "t.csv").write_text("amount,town\n" + '1,"Flat 2, Rose House\n4, High St\nLeeds, UK"\n' * 9)
+    assert len(read(path, {"amount": "number"})[0]) == 9
