@@ -49,13 +49,14 @@ def backfill(job: BackfillJob) -> Backfill:
             with cluster_for(job, 0, [version / versions.MANIFEST]):
                 pass
         for date in (job.from_ + datetime.timedelta(days) for days in range((job.to - job.from_).days + 1)):
-            night = ScoreJob.within(job, model=pinned, date=date, wait_for_input=0, notify=None)
+            night = ScoreJob.within(job, model=pinned, date=date, wait_for_input=0)
             try:
                 if not job.force and _is_unchanged(night, Results(out, date), version.name):
                     outcome.unchanged.append(date)
                     log.info("%s: unchanged", date)
                 else:
-                    log.info("%s: %s", date, next(score(night).describe()))
+                    # The stages run as this flow's own tasks: a subflow would cost more than a small night does.
+                    log.info("%s: %s", date, next(score.fn(night).describe()))
                     outcome.published.append(date)
             except Exception as error:
                 known = explain(error)

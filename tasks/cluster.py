@@ -13,7 +13,7 @@ from multiprocessing import resource_tracker
 from typing import Any
 
 import dask
-from distributed import Client, Future, KilledWorker, LocalCluster, Security
+from distributed import Client, Future, KilledWorker, LocalCluster, Security, Worker
 from distributed.client import ClosedClientError, FutureCancelledError, FuturesCancelledError
 from distributed.comm import CommClosedError
 
@@ -26,6 +26,7 @@ from odlib.threads import cores
 
 _WORTH_PROCESSES = 2**28  # bytes of input; below this, starting worker processes takes longer than they would save
 _DRAIN_SECONDS = 60
+_INTERRUPT_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -157,6 +158,7 @@ def _connect(options: RunOptions, input_bytes: int, stack: contextlib.ExitStack)
     stack.enter_context(dask.config.set({f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in allocator.items()}))
     if not options.scheduler:
         local = stack.enter_context(_local(options.workers, input_bytes))
+        stack.enter_context(_closed_soon_if_interrupted(local))
         return Cluster(stack.enter_context(Client(local, set_as_default=False)))
     try:
         return Cluster(stack.enter_context(Client(options.scheduler, set_as_default=False)))
@@ -166,6 +168,19 @@ def _connect(options: RunOptions, input_bytes: int, stack: contextlib.ExitStack)
             f"Cannot reach the Dask scheduler {options.scheduler}: {cause}. Check the address, that it is running, "
             "and for tls:// the certificates in Dask's configuration."
         ) from None
+
+
+@contextlib.contextmanager
+def _closed_soon_if_interrupted(local: LocalCluster) -> Iterator[None]:
+    """A worker in this process would wait 30 s for a long task, which cannot be stopped."""
+    try:
+        yield
+    except BaseException as error:
+        if not isinstance(error, Exception):
+            for worker in local.workers.values():
+                if isinstance(worker, Worker):
+                    local.sync(worker.close, timeout=_INTERRUPT_SECONDS)
+        raise
 
 
 def _local(workers: int | None, input_bytes: int) -> LocalCluster:

@@ -182,3 +182,12 @@ def test_a_lost_scheduler_is_one_message():
     ):
         for _ in cluster.stream("Sleeping", time.sleep, [0.05] * 200):
             theirs.sync(theirs.scheduler.close)
+
+
+def test_a_task_that_kills_its_workers_is_one_message():
+    with (
+        dask.config.set({"distributed.scheduler.allowed_failures": 0}),
+        pytest.raises(Unavailable, match=r"Each worker that ran _exit died.* --partition-rows"),
+        cluster_for(RunOptions(workers=1), 0) as cluster,
+    ):
+        cluster.done(os._exit, 1)
