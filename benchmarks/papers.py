@@ -31,7 +31,7 @@ SAMPLES = 10
 # The hybrid paper's samples: the normal and the outlier label, and the rows of each.
 HYBRID_SAMPLES = {"breast_cancer": {0: 300, 1: 26}, "cardiotocography": {1: 1655, 3: 166}}
 SCALINGS, ACTIVATIONS = ("standard", "minmax", "none"), ("tanh", "relu", "sigmoid", "linear")
-READ_AGAIN = ("optdigits", "sae-iforest"), *((table, "sae-pnn") for table in ("satimage2", *published.TABLE_7))
+READ_AGAIN = {"optdigits": "sae-iforest"} | dict.fromkeys(("satimage2", "credit_card", *published.TABLE_7), "sae-pnn")
 
 
 @dataclass(frozen=True)
@@ -159,14 +159,17 @@ def readings(bench: Bench) -> Iterator[str]:
 
 def _stack_readings(bench: Bench) -> str:
     rows = []
-    for table, method in READ_AGAIN:
+    for table, method in READ_AGAIN.items():
         setup: dict[str, Any] = {"method": method, "sweep": f"activation={','.join(ACTIVATIONS)}"}
-        setup |= {"folds": 3} if table in published.TABLE_5 else {}
+        setup |= {"folds": None, "hold_out": 0.3, "sample_rows": 30_000} if table in published.TABLE_5 else {}
         for scaling in SCALINGS:
             found = bench.first_paper(table, f"{table}-{scaling}", scaling=scaling, **setup)
-            cells = [f"{row.roc_auc:.3f} / {row.f_score:.3f}" for row in found.itertuples()]
+            cells = [
+                f"{row.roc_auc:.2f} / {row.balanced_accuracy:.2f} / {row.f_score:.2f}" for row in found.itertuples()
+            ]
             rows.append([table, method, scaling, *cells])
-    return markdown("Scaling and activation: ROC-AUC / F-score", ["table", "method", "scaling", *ACTIVATIONS], rows)
+    title = "Scaling and activation: ROC-AUC / balanced accuracy / F-score"
+    return markdown(title, ["table", "method", "scaling", *ACTIVATIONS], rows)
 
 
 def _forest_readings(bench: Bench) -> str:
@@ -209,7 +212,7 @@ def figures(bench: Bench) -> Iterator[str]:
         name, _, values = sweep.partition("=")
         rows = [[measure, *(f"{value:.3f}" for value in found[measure])] for measure in measures]
         yield markdown(f"Fig. {number}: sae-pnn on optdigits", [name, *values.split(",")], rows)
-    bench.second_paper("breast_cancer", "figure-4", samples=1, sweep=None, dimension=2)
+    bench.second_paper("breast_cancer", "figure-4", samples=1, sweep=None, dimension=2, contamination=26 / 326)
 
 
 PARTS = {part.__name__: part for part in (single_kind, several_kinds, hybrid, readings, figures)}
