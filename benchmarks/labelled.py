@@ -128,7 +128,8 @@ def other_tables(trials: Trials) -> Iterator[str]:
         is_outlier = frame.pop(label) == 1
         frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
         # The peers refuse brackets in a column's name.
-        frames[name] = frame.set_axis([f"x{n}" for n in range(frame.shape[1])], axis=1).copy().assign(label=is_outlier * 1)
+        frame = frame.set_axis([f"x{n}" for n in range(frame.shape[1])], axis=1)
+        frames[name] = pd.concat([frame, (is_outlier * 1).rename("label")], axis=1)
     for name, outlier in ("breast_cancer", 1), ("cardiotocography", 3):
         frame = trials.table(name)
         frames[name] = frame.assign(label=(frame["label"] == outlier) * 1)

@@ -12,7 +12,8 @@ from odlib.parts import Examples
 
 _ROUNDS, _OPENING_ROUNDS, _EDGES = 100, 35, 64
 _NARROW = 128  # columns
-_RANDOM_TREES, _RANDOM_LEAVES = 16, 2048
+_RANDOM_TREES, _MOST_RANDOM_TREES, _RANDOM_LEAVES = 16, 48, 2048
+_RANDOM_TREE_ROWS = 200_000  # summed over the trees
 _LEAST_ROWS, _MOST_ROWS, _NORMALS_PER_OUTLIER = 30_000, 100_000, 20
 _MOST_CELLS = 3_000_000
 
@@ -95,8 +96,11 @@ class RandomTrees:
     def grow(cls, x: np.ndarray, columns: np.ndarray, y: np.ndarray, seed: int) -> "RandomTrees":
         from sklearn.ensemble import ExtraTreesClassifier
 
+        # Ranking needs few trees. Naming one of several classes gains from more, which a small table can afford.
+        affordable = min(_RANDOM_TREE_ROWS // len(y), _MOST_RANDOM_TREES)
+        count = max(affordable, _RANDOM_TREES) if y.max() > 1 else _RANDOM_TREES
         settings = {"criterion": "entropy", "max_features": 0.4, "max_leaf_nodes": _RANDOM_LEAVES}
-        fitted = ExtraTreesClassifier(_RANDOM_TREES, random_state=seed, **settings).fit(x[:, columns], y)
+        fitted = ExtraTreesClassifier(count, random_state=seed, **settings).fit(x[:, columns], y)
         grown = [tree.tree_ for tree in fitted]
         at_leaves = np.concatenate([tree.value[:, 0] * (tree.children_left < 0)[:, None] for tree in grown])
         shares, lines = np.unique(at_leaves.astype(np.float32), axis=0, return_inverse=True)

@@ -36,7 +36,7 @@ def test_a_networks_vote_is_the_bent_log_ratio_of_its_sides():
 def test_random_trees_match_scikit_learn():
     examples, new = clouds([200, 60, 30], [False, True, True], apart=1), clouds([128], [False], seed=1).x
     columns = np.array([0, 2, 4])
-    theirs = ExtraTreesClassifier(16, criterion="entropy", max_features=0.4, max_leaf_nodes=2048, random_state=5)
+    theirs = ExtraTreesClassifier(48, criterion="entropy", max_features=0.4, max_leaf_nodes=2048, random_state=5)
     wanted = theirs.fit(examples.x[:, columns], examples.y).predict_proba(new[:, columns])
     ours = voters.RandomTrees.grow(examples.x, columns, examples.y, 5)
     np.testing.assert_allclose(ours(to_tiles(new)).T, wanted, atol=1e-6)
