@@ -121,7 +121,7 @@ def few_labels(trials: Trials) -> Iterator[str]:
 
 
 def other_tables(trials: Trials) -> Iterator[str]:
-    """Tables on which no default was chosen, three of them with text or empty cells."""
+    """Further tables, three of them with text or empty cells."""
     frames = {}
     for name, (label, unwanted) in EXPORTS.items():
         frame = pd.read_csv(trials.data / "raw" / f"{name}.csv").drop(columns=unwanted)
