@@ -89,7 +89,7 @@ class Ensemble:
 def _clearly_normal(screened: np.ndarray, blended: np.ndarray, truth: Truth) -> float:
     """The highest cut, of those tried, that costs the held-out rows next to no average precision."""
     normal = screened[truth.is_normal]
-    passed = max(_PASSED_SHARE, _PASSED_ROWS / len(normal))
+    passed = max(_PASSED_SHARE, _PASSED_ROWS / max(len(normal), 1))
     while passed < 1:
         cut = min(float(np.quantile(normal, 1 - passed)), _PASSED_ODDS)
         if truth.as_good(np.where(screened < cut, screened, blended), blended):

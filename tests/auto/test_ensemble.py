@@ -5,13 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
+import odlib
 from odlib.auto.encoder import TunedEncoder
 from odlib.auto.ensemble import Ensemble
 from odlib.auto.folds import folds_of
-from odlib.errors import OdlibError
 from odlib.evaluation.measures import average_precision, roc_auc
 from odlib.kernels.tiles import to_tiles
 from odlib.options import MethodOptions
@@ -129,6 +130,7 @@ def test_unlabelled_rows_train_the_autoencoder(monkeypatch):
     assert np.abs(one - other).max() > 0.01
 
 
-def test_a_single_normal_row_is_refused():
-    with pytest.raises(OdlibError, match="Label more normal rows"):
-        fit(clouds([1, 5]), shards=1)
+def test_one_shard_may_hold_out_no_normal_row():
+    frame = pd.DataFrame({"a": [5.0, 6.5, 7.0, 6.0, 5.5, 0.1, 0.4], "label": ["bad"] * 5 + ["ok"] * 2})
+    score = odlib.fit(frame, label="label", normal="ok", shards=1).score(frame)["score"]
+    assert score[:5].min() > score[5:].max()
