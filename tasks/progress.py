@@ -25,7 +25,7 @@ def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], obje
     def advance(amount: int) -> None:
         nonlocal done, shown
         done += amount
-        if done == total or time.monotonic() - shown > _LINE_EVERY:
+        if (done == total and unit == "rows") or time.monotonic() - shown > _LINE_EVERY:
             shown = time.monotonic()
             log.info("%s: %s of %s %s", title, f"{done:,}", f"{total:,}", unit)
 
