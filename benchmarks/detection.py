@@ -5,12 +5,10 @@
 The output is Markdown, with a line for each target. The peers come with `pip install .[benchmarks]`.
 """
 
-import argparse
-import os
 from collections.abc import Sequence
-from pathlib import Path
 
 from benchmarks import analyst, drift, labelled, unlabelled
+from benchmarks.arguments import parse, parser_for
 from benchmarks.trials import Trials
 
 PARTS = {
@@ -31,18 +29,9 @@ PARTS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
-    parser.add_argument("--data", type=Path, default=os.environ.get("ODLIB_DATA", "../shared/data"))
-    parser.add_argument("--out", type=Path, default="benchmarks/results/detection")
-    parser.add_argument("--resume", action="store_true", help="keep the trials that have finished")
-    given = parser.parse_args(arguments)
-    if set(given.parts) - set(PARTS):
-        parser.error(f"the parts are {', '.join(PARTS)}")
-    if not (given.data / "paper").is_dir():
-        parser.error(f"{given.data} has no folder paper/. Give --data.")
+    given = parse(parser_for(__doc__, "detection"), PARTS, arguments)
     trials = Trials(given.data, given.out, given.resume)
-    for part in given.parts or PARTS:
+    for part in given.parts:
         for table in PARTS[part](trials):
             print(table, flush=True)
 

@@ -5,9 +5,7 @@
 Each experiment leaves its Parquet files and HTML report in a folder of its own. The output is Markdown.
 """
 
-import argparse
 import logging
-import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -20,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import published
+from benchmarks.arguments import parse, parser_for
 from benchmarks.markdown import markdown
 from odlib.detectors.shards import hold_out
 from odlib.evaluation.significance import paired_tests
@@ -219,21 +218,12 @@ PARTS = {part.__name__: part for part in (single_kind, several_kinds, hybrid, re
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
-    parser.add_argument("--data", type=Path, default=os.environ.get("ODLIB_DATA", "../shared/data"))
-    parser.add_argument("--out", type=Path, default="benchmarks/results/papers")
-    parser.add_argument("--resume", action="store_true", help="keep the experiments that have finished")
-    given = parser.parse_args(arguments)
-    if set(given.parts) - set(PARTS):
-        parser.error(f"the parts are {', '.join(PARTS)}")
-    if not (given.data / "paper").is_dir():
-        parser.error(f"{given.data} has no folder paper/. Give --data.")
+    given = parse(parser_for(__doc__, "papers"), PARTS, arguments)
     logging.disable(logging.INFO)
     bench = Bench(given.data / "paper", given.out, given.resume)
     with prefect_api() as wait_for_server:
         wait_for_server()
-        for part in given.parts or PARTS:
+        for part in given.parts:
             for table in PARTS[part](bench):
                 print(table, flush=True)
 

@@ -1,12 +1,11 @@
 """Untouched public files: ROC-AUC on a held-out 30%, beside LightGBM.
 
-    python benchmarks/raw_tables.py [--data FOLDER] [--seeds 3]
+    python -m benchmarks.raw_tables [--data DIR] [--seeds 3] [TABLE]...
 
 Each file's lines are split as they are, header and all, and go through `odlib train` and `odlib score` with no options
 but the label, the normal class and the columns that leak it.
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 
@@ -16,6 +15,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 
+from benchmarks.arguments import parse, parser_for
 from odlib.flows.server import prefect_api
 from odlib.options import ScoreJob, TrainJob
 
@@ -66,17 +66,16 @@ def compare(source, options, seed, folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared/data")
+    parser = parser_for(__doc__)
     parser.add_argument("--seeds", type=int, default=3)
-    arguments = parser.parse_args()
+    arguments = parse(parser, TABLES)
     rows = []
     with prefect_api() as wait:
         wait()
-        for name, options in TABLES.items():
+        for name in arguments.parts:
             for seed in range(arguments.seeds):
                 with tempfile.TemporaryDirectory() as folder:
-                    rows.append({"table": name} | compare(arguments.data / name, options, seed, Path(folder)))
+                    rows.append({"table": name} | compare(arguments.data / name, TABLES[name], seed, Path(folder)))
     means = pd.DataFrame(rows).groupby("table", sort=False).mean()
     print(means.assign(gap=means.odlib - means.LightGBM).round(3).to_string())
 

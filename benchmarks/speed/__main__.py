@@ -6,11 +6,10 @@ The output is Markdown. Run nothing else meanwhile. All parts together need abou
 The peers come with `make benchmarks`.
 """
 
-import argparse
-import os
 import tempfile
 from pathlib import Path
 
+from benchmarks.arguments import parse, parser_for
 from benchmarks.markdown import markdown
 from benchmarks.speed import commands, in_memory, shapes
 from benchmarks.speed.bench import Bench
@@ -31,16 +30,12 @@ PARTS = {
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
-    parser.add_argument("--data", type=Path, default=os.environ.get("ODLIB_DATA", "../shared/data"))
+    parser = parser_for(__doc__)
     parser.add_argument("--scratch", type=Path, help="keep the generated tables here, for the next run")
-    given = parser.parse_args()
-    if set(given.parts) - set(PARTS):
-        parser.error(f"the parts are {', '.join(PARTS)}")
+    given = parse(parser, PARTS)
     with tempfile.TemporaryDirectory() as temporary:
         bench = Bench(given.data, given.scratch or Path(temporary), Path(temporary))
-        for name in given.parts or PARTS:
+        for name in given.parts:
             headings, *rows = PARTS[name](bench)
             print(markdown(name, headings, rows), flush=True)
 

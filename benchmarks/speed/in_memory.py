@@ -68,7 +68,7 @@ def kernels(bench):
     )
 
     table, rows = bench.table("forest_cover"), bench.like("forest_cover", 100_000)
-    model = odlib.fit(table, label="label", method="sae-pnn", depth=9, width=4)
+    model = odlib.fit(table, label="label", method="sae-pnn", depth=9, dimension=4)
     few, kept = rows[:2048], model.detector.patterns
     codes = apply(model.extractor, (few.to_numpy() - few.to_numpy().mean(0)) / few.to_numpy().std(0))
     ours, theirs = in_turn(lambda: model.score(few), lambda: tiled_torch(kept, codes), repeats=3)
