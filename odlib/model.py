@@ -37,7 +37,7 @@ from odlib.validation.contract import columns_to_read, generated_suite
 from odlib.validation.rules import Rule, read_suite, rules_of
 from odlib.validation.screening import screen
 
-_CHUNK_CELLS = 2**19  # features held at once: they should stay in cache from one kernel to the next
+_CHUNK_CELLS = 2**20  # features held at once: few enough to stay in cache, and enough to spread each call's cost
 _STRETCH = 2**17  # rows that a thread takes at a time
 
 
@@ -170,7 +170,7 @@ class Model:
 
     @cached_property
     def _chunk(self) -> int:
-        return min(max(_CHUNK_CELLS // self.encoding.firsts[-1], 4096), 16_384) // WIDTH * WIDTH
+        return min(max(_CHUNK_CELLS // self.encoding.firsts[-1], 4096), 65_536) // WIDTH * WIDTH
 
     def save(self, folder: str | PathLike[str]) -> str:
         """Add this model to a folder as a new version, make it the current one, and return the version's name."""

@@ -16,6 +16,7 @@ import pandas as pd
 import psutil
 
 import odlib
+from odlib.flows.server import prefect_api
 
 HEADINGS = ["work", "odlib", "peer", "ratio", "target", "met"]
 FILE_ROWS = 2_000_000
@@ -73,9 +74,9 @@ class Bench:
 
     @cache  # noqa: B019
     def model(self, name):
-        """The folder of the default model."""
-        table = self.table(name)
-        odlib.fit(table.assign(id=table.index), label="label", ids=["id"]).save(self.work / name)
+        """The folder of the default model. Its label has another name than the nights', which only training reads."""
+        table = self.table(name).rename(columns={"label": "known"})
+        odlib.fit(table.assign(id=table.index), label="known", ids=["id"]).save(self.work / name)
         return self.work / name
 
     @cache  # noqa: B019
@@ -133,9 +134,9 @@ class Bench:
     @contextlib.contextmanager
     def server(self):
         """The URL of a running Prefect server."""
-        environment = os.environ | {"PREFECT_HOME": str(self.work / "prefect")}
-        command = [sys.executable, "-m", "odlib.flows.server"]
-        with subprocess.Popen(
-            command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        ) as server:
-            yield server.stdout.readline().strip()
+        os.environ["PREFECT_HOME"] = str(self.work / "prefect")
+        from prefect.settings import get_current_settings
+
+        with prefect_api() as wait:
+            wait()
+            yield get_current_settings().api.url

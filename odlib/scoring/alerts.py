@@ -24,7 +24,7 @@ from odlib.tables.partitions import Plan
 from odlib.tables.schema import Column, Rows, Values
 from odlib.validation.screening import Screened
 
-FILE_ROWS = 10_000  # alerts that one worker explains and writes
+FILE_ROWS = 5000  # alerts that one worker explains and writes
 _CAP_CELLS = 5_000_000
 _SHOWN = 50  # alerts that come back to the driver, for the report
 _TYPES = {"number": pa.float64(), "boolean": pa.bool_(), "timestamp": pa.timestamp("ms"), "category": pa.string()}

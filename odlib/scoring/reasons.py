@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from odlib.features.encoding import Encoding
-from odlib.kernels.lanes import WIDTH
-from odlib.kernels.tiles import Tiles, from_tiles
+from odlib.kernels.lanes import WIDTH, kernel, load, store, where
+from odlib.kernels.tiles import Tiles, empty_tiles, from_tiles, to_tiles
 from odlib.tables.cells import Levels, as_text
 from odlib.tables.schema import Column, Rows, Schema, Values, is_empty
 
@@ -19,7 +19,7 @@ REASON_FIELDS = pa.schema(
 )
 _TRIED = 64  # columns of a wide row that are tried: those furthest from typical
 _FINALISTS = 12  # columns that are tried again, for the second and third reason
-_CELLS = 2**19  # features of trial rows held at once
+_CELLS = 2**20  # features of trial rows held at once
 _TYPICAL_ROWS = 20_000
 
 Scorer = Callable[[Tiles], np.ndarray]
@@ -44,7 +44,7 @@ class Typical:
 def reason_columns(rows: Rows, schema: Schema, encoding: Encoding, typical: Typical, score: Scorer) -> list[pa.Array]:
     """The REASON_FIELDS. A column that already holds its typical value is no reason, so the last may be empty."""
     chosen = np.empty((rows.size, REASONS), np.intp)
-    step = 16 * WIDTH
+    step = 32 * WIDTH
     for start in range(0, rows.size, step):
         some = rows[start : start + step]
         chosen[start : start + step] = _choose(encoding(some), encoding.sources, typical.features, score)[: some.size]
@@ -87,16 +87,32 @@ def _scores_without(
     x: Tiles, candidates: np.ndarray, sources: np.ndarray, typical: np.ndarray, score: Scorer
 ) -> np.ndarray:
     """(rows, candidates): the score with that one column reset."""
-    step = max(_CELLS // x.size, 1)
-    trials = (_reset(x, candidates[:, k : k + step], sources, typical) for k in range(0, candidates.shape[1], step))
-    return np.concatenate([score(trial) for trial in trials]).reshape(-1, len(candidates)).T
+    step = max(_CELLS // (x[0].size * candidates.shape[1]), 1)
+    trials = (
+        _reset(x[tile : tile + step], candidates[tile * WIDTH : (tile + step) * WIDTH], sources, typical)
+        for tile in range(0, len(x), step)
+    )
+    scores = np.concatenate([score(trial) for trial in trials])
+    return scores.reshape(len(x), -1, WIDTH).transpose(0, 2, 1).reshape(candidates.shape)
 
 
 def _reset(x: Tiles, columns: np.ndarray, sources: np.ndarray, typical: np.ndarray) -> Tiles:
-    """A copy of the tiles for each column of `columns`, in which each row's column of that number is typical."""
-    wanted = np.ascontiguousarray(columns.T, np.int32).reshape(-1, len(x), 1, WIDTH)
-    trials = np.where(wanted == sources.astype(np.int32)[:, None], typical[:, None], x)
-    return np.ascontiguousarray(trials).reshape(-1, *x.shape[1:])
+    """A copy of each tile for each column of `columns`, in which each row's column of that number is typical.
+
+    A tile's copies stand together: they take nearly the same paths, so the tree walker skips more.
+    """
+    out = empty_tiles(len(x) * columns.shape[1], x.shape[1])
+    _copy_reset(x, to_tiles(columns), sources.astype(np.float32), typical, out)
+    return out
+
+
+@kernel
+def _copy_reset(x: Tiles, columns: Tiles, sources: np.ndarray, typical: np.ndarray, out: Tiles) -> None:
+    features = x.shape[1]
+    for trial in range(len(out)):
+        wanted, first = load(columns, trial), trial // columns.shape[1] * features
+        for n in range(features):
+            store(out, trial * features + n, where(wanted == sources[n], typical[n], load(x, first + n)))
 
 
 def _typical_row(column: Column, values: Values) -> np.ndarray:

@@ -103,7 +103,9 @@ class Plan:
         held: list[Slice] = []
         position = size = 0
         for piece in _pieces(segments, target, math.inf if partition_rows else workers):
-            if held and (size + piece.rows / 2 > target or len(held) >= _SEGMENTS):
+            # The last partitions are smaller, so that the workers finish together.
+            room = partition_rows or min(target, max((total - position) / workers / 2, most // 20))
+            if held and (size + piece.rows / 2 > room or len(held) >= _SEGMENTS):
                 parts.append(Partition(len(parts), position, tuple(held)))
                 position, held, size = position + size, [], 0
             size += piece.rows
