@@ -38,7 +38,6 @@ from odlib.validation.rules import Rule, read_suite, rules_of
 from odlib.validation.screening import screen
 
 _CHUNK_CELLS = 2**20  # features held at once: few enough to stay in cache, and enough to spread each call's cost
-_STRETCH = 2**17  # rows that a thread takes at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,11 +74,14 @@ class Model:
         table, rules = model.table_of(frame, settings.decimal if settings else None)
         columns = ScoreColumns(len(frame), self.kinds)
 
+        # Threads share a wide frame in shorter stretches. GX has a fixed cost a call, which longer ones spread.
+        stretch = 2**20 if rules else 2 * self._chunk
+
         def score_stretch(start: int) -> None:
-            for screened in screen(table.stretch(start, _STRETCH), model.schema, rules):
+            for screened in screen(table.stretch(start, stretch), model.schema, rules):
                 columns.fill(screened, model.verdicts(screened.rows))
 
-        in_threads(score_stretch, range(0, len(frame), _STRETCH))
+        in_threads(score_stretch, range(0, len(frame), stretch))
         return columns.frame(frame.index)
 
     def explain(self, frame: pd.DataFrame, **options: Any) -> pd.DataFrame:

@@ -147,7 +147,7 @@ class AlertOptions(Options):
 
     top: int | None = option(None, "a review budget: exactly the K highest scores, flagged or not", "K", ge=1)
     max_alerts: int | None = option(
-        None, "the most flagged rows in the alerts table (default: 100,000; fewer above 50 columns)", ge=1
+        None, "the most flagged rows in the alerts table (default: 20,000; fewer above 250 columns)", ge=1
     )
 
     @model_validator(mode="after")

@@ -25,7 +25,7 @@ from odlib.tables.schema import Column, Rows, Values
 from odlib.validation.screening import Screened
 
 FILE_ROWS = 5000  # alerts that one worker explains and writes
-_CAP_CELLS = 5_000_000
+_CAP_ROWS, _CAP_CELLS = 20_000, 5_000_000  # explaining a row costs as much as scoring some hundreds
 _SHOWN = 50  # alerts that come back to the driver, for the report
 _TYPES = {"number": pa.float64(), "boolean": pa.bool_(), "timestamp": pa.timestamp("ms"), "category": pa.string()}
 
@@ -90,7 +90,7 @@ class Alerts:
             for name, n in positions(names, tuple(segment.schema.names)).items():
                 if pa.types.is_integer(kind := segment.schema.field(n).type) or kind == pa.float32():
                     stored[name] = np.dtype(kind.to_pandas_dtype()).name
-        cap = options.max_alerts or min(max(_CAP_CELLS // len(names), 5000), 100_000)
+        cap = options.max_alerts or min(max(_CAP_CELLS // len(names), 5000), _CAP_ROWS)
         return cls(options.top or cap, options.top is not None, keys, stage, stored)
 
     @property

@@ -51,5 +51,5 @@ class Table(Protocol):
 
 
 def batch_rows(columns: int, cells: int = 4_000_000) -> int:
-    """How many rows to hold at once."""
-    return min(max(cells // max(columns, 1), 1024), cells // 16)
+    """How many rows to hold at once. Wide tables get twice the cells, since each column has a fixed cost a batch."""
+    return min(cells * (2 if columns > 250 else 1) // max(columns, 1), cells // 16)

@@ -95,7 +95,7 @@ def as_text(cells: Cells) -> pa.Array:
 
 
 def is_numeric(kind: pa.DataType) -> bool:
-    checks = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean, pa.types.is_null
+    checks = pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_boolean, pa.types.is_null
     return any(check(kind) for check in checks)
 
 

@@ -21,6 +21,7 @@ from odlib.tables.text import Block
 MAX_COLUMNS = 5000
 BROKEN = "\0broken"  # the spooled column that holds the text of lines that are no rows
 _WORTH_DICTIONARIES = 10_000  # rows
+_OPEN_COLUMNS, _SHORT_GROUP = 200, 2**17
 _NOT_TABLES = (".xlsx", ".xls", ".ods", ".orc", ".avro", ".feather", ".arrow", ".pkl", ".db", ".sqlite")
 
 
@@ -61,13 +62,13 @@ class Segment:
             fields = [self.schema.field(n) for n in columns]
             names = [each.name for each in fields]
             # Without these buffer settings, Arrow holds whole row groups, or the whole file.
-            settings = {"pre_buffer": False, "buffer_size": 2**17, "page_checksum_verification": True}
+            settings = {"pre_buffer": False, "buffer_size": 2**15, "page_checksum_verification": True}
             file = pq.ParquetFile(stream, **settings)
             if _groups(file) != self.groups:
                 raise OdlibError("it changed while it was being read. Run again")
             if rows >= _WORTH_DICTIONARIES and (repeating := _repeating_text(file.metadata.row_group(groups[0]))):
                 file = pq.ParquetFile(stream, metadata=file.metadata, read_dictionary=repeating, **settings)
-            for batch in file.iter_batches(batch_rows, groups, names, use_threads=False):
+            for batch in _batches(file, groups, names, batch_rows):
                 wanted = batch.slice(min(skip, len(batch)), rows)
                 skip, rows = max(skip - len(batch), 0), rows - len(wanted)
                 if len(wanted):
@@ -120,6 +121,18 @@ def segments_of(file: InputFile, spool: Location, options: ReadOptions, expected
 def _groups(file: pq.ParquetFile) -> tuple[int, ...]:
     footer = file.metadata
     return tuple(footer.row_group(n).num_rows for n in range(footer.num_row_groups))
+
+
+def _batches(file: pq.ParquetFile, groups: list[int], names: list[str], rows: int) -> Iterator[pa.RecordBatch]:
+    """An open column holds about a megabyte of pages. Of a wide, short row group, the whole takes less than that."""
+    if len(names) <= _OPEN_COLUMNS or max(file.metadata.row_group(n).num_rows for n in groups) > _SHORT_GROUP:
+        yield from file.iter_batches(rows, groups, names, use_threads=False)
+        return
+    for group in groups:
+        blocks = (names[first : first + _OPEN_COLUMNS] for first in range(0, len(names), _OPEN_COLUMNS))
+        columns = [c for block in blocks for c in file.read_row_group(group, block, False).select(block).columns]
+        yield from pa.table(columns, names).to_batches(rows)
+        del columns
 
 
 def _repeating_text(group: pq.RowGroupMetaData) -> list[int]:

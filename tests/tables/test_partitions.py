@@ -106,3 +106,11 @@ def test_repeating_text_is_read_as_codes_with_the_same_result(read, plan, tmp_pa
     assert pa.types.is_dictionary(batch.cells["town"].type)
     kept, _ = read(tmp_path, {"town": "category", "number": "number"}, ("nested",))
     assert kept.town.tolist() == list(filter(None, towns)) and (kept.number == 1.5 + kept.row % 2 / 2).all()
+
+
+def test_a_wide_table_is_read_whole(plan, tmp_path):
+    table = pa.table({f"c{n}": np.arange(50) + 100 * n for n in range(450)})
+    pq.write_table(table, tmp_path / "t.parquet", row_group_size=20)
+    names = tuple(reversed(table.column_names))
+    batches = [batch for part in plan(tmp_path, partition_rows=10).parts for batch in part.batches(names, 7)]
+    assert pa.concat_tables(pa.table(dict(batch.cells)) for batch in batches).equals(table.select(names))
