@@ -1,6 +1,7 @@
 """The `odlib` command. Nothing slow is imported until the arguments are known to be right."""
 
 import argparse
+import atexit
 import contextlib
 import gc
 import os
@@ -95,16 +96,22 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _imported(command: Command) -> Any:
-    """Imports are most of a short run. Prefect's server starts meanwhile, and the collector is kept out of them: it
-    would search the new modules again and again, and once more at exit."""
-    gc.disable()
-    try:
-        if command.runs_flows:
-            import_module("odlib.validation.engine")
-        return resolve_name(command.function)
-    finally:
+    """The command's function. Prefect's server starts meanwhile."""
+    if command.runs_flows:
+        import_module("odlib.validation.engine")
+    function = resolve_name(command.function)
+    if not gc.isenabled():
         gc.freeze()
         gc.enable()
+    return function
+
+
+def _leave(status: list[int]) -> None:
+    """Once all other exit handlers have run, skip taking the modules apart."""
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    if status:
+        os._exit(*status)
 
 
 def _interrupt(*_: Any) -> NoReturn:
@@ -116,7 +123,13 @@ def main() -> NoReturn:
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_INTERNAL_LOGGING_LEVEL", "CRITICAL")
     os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as on Dask's workers: the run has a thread for each core
     log_to_console()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, _interrupt)
-    sys.exit(run(sys.argv[1:]))
+    # Imports are most of a short run, and the collector would search the new modules again and again.
+    gc.disable()
+    status: list[int] = []
+    atexit.register(_leave, status)
+    status.append(run(sys.argv[1:]))
+    sys.exit(*status)

@@ -1,7 +1,10 @@
 """Whole commands, from start to exit."""
 
+import compileall
 import statistics
 
+import odlib.flows
+import odlib.tasks
 from benchmarks.speed.bench import HEADINGS, at_least, at_most
 from benchmarks.speed.in_memory import TABLES
 
@@ -16,6 +19,9 @@ def medians(*runs, repeats=3, warm=1):
 
 def start(bench):
     yield HEADINGS
+    # As pip does for an installed package, and so for the peers.
+    for package in odlib, odlib.flows, odlib.tasks:
+        compileall.compile_dir(package.__path__[0], quiet=1)
     quick = {"`odlib --help`": ("-m", "odlib", "--help"), "a usage error": ("-c", USAGE_ERROR)}
     quick["`import odlib`"] = "-c", "import odlib"
     *ours, pandas = medians(*(lambda a=a: bench.run(*a) for a in (*quick.values(), ("-c", "import pandas"))), repeats=5)
@@ -26,15 +32,22 @@ def start(bench):
     yield at_most("`odlib score`, 1,000 rows, no server; an empty flow", ours, empty, 1.2)
     with bench.server() as url:
         ours, empty = medians(
-            lambda: bench.score(night, model, server=url), lambda: bench.run("-c", EMPTY_FLOW, server=url)
+            lambda: bench.score(night, model, server=url), lambda: bench.run("-c", EMPTY_FLOW, server=url), repeats=7
         )
     yield at_most("the same, with a server running", ours, empty, 3)
 
 
-def rate(run, nights, repeats):
+def cached(night):
+    """Read the files once, so that no run waits for the disk while another does not."""
+    for file in night.iterdir():
+        file.read_bytes()
+    return night
+
+
+def rate(run, nights):
     """Millions of rows a second between a small night and a large one, which leaves the start out. Both nights get
     worker processes."""
-    small, large = medians(*(lambda n=n: run(n) for n in nights.values()), repeats=repeats, warm=0)
+    small, large = medians(*(lambda n=n: run(cached(n)) for n in nights.values()), warm=0)
     return (max(nights) - min(nights)) / 1e6 / (large - small)
 
 
@@ -52,9 +65,9 @@ def files(bench):
                 return bench.run("-m", "benchmarks.speed.xgboost_on_dask", night, trees, bench.work / "out")
 
             ours(2, nights[2_000_000])
-            two = rate(lambda night: ours(2, night), nights, 3)
-            yield at_least(f"`odlib score`, Parquet like {name}; XGBoost on Dask", two, rate(peer, nights, 1), 2)
-            yield at_least("two workers; one", two, rate(lambda night: ours(1, night), nights, 1), 1.8)
+            two = rate(lambda night: ours(2, night), nights)
+            yield at_least(f"`odlib score`, Parquet like {name}; XGBoost on Dask", two, rate(peer, nights), 2)
+            yield at_least("two workers; one", two, rate(lambda night: ours(1, night), nights), 1.8)
 
 
 def scale(bench):
