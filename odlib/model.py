@@ -24,6 +24,7 @@ from odlib.scoring.outputs import input_names
 from odlib.scoring.reasons import REASON_FIELDS, Typical, reason_columns
 from odlib.scoring.reviews import Reviews
 from odlib.storage import versions
+from odlib.tables.batches import batch_rows
 from odlib.tables.classes import Classes
 from odlib.tables.frames import Frame, as_frame, column_names
 from odlib.tables.locations import Location
@@ -75,7 +76,7 @@ class Model:
         columns = ScoreColumns(len(frame), self.kinds)
 
         # Threads share a wide frame in shorter stretches. GX has a fixed cost a call, which longer ones spread.
-        stretch = 2**20 if rules else 2 * self._chunk
+        stretch = 2**20 if rules else min(batch_rows(len(table.columns)), 2**17)
 
         def score_stretch(start: int) -> None:
             for screened in screen(table.stretch(start, stretch), model.schema, rules):
