@@ -25,7 +25,7 @@ from odlib.tables.schema import Column, Rows, Values
 from odlib.validation.screening import Screened
 
 FILE_ROWS = 5000  # alerts that one worker explains and writes
-_CAP_ROWS, _CAP_CELLS = 20_000, 5_000_000  # explaining a row costs as much as scoring some hundreds
+_CAP_ROWS, _CAP_CELLS = 20_000, 5_000_000  # explaining a row costs as much as scoring a hundred
 _SHOWN = 50  # alerts that come back to the driver, for the report
 _TYPES = {"number": pa.float64(), "boolean": pa.bool_(), "timestamp": pa.timestamp("ms"), "category": pa.string()}
 
