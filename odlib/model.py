@@ -135,7 +135,7 @@ class Model:
     def table_of(self, frame: pd.DataFrame, decimal: str | None = None) -> tuple[Frame, tuple[Rule, ...]]:
         """The columns of a frame that scoring reads, and the user's rules that apply to it."""
         present = column_names(frame)
-        rules = tuple(rule for rule in self.rules(present) if rule.scope == "row" and rule.critical)
+        rules = tuple(rule for rule in self.rules(present) if rule.rejects)
         names = columns_to_read(self.schema, rules)
         table = Frame.of(frame, theirs := input_names(names, present, self.schema), decimal)
         if len(table.columns) < len(names):

@@ -82,15 +82,14 @@ def _column(name: str, array: pa.Array, chosen: Kind | None, options: TableOptio
         return column, _why_no_category(cells.as_text(written))
     values = cells.read_numbers(written)[0]
     values = values[np.isfinite(values)]
-    exact = not pa.types.is_floating(written.type)
-    if _is_key(name, values, exact) or (_INDEX_NAME.search(name) and (values == np.floor(values)).all()):
+    whole, exact = (values == np.floor(values)).all(), not pa.types.is_floating(written.type)
+    if whole and (_INDEX_NAME.search(name) or _is_key(name, values, exact)):
         return column, "row number or key"
     rising = len(np.unique(values)) >= _ENOUGH and (values[1:] >= values[:-1]).all()
     if rising and (_KEY_NAME.search(name) or _TIME_NAME.search(name)):
         return column, "a running count"
     # Such as a customer's: it repeats, but a higher one is only newer.
-    reference = _REFERENCE_NAME.search(name) and (values == np.floor(values)).all()
-    return Column(name, "category") if reference else column, None
+    return Column(name, "category") if whole and _REFERENCE_NAME.search(name) else column, None
 
 
 def _is_time(kind: pa.DataType) -> bool:
@@ -147,8 +146,8 @@ def _why_no_category(text: pa.Array) -> str | None:
 
 
 def _is_key(name: str, values: np.ndarray, exact: bool) -> bool:
-    """Whole numbers that repeat far less than measurements would. They are `exact` unless stored as floats."""
-    if len(values) < _ENOUGH or (values != np.floor(values)).any():
+    """Whether these whole numbers repeat far less than measurements would. They are `exact` unless floats."""
+    if len(values) < _ENOUGH:
         return False
     ordered = np.sort(values).astype(np.float64)
     if np.abs(ordered[len(ordered) // 2]) >= 2**53:  # too large to be a measurement, or to tell apart as floats

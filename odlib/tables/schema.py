@@ -12,6 +12,7 @@ from odlib.errors import OdlibError
 from odlib.options import Missing
 from odlib.tables.batches import Batch
 from odlib.tables.cells import Levels, read_booleans, read_levels, read_numbers, read_timestamps
+from odlib.tables.names import plain
 
 Kind: TypeAlias = Literal["number", "boolean", "timestamp", "category"]
 Values: TypeAlias = np.ndarray | Levels
@@ -50,6 +51,14 @@ class Schema:
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.features)
+
+    def column(self, name: str) -> Column | None:
+        """The training table's column of this name, in any case or spacing."""
+        return self._by_plain_name.get(plain(name))
+
+    @cached_property
+    def _by_plain_name(self) -> dict[str, Column]:
+        return {plain(column.name): column for column in (*self.features, *self.others)}
 
     def reading(self, missing: Missing | None, date_format: str | None) -> "Schema":
         """The schema under a night's own options."""

@@ -52,8 +52,7 @@ def judge(evidence: Evidence, schema: Schema, rules: Sequence[Rule], columns: Se
     findings = [] if evidence.extremes is None else list(_judge_generated(evidence.extremes, schema))
     for rule, tally in zip(rules, evidence.tallies or [Tally()] * len(rules), strict=True):
         if rule.scope in ("row", "share"):
-            rejects = rule.scope == "row" and rule.critical
-            if not rejects and tally.failed and (tally.considered - tally.failed) / tally.considered < rule.mostly:
+            if not rule.rejects and tally.failed and (tally.considered - tally.failed) / tally.considered < rule.mostly:
                 findings.append(
                     Finding(rule.name, rule.critical, f"{tally.failed:,} of {tally.considered:,} rows fail")
                 )

@@ -1,9 +1,8 @@
 """Running a user's rules on a batch, and gathering what the verdict on the whole night will need."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ import pyarrow.compute as pc
 
 from odlib.tables.batches import Batch
 from odlib.tables.cells import Levels, as_text
-from odlib.tables.names import plain
 from odlib.tables.schema import Column, Kind, Rows, Schema
 from odlib.validation.filtering import Rejections
 from odlib.validation.rules import TEXT_RULES, Rule
@@ -57,10 +55,6 @@ class Evidence:
         extremes = np.stack([np.min(known, axis=0)[0], np.max(known, axis=0)[1]]) if known else None
         return Evidence(self.read + other.read, self.causes + other.causes, tallies, extremes, self.empty + other.empty)
 
-    @classmethod
-    def total(cls, parts: Iterable["Evidence"]) -> "Evidence":
-        return reduce(cls.__add__, parts, cls())
-
 
 def extremes_of(kept: Rows, schema: Schema) -> np.ndarray | None:
     if not kept.size:
@@ -99,7 +93,7 @@ def apply_rules(batch: Batch, schema: Schema, rules: Sequence[Rule], rejections:
             tallies.append(_summary(rule, views) if rule.columns else Tally())
             continue
         failed, considered = outcomes[n]
-        if rule.scope == "row" and rule.critical:
+        if rule.rejects:
             rejections.add(failed, f"broke {rule.name}", batch.cells.get(rule.targets[0]))
         tallies.append(Tally(considered, int(failed.sum())))
     return tuple(tallies)
@@ -107,10 +101,9 @@ def apply_rules(batch: Batch, schema: Schema, rules: Sequence[Rule], rejections:
 
 def typed_columns(rule: Rule, schema: Schema) -> dict[str, Column]:
     """How a rule sees each column: as its own arguments imply, or else as training found it."""
-    known = {plain(column.name): column for column in (*schema.features, *schema.others)}
     columns = {}
     for name in rule.columns:
-        trained = known.get(plain(name))
+        trained = schema.column(name)
         kind = _implied_kind(rule, trained) if name in rule.targets else None
         kind = kind or (trained.kind if trained else "category")
         columns[name] = replace(trained, kind=kind) if trained else Column(name, kind)

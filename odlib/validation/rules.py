@@ -73,6 +73,11 @@ class Rule:
         return str(self.config.get("severity") or "critical").lower() == "critical"
 
     @property
+    def rejects(self) -> bool:
+        """Whether a row that breaks it is rejected."""
+        return self.scope == "row" and self.critical
+
+    @property
     def targets(self) -> list[str]:
         """The columns that the rule is about."""
         named = (self.arguments.get(key) for key in ("column", "column_A", "column_B"))

@@ -36,7 +36,7 @@ def findings(model, night, path):
     rules, table = rules_of(read_suite(path)), Frame.of(night, column_names(night))
     parts = (table.stretch(start, 10) for start in range(0, len(night), 10))
     screened = [each for part in parts for each in screen(part, model.schema, rules)]
-    evidence = Evidence.total(each.evidence(model.schema) for each in screened)
+    evidence = sum((each.evidence(model.schema) for each in screened), Evidence())
     return evidence, judge(evidence, model.schema, rules, table.names())
 
 
