@@ -16,6 +16,7 @@ lint: $(VENV)/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy odlib
+	$(BIN)/lint-imports --no-logo
 
 # Installs the peers that the scripts in benchmarks/ compare with.
 benchmarks: $(VENV)/installed-benchmarks

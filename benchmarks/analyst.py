@@ -45,7 +45,7 @@ def resets(model: odlib.Model, outliers: pd.DataFrame, normal: pd.DataFrame) -> 
 def reasons_trial(frame: pd.DataFrame, labelled: bool) -> dict[str, Any]:
     train, test = next(folds(frame.astype(float)))
     model = odlib.fit(train, label="label") if labelled else odlib.fit(train, exclude=["label"])
-    columns = list(model.schema.names)
+    columns = list(model.fitted.schema.names)
     normal, outliers = (test.loc[test["label"] == label, columns] for label in (0, 1))
     return pushed(model, normal, train[columns].std()) | resets(
         model, outliers, train.loc[train["label"] == 0, columns]

@@ -21,7 +21,7 @@ def drift_trial(table: pd.DataFrame) -> dict[str, list[int]]:
     past = table[: min(len(table) // 2, _TRAINING_ROWS)]
     rest = table[len(past) :].drop(columns="label")
     model = odlib.fit(past, label="label", normal="normal" if "normal" in set(past["label"]) else None)
-    varying = [c.name for c in model.schema.features if c.kind == "number" and past[c.name].nunique() > 1]
+    varying = [c.name for c in model.fitted.schema.features if c.kind == "number" and past[c.name].nunique() > 1]
 
     def is_found(size: int, name: str) -> bool:
         night = rest.sample(size, random_state=rng)

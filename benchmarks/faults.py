@@ -33,8 +33,8 @@ from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_se
 import odlib
 from benchmarks.markdown import markdown
 from benchmarks.servers import HOST, alive, family, free_port, running, until, webhook
-from odlib.flows import cli
-from odlib.flows.server import prefect_api
+from odlib.cli import main as cli
+from odlib.cli.server import prefect_api
 from odlib.storage.nights import TABLES
 
 DATE, KILLS = "2026-04-01", 30
@@ -136,7 +136,7 @@ def rerun(bench: Bench, out: Path) -> float:
     return seconds
 
 
-def tally(outcomes: Counter[str]) -> str:
+def rule_counts(outcomes: Counter[str]) -> str:
     assert set(outcomes) <= {"old", "new"}, outcomes
     return f"{outcomes['old']} old, {outcomes['new']} new, 0 mixed"
 
@@ -161,7 +161,7 @@ def kills(bench: Bench) -> Iterator[Row]:
             slowest = max(slowest, time.monotonic() - died)
             outcomes[verdict(out, old, "b")] += 1
             seconds = rerun(bench, out)
-        yield f"SIGKILL of a run {phase}", f"{tally(outcomes)}; each next run succeeded and cleared up"
+        yield f"SIGKILL of a run {phase}", f"{rule_counts(outcomes)}; each next run succeeded and cleared up"
     yield "longest time from a kill to a settled night", f"{slowest * 1000:.0f} ms"
 
     def save_for_ever() -> None:
@@ -178,7 +178,7 @@ def kills(bench: Bench) -> Iterator[Row]:
         bench.model.save(folder)
         assert not (folder / "_odlib").exists() and all(map(odlib.load, folder.glob("2*")))
         shutil.rmtree(folder)
-    yield "SIGKILL while saving a model", f"{tally(outcomes)}; the next save cleared all {torn} leftovers"
+    yield "SIGKILL while saving a model", f"{rule_counts(outcomes)}; the next save cleared all {torn} leftovers"
 
 
 def full_disk(bench: Bench) -> Iterator[Row]:
@@ -206,7 +206,10 @@ def full_disk(bench: Bench) -> Iterator[Row]:
         assert (status, found) == (0, "new") or (status, found, bench.said_disk_is_full()) == (5, "old", True)
         assert not (out / "_odlib").exists()
         rerun(bench, out)
-    yield f"full disk, at {len(shares)} points of a run", f"{tally(outcomes)}; each failure was one line and status 5"
+    yield (
+        f"full disk, at {len(shares)} points of a run",
+        f"{rule_counts(outcomes)}; each failure was one line and status 5",
+    )
 
     bench.model.save(folder := disk / "model")
     need, outcomes = sum(map(len, published(folder).values())), Counter()
@@ -216,7 +219,7 @@ def full_disk(bench: Bench) -> Iterator[Row]:
         assert " is full " in (bench.folder / "said").read_text() if failed else odlib.load(folder)
         assert not (folder / "_odlib").exists() and (not failed or published(folder) == old)
         outcomes["old" if failed else "new"] += 1
-    yield f"full disk, at {len(shares)} points of saving a model", tally(outcomes)
+    yield f"full disk, at {len(shares)} points of saving a model", rule_counts(outcomes)
 
 
 def alone(**settings: object) -> dict:

@@ -14,8 +14,8 @@ import odlib
 from benchmarks import published
 from benchmarks.markdown import markdown
 from benchmarks.trials import PAPER_TABLES, SEED, TWO_CLASS_TABLES, Trials, folds, verdict
-from odlib.auto.ensemble import Ensemble
-from odlib.evaluation.measures import ClassMeasures, confusion
+from odlib.detectors.auto.ensemble import Ensemble
+from odlib.stats.metrics import ClassMeasures, confusion
 from odlib.validation.screening import screen
 
 PEERS = {
@@ -35,11 +35,11 @@ EXPORTS = {
 
 def pnn_votes(model: odlib.Model, frame: pd.DataFrame) -> np.ndarray:
     """The mean vote of the model's PNNs: no trees and no novelty."""
-    assert isinstance(model.detector, Ensemble)
+    assert isinstance(model.fitted.detector, Ensemble)
     votes = []
-    for screened in screen(model.table_of(frame)[0], model.schema, ()):
-        x = model.encoding(screened.rows)
-        each = [member.network(member.encoder(x))[0] for member in model.detector.members]
+    for screened in screen(model.table_of(frame)[0], model.fitted.schema, ()):
+        x = model.fitted.encoding(screened.rows)
+        each = [member.network(member.encoder(x))[0] for member in model.fitted.detector.members]
         votes.append(np.mean(each, axis=0)[: screened.rows.size])
     return np.concatenate(votes)
 
@@ -156,7 +156,7 @@ def paper_trial(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, float]:
     actual, named = names.get_indexer(test["label"].astype(str)), names.get_indexer(scored["kind"].astype(str))
     if len(names) == 3:
         named = np.minimum(named, 1)
-    return {"f_score": ClassMeasures.of(confusion(actual, named, len(names))).f_score}
+    return {"f_score": ClassMeasures.from_confusion(confusion(actual, named, len(names))).f_score}
 
 
 def paper(trials: Trials) -> Iterator[str]:

@@ -20,11 +20,11 @@ import pandas as pd
 from benchmarks import published
 from benchmarks.arguments import parse, parser_for
 from benchmarks.markdown import markdown
-from odlib.detectors.shards import hold_out
-from odlib.evaluation.significance import paired_tests
+from odlib.cli.server import prefect_api
 from odlib.flows.evaluate import evaluate
-from odlib.flows.server import prefect_api
 from odlib.options import EvaluateJob
+from odlib.stats.sampling import hold_out
+from odlib.stats.significance import paired_tests
 
 SAMPLES = 10
 # The hybrid paper's samples: the normal and the outlier label, and the rows of each.

@@ -16,7 +16,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 
 from benchmarks.arguments import parse, parser_for
-from odlib.flows.server import prefect_api
+from odlib.cli.server import prefect_api
 from odlib.options import ScoreJob, TrainJob
 
 TABLES = {
@@ -53,9 +53,9 @@ def compare(source, options, seed, folder):
     scores = pd.read_parquet(folder / "out/scores")
     scored = night[scores.source_row]
 
-    truth = ~labels.isin(model.classes.named(outlier=False)).to_numpy()
+    truth = ~labels.isin(model.fitted.classes.named(outlier=False)).to_numpy()
     # The peer is given the columns that odlib chose, with text as categories.
-    x = table[list(model.schema.names)].apply(lambda c: c.astype("category") if c.dtype == "str" else c)
+    x = table[list(model.fitted.schema.names)].apply(lambda c: c.astype("category") if c.dtype == "str" else c)
     x = x.set_axis(range(x.shape[1]), axis=1)
     peer = lightgbm.LGBMClassifier(reg_lambda=1, verbose=-1).fit(x.iloc[past], truth[past])
     return {

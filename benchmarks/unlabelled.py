@@ -98,8 +98,11 @@ def unseen_kinds(trials: Trials) -> Iterator[str]:
 
 def cost_trial(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, Any]:
     model = odlib.fit(train, label="label", normal=0)
-    assert model.decision.unseen is not None
-    bare = replace(model, decision=replace(model.decision, unseen=None, threshold=model.decision.unseen.cut))
+    assert model.fitted.decision.novelty_rule is not None
+    bare = replace(
+        model,
+        decision=replace(model.fitted.decision, novelty_rule=None, threshold=model.fitted.decision.novelty_rule.cut),
+    )
     truth, scored = test["label"], [each.score(test) for each in (model, bare)]
     return {
         "average precision": np.subtract(*(average_precision_score(truth, each["score"]) for each in scored)),

@@ -1,3 +1,3 @@
-"""Prefect flows and the command line: wiring only."""
+"""Prefect flows: wiring only."""
 
 import odlib.tasks  # noqa: F401  (switches telemetry off before anything here imports Prefect)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from odlib.errors import NightsFailed, explain
 from odlib.flows.score import score
-from odlib.model import Model
+from odlib.locations import Location
+from odlib.model.persistence import load_model
 from odlib.options import BackfillJob, ScoreJob
+from odlib.readers.inputs import find_input, refuse_overlap
 from odlib.scoring.fingerprint import fingerprint
 from odlib.storage import versions
 from odlib.storage.nights import Results
-from odlib.tables.inputs import find_input, refuse_overlap
-from odlib.tables.locations import Location
 from odlib.tasks.cluster import cluster_for, one_cluster
 from odlib.tasks.reporting import reporting_flow, summarise
 
@@ -38,9 +38,9 @@ class Backfill:
 @reporting_flow("backfill")
 def backfill(job: BackfillJob) -> Backfill:
     """Score each night of a range with one model version, oldest first, and carry on past those that fail."""
-    folder, out = Location.of(job.model), Location.of(job.out)
+    folder, out = Location.from_url(job.model), Location.from_url(job.out)
     version = versions.find(folder)
-    versions.load(Model, version).under(job)  # a mistake that would fail every night is reported once
+    load_model(version).with_options(job)  # a mistake that would fail every night is reported once
     refuse_overlap(job.data, (), out, Results(out, job.from_).examples)
     pinned = job.model if version == folder else f"{job.model.rstrip('/')}/{version.name}"
     outcome = Backfill(version.name, [], [], {})
@@ -49,7 +49,7 @@ def backfill(job: BackfillJob) -> Backfill:
             with cluster_for(job, 0, [version / versions.MANIFEST]):
                 pass
         for date in (job.from_ + datetime.timedelta(days) for days in range((job.to - job.from_).days + 1)):
-            night = ScoreJob.within(job, model=pinned, date=date, wait_for_input=0)
+            night = ScoreJob.from_options(job, model=pinned, date=date, wait_for_input=0)
             try:
                 if not job.force and _is_unchanged(night, Results(out, date), version.name):
                     outcome.unchanged.append(date)
@@ -71,7 +71,3 @@ def backfill(job: BackfillJob) -> Backfill:
 def _is_unchanged(night: ScoreJob, results: Results, version: str) -> bool:
     now, row = fingerprint(night, find_input(night, results.date), version), results.published()
     return now is not None and row is not None and row.get("fingerprint") == now
-
-
-def command(job: BackfillJob) -> None:
-    print(*backfill(job).describe(), sep="\n")

@@ -13,9 +13,9 @@ from typing import TypeVar
 
 from prefect.runtime import flow_run
 
-from odlib.flows.console import log_to_console
-from odlib.job_files import JobFile
 from odlib.options import ScoreJob, TrainJob
+from odlib.options.job_files import JobFile
+from odlib.tasks.console import log_to_console
 from odlib.tasks.reporting import reporting_flow
 
 Job = TypeVar("Job", ScoreJob, TrainJob)

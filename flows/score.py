@@ -3,15 +3,15 @@
 import datetime
 from dataclasses import replace
 
-from odlib.model import Model
+from odlib.locations import Location
+from odlib.model.persistence import load_model
 from odlib.options import ScoreJob
+from odlib.readers.inputs import find_input, refuse_overlap, samples
 from odlib.scoring.fingerprint import fingerprint
 from odlib.scoring.run import Run, prepare_night
 from odlib.storage import versions
-from odlib.storage.nights import TABLES, Results
-from odlib.storage.staging import staging
-from odlib.tables.inputs import find_input, refuse_overlap, samples
-from odlib.tables.locations import Location
+from odlib.storage.nights import Results
+from odlib.storage.staging import staging_folder
 from odlib.tasks import scoring
 from odlib.tasks.cluster import cluster_for
 from odlib.tasks.planning import plan_partitions
@@ -22,31 +22,22 @@ from odlib.tasks.stage import stopwatch
 @reporting_flow("score")
 def score(job: ScoreJob) -> Run:
     """Score one night's table with the current model, and publish the night whole or not at all."""
-    results = Results(Location.of(job.out), job.date or job.date_at())
+    results = Results(Location.from_url(job.out), job.date or job.date_at())
     files = find_input(job, results.date)
     refuse_overlap(job.data, files, results.folder, results.examples)
-    results.refuse_strangers()
+    results.check_no_foreign_files()
     started, seconds = datetime.datetime.now(datetime.UTC), stopwatch()
-    version = versions.find(Location.of(job.model))
-    model = versions.load(Model, version).under(job)
-    with staging(results.folder, str(results.date)) as stage:
-        needs = [*samples(files), version / versions.MANIFEST, stage.mark]
+    version = versions.find(Location.from_url(job.model))
+    model = load_model(version).with_options(job)
+    with staging_folder(results.folder, str(results.date)) as staging:
+        needs = [*samples(files), version / versions.MANIFEST, staging.mark]
         with cluster_for(job, sum(file.size for file in files), needs) as cluster:
-            plan = plan_partitions(cluster, files, stage.spool, job, model.schema.names)
-            night = prepare_night(model, version, plan, job, results, stage)
+            plan = plan_partitions(cluster, files, staging.spool, job, model.schema.names)
+            night = prepare_night(model, version, plan, job, results, staging)
             summary = scoring.score_partitions(cluster, plan, night)
             run = scoring.check_night(summary, night, plan, job, tuple(map(str, files)), started)
             top = None if run.failures else scoring.rank_alerts(cluster, summary, night, run.alerts)
-        run = scoring.review_night(run.timed(seconds), summary, top, night, results)
+        run = scoring.report_night(run.timed(seconds), summary, top, night, results)
         run = replace(run.timed(seconds), fingerprint=fingerprint(job, files, version.name))
-        scoring.publish(run, results, stage, job)
+        scoring.publish(run, results, staging, job)
     return run
-
-
-def command(job: ScoreJob) -> None:
-    results = Results(Location.of(job.out), job.date or job.date_at())
-    run = score(job.model_copy(update={"date": results.date}))
-    print(f"Night {results.date}, model {run.model_version}", *run.describe(), sep="\n")
-    for name, place in (*((name, results.table(name)) for name in TABLES), ("report", results.report)):
-        if place.exists():
-            print(f"{name:<9}{place}")

@@ -1,29 +1,44 @@
 """Batch outlier detection for large tables."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from odlib.errors import OdlibError
+from odlib.version import __version__
+
+__all__ = [
+    "PNN",
+    "HybridReducer",
+    "Model",
+    "OdlibError",
+    "PNNEnsemble",
+    "StackedAutoencoder",
+    "__version__",
+    "fit",
+    "load",
+]
 
 # Names load on first use, so that `import odlib` and `odlib --help` do not wait for pandas, Numba or torch.
 _HOMES = {
-    "fit": "odlib.training.in_process",
-    "load": "odlib.model",
-    "Model": "odlib.model",
-    "OdlibError": "odlib.errors",
+    "fit": "odlib.api",
+    "load": "odlib.api",
+    "Model": "odlib.api",
     "PNN": "odlib.estimators",
     "PNNEnsemble": "odlib.estimators",
     "StackedAutoencoder": "odlib.estimators",
     "HybridReducer": "odlib.estimators",
 }
-__all__ = list(_HOMES)
 
+if TYPE_CHECKING:
+    from odlib.api import Model, fit, load
+    from odlib.estimators import PNN, HybridReducer, PNNEnsemble, StackedAutoencoder
+else:
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'odlib' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'odlib' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return __all__

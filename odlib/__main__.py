@@ -1,4 +1,4 @@
-from odlib.flows.cli import main
+from odlib.cli.main import main
 
 if __name__ == "__main__":
     main()

@@ -9,9 +9,9 @@ import dask
 from dask.utils import parse_timedelta
 from distributed import Client
 
-from odlib import __version__
 from odlib.errors import OdlibError, Unavailable, listing
-from odlib.tables.locations import Location
+from odlib.locations import Location
+from odlib.version import __version__
 
 log = logging.getLogger(__name__)
 

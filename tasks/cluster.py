@@ -18,8 +18,8 @@ from distributed.client import ClosedClientError, FutureCancelledError, FuturesC
 from distributed.comm import CommClosedError
 
 from odlib.errors import Unavailable
+from odlib.locations import Location
 from odlib.options import RunOptions
-from odlib.tables.locations import Location
 from odlib.tasks import admission
 from odlib.tasks.progress import progress
 from odlib.threads import cores
@@ -42,7 +42,7 @@ class Cluster:
     def submit(self, function: Callable[..., Any], *args: Any) -> Future:
         return self.client.submit(function, *args, key=f"{function.__name__}-{uuid.uuid4().hex}")
 
-    def done(self, function: Callable[..., Any], *args: Any) -> Future:
+    def call(self, function: Callable[..., Any], *args: Any) -> Future:
         """The finished future of one call."""
         (future,) = self._finished([self.submit(function, *args)])
         return future
@@ -63,6 +63,9 @@ class Cluster:
         for future in self._watched(title, [self.submit(function, item, *shared) for item in items], rows):
             yield future.result()
             future.release()
+
+    def result(self, handle: Future) -> Any:
+        return handle.result()
 
     def gather(self, futures: Sequence[Future]) -> list[Any]:
         return self.client.gather(list(futures))

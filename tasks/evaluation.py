@@ -6,23 +6,23 @@ from distributed import Future
 
 from odlib.errors import OdlibError
 from odlib.evaluation.results import Evaluation, TableResult
-from odlib.evaluation.subjects import Subject, divide
+from odlib.evaluation.tables import EvaluatedTable, divide
 from odlib.evaluation.trials import run_trial, trials_of
+from odlib.locations import Location
+from odlib.model.summary import TrainingSummary
 from odlib.options import EvaluateJob
 from odlib.reports.evaluation import evaluation_report
 from odlib.storage.journal import Swap, is_our_page
 from odlib.storage.staging import Staging
-from odlib.tables.locations import Location
 from odlib.tasks.cluster import Cluster
 from odlib.tasks.stage import stage
-from odlib.training.summary import Intake
-from odlib.training.survey import Layout
+from odlib.training.survey import TrainingSetup
 
 REPORT = "report.html"
 WRITTEN = *(f"{name}.parquet" for name in ("measures", "summary", "t_tests", "confusion", "curves")), REPORT
 
 
-def refuse_strangers(out: Location) -> None:
+def check_no_foreign_files(out: Location) -> None:
     """Files of these names are an earlier evaluation's only if its report is beside them."""
     if (taken := [name for name in WRITTEN if (out / name).exists()]) and not is_our_page(out / REPORT):
         raise OdlibError(f"{out / taken[0]} is not from an earlier evaluation. Move it, or use another --out.")
@@ -30,14 +30,21 @@ def refuse_strangers(out: Location) -> None:
 
 @stage("train and test folds")
 def run_folds(
-    cluster: Cluster, subject: Subject, sample: Future, layout: Layout, intake: Intake, job: EvaluateJob
+    cluster: Cluster,
+    subject: EvaluatedTable,
+    sample: Future,
+    setup: TrainingSetup,
+    training_summary: TrainingSummary,
+    job: EvaluateJob,
 ) -> TableResult:
-    on_workers = cluster.done(divide, sample, subject, layout, job)
+    on_workers = cluster.call(divide, sample, subject, setup, job)
     division = on_workers.result()
     trials = trials_of(job.fit_options(), division.folds)
-    finished = cluster.map(f"Evaluating {subject.name}", run_trial, trials, sample, on_workers, layout)
+    finished = cluster.map(f"Evaluating {subject.name}", run_trial, trials, sample, on_workers, setup)
     outcomes = tuple(outcome for trial in cluster.gather(finished) for outcome in trial)
-    return TableResult(subject.name, division.description, layout.classes, intake, len(division.held_out_in), outcomes)
+    return TableResult(
+        subject.name, division.description, setup.classes, training_summary, len(division.held_out_in), outcomes
+    )
 
 
 @stage("write results")

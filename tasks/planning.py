@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from odlib.locations import Location
 from odlib.options import Options, ReadOptions, RunOptions
-from odlib.tables.inputs import Input
-from odlib.tables.locations import Location
-from odlib.tables.partitions import Plan
-from odlib.tables.planning import bundles, open_files
+from odlib.readers.inputs import Input
+from odlib.readers.partitions import Plan
+from odlib.readers.planning import bundles, open_files
 from odlib.tasks.cluster import Cluster
 from odlib.tasks.stage import stage
 
@@ -17,7 +17,7 @@ def plan_partitions(
 ) -> Plan:
     workers = cluster.threads
     opened = cluster.map(
-        "Opening", open_files, bundles(files, workers), spool, ReadOptions.within(job), tuple(expected)
+        "Opening", open_files, bundles(files, workers), spool, ReadOptions.from_options(job), tuple(expected)
     )
     segments = [segment for bundle in cluster.gather(opened) for segment in bundle]
-    return Plan.of(segments, workers, RunOptions.within(job).partition_rows)
+    return Plan.from_segments(segments, workers, RunOptions.from_options(job).partition_rows)

@@ -71,7 +71,7 @@ def _notify(flow: Any, run: Any, state: Any) -> None:
 
 
 def _named_in_file(job_file: str | None, flow_name: str) -> str | None:
-    from odlib.job_files import JobFile
+    from odlib.options.job_files import JobFile
 
     try:
         return job_file and JobFile.read(job_file).value("train" if "train" in flow_name else "score", "notify")

@@ -2,18 +2,21 @@
 
 import pyarrow as pa
 
+from odlib.drift.comparison import write_drift
 from odlib.errors import NightRefused
 from odlib.options import ScoreJob
-from odlib.scoring import review, run
+from odlib.readers.partitions import Plan
+from odlib.reports.night import night_report
+from odlib.scoring import run
 from odlib.scoring.alerts import FILE_ROWS
-from odlib.scoring.partition import Night, score_partition, write_alerts
+from odlib.scoring.monitoring import monitor_night
+from odlib.scoring.partition import NightContext, score_partition, write_alerts
 from odlib.scoring.run import Run
-from odlib.scoring.summary import Summary
+from odlib.scoring.summary import NightSummary
 from odlib.storage.alerts_table import replace_alerts
 from odlib.storage.journal import parts_of
 from odlib.storage.nights import Results
 from odlib.storage.staging import Staging
-from odlib.tables.partitions import Plan
 from odlib.tasks.cluster import Cluster
 from odlib.tasks.reporting import summarise
 from odlib.tasks.stage import stage
@@ -21,17 +24,16 @@ from odlib.tasks.stage import stage
 _MERGED = 32  # shortlists that one task merges
 
 check_night = stage("check the night")(run.check_night)
-review_night = stage("measure drift and report")(review.review_night)
 
 
 @stage("filter, validate and score")
-def score_partitions(cluster: Cluster, plan: Plan, night: Night) -> Summary:
+def score_partitions(cluster: Cluster, plan: Plan, night: NightContext) -> NightSummary:
     scored = cluster.stream("Scoring", score_partition, plan.parts, night, rows=[part.rows for part in plan.parts])
-    return sum(scored, Summary.empty(night.model))
+    return sum(scored, NightSummary.empty(night.model))
 
 
 @stage("rank and explain alerts")
-def rank_alerts(cluster: Cluster, summary: Summary, night: Night, alerts: int) -> pa.Table | None:
+def rank_alerts(cluster: Cluster, summary: NightSummary, night: NightContext, alerts: int) -> pa.Table | None:
     """Stage the alerts table. Only its first rows come back, for the report."""
     names = sorted(summary.shortlists)
     while len(names) > 1:
@@ -39,6 +41,17 @@ def rank_alerts(cluster: Cluster, summary: Summary, night: Night, alerts: int) -
         names = sorted(name for merged in cluster.stream("Ranking", night.alerts.merge, groups) for name in merged)
     files = range(max(-(-alerts // FILE_ROWS), 1))
     return cluster.map("Explaining", write_alerts, files, names, night)[0].result()
+
+
+@stage("measure drift and report")
+def report_night(row: Run, summary: NightSummary, top: pa.Table | None, night: NightContext, results: Results) -> Run:
+    """Write the `drift` table and the report to the staging folder, and give the run's row with what moved."""
+    found = monitor_night(row, summary, night.model, results)
+    write_drift(found.drifts, night.staging)
+    report = night_report(results.date, found.run, night.model, summary, top, found.drifts, found.nights)
+    with night.staging.writing("report.html") as stream:
+        stream.write(report.encode(errors="replace"))
+    return found.run
 
 
 @stage("publish")

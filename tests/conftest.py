@@ -25,7 +25,7 @@ def prefect_server():
     """The URL of a real Prefect server, which flows in this process and in its children use."""
     from prefect.settings import get_current_settings
 
-    from odlib.flows.server import prefect_api
+    from odlib.cli.server import prefect_api
 
     with prefect_api() as wait, pytest.MonkeyPatch.context() as patch:
         wait()
@@ -43,7 +43,7 @@ class Outcome:
 @pytest.fixture
 def cli(prefect_server, capsys):
     """Run the command line in this process, and check its exit status."""
-    from odlib.flows.cli import run
+    from odlib.cli.main import run
 
     def call(*arguments, status=0):
         capsys.readouterr()

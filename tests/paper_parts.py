@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from odlib.features.base import Examples
 from odlib.options import MethodOptions
-from odlib.parts import Examples
 
 
 def examples_of(x, y, outlier=(False, True), weights=None):

@@ -4,7 +4,7 @@ import pytest
 from sklearn import datasets
 from sklearn.utils import Bunch
 
-from odlib.flows.cli import run
+from odlib.cli.main import run
 
 
 @pytest.fixture

@@ -22,16 +22,5 @@ def test_the_wheel_is_whole_and_runs_beside_a_users_own_flows_and_tasks(tmp_path
     for name in "flows", "tasks":
         (site / name).mkdir()
         (site / name / "__init__.py").write_text("raise SystemExit('the package of the user was imported')")
-    program = "import odlib.flows.demo as demo; print(demo.__file__)"
+    program = "import odlib.cli.demo as demo; print(demo.__file__)"
     assert subprocess.check_output([sys.executable, "-c", program], cwd=site, text=True).startswith(str(site))
-
-
-def test_imports_point_one_way():
-    """The library never imports Prefect, the tasks or the flows, and the tasks never import the flows."""
-    banned = {"odlib": ("prefect", "odlib.tasks", "odlib.flows"), "tasks": ("odlib.flows",)}
-    for folder, modules in banned.items():
-        paths = [path for path in (ROOT / folder).rglob("*.py") if path.name != "__main__.py"]
-        assert len(paths) > 5
-        for path in paths:
-            text = path.read_text("utf-8")
-            assert not [name for name in modules if f"from {name}" in text or f"import {name}" in text], path

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import odlib
-from odlib.methods import DETECTORS, EXTRACTORS
+from odlib.model.methods import DETECTORS, EXTRACTORS
 
 METHODS = [f"{extractor}-{detector}" for extractor, detector in product(EXTRACTORS, DETECTORS)]
 

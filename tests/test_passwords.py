@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from odlib.cli.main import parse
 from odlib.errors import OdlibError
-from odlib.flows.cli import parse
 from odlib.options import EvaluateJob, ScoreJob
 from odlib.passwords import with_password_quoted, without_password
 

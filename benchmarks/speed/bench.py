@@ -16,7 +16,7 @@ import pandas as pd
 import psutil
 
 import odlib
-from odlib.flows.server import prefect_api
+from odlib.cli.server import prefect_api
 
 HEADINGS = ["work", "odlib", "peer", "ratio", "target", "met"]
 FILE_ROWS = 2_000_000

@@ -9,7 +9,7 @@ from benchmarks.speed.bench import HEADINGS, at_least, at_most
 from benchmarks.speed.in_memory import TABLES
 
 EMPTY_FLOW = "from prefect import flow; flow(lambda: None, name='empty')()"
-USAGE_ERROR = "from odlib.flows.cli import run; assert run(['score', 'x', '--max-rejected', '2']) == 2"
+USAGE_ERROR = "from odlib.cli.main import run; assert run(['score', 'x', '--max-rejected', '2']) == 2"
 
 
 def medians(*runs, repeats=3, warm=1):

@@ -10,7 +10,7 @@ import odlib
 from benchmarks.speed.bench import HEADINGS, at_least, at_most, in_turn
 from odlib.kernels.density import Patterns
 from odlib.kernels.lanes import WIDTH
-from odlib.parts import apply
+from odlib.kernels.tiles import apply
 from odlib.threads import cores
 
 TABLES = "forest_cover", "credit_card"
@@ -54,7 +54,7 @@ def kernels(bench):
     yield HEADINGS
     torch.set_num_threads(1)
     random = np.random.default_rng(0)
-    patterns = Patterns.of(random.normal(size=(20_000, 8)), 0.0, 0.5, np.arange(20_000) % 50 == 0, 2)
+    patterns = Patterns.from_arrays(random.normal(size=(20_000, 8)), 0.0, 0.5, np.arange(20_000) % 50 == 0, 2)
     x = random.normal(size=(16_384, 8)).astype(np.float32)
     for probe in x[:64], x[:64] * 1e6:
         exponents = -((probe[:, None].astype(np.float64) - patterns.centres) ** 2).sum(2) / (2 * 0.5**2)
@@ -69,8 +69,8 @@ def kernels(bench):
 
     table, rows = bench.table("forest_cover"), bench.like("forest_cover", 100_000)
     model = odlib.fit(table, label="label", method="sae-pnn", depth=9, dimension=4)
-    few, kept = rows[:2048], model.detector.patterns
-    codes = apply(model.extractor, (few.to_numpy() - few.to_numpy().mean(0)) / few.to_numpy().std(0))
+    few, kept = rows[:2048], model.fitted.detector.patterns
+    codes = apply(model.fitted.extractor, (few.to_numpy() - few.to_numpy().mean(0)) / few.to_numpy().std(0))
     ours, theirs = in_turn(lambda: model.score(few), lambda: tiled_torch(kept, codes), repeats=3)
     work = f"`sae-pnn` scoring, {len(kept.centres):,} patterns; tiled torch"
     yield at_least(work, 2.048 / ours, 2.048 / theirs, 5, "k rows/s")

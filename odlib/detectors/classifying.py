@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from odlib.detectors.shards import NEVER_HELD_OUT, hold_out, stratified_folds
-from odlib.evaluation.measures import FlagMeasures
-from odlib.parts import UNLABELLED, Detection, Examples, HeldOut
+from odlib.detectors.base import Detection, HeldOut
+from odlib.features.base import Examples
+from odlib.stats.metrics import FlagMeasures
+from odlib.stats.sampling import NEVER_HELD_OUT, UNLABELLED, hold_out, stratified_folds
 
 FOLDS = 5
 # Rows judged per class. Each is compared with every pattern, so these bound the cost on a large table.
@@ -35,7 +36,7 @@ class CrossValidation:
     rows: np.ndarray  # the examples that are judged, in order
 
     @classmethod
-    def of(cls, examples: Examples, seed: int, most_per_class: int) -> "CrossValidation":
+    def draw(cls, examples: Examples, seed: int, most_per_class: int) -> "CrossValidation":
         y = examples.y
         folds = stratified_folds(y, FOLDS, seed, examples.copies)
         small = np.append(np.bincount(y[y != UNLABELLED]) <= most_per_class, False)[y]
@@ -52,5 +53,5 @@ class CrossValidation:
         """Eq. 12 for the judged rows. With no row to judge on one side, the other side's rate alone."""
         y = examples.y[self.rows]
         weights = examples.class_sizes[y] / np.bincount(y)[y]
-        rates = FlagMeasures.of(examples.outlier[y], by_support(support, examples.outlier).score > 0, weights)
+        rates = FlagMeasures.from_flags(examples.outlier[y], by_support(support, examples.outlier).score > 0, weights)
         return float(np.nanprod([rates.recall, 1 - rates.false_alarm_rate]))

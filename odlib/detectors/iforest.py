@@ -3,15 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from odlib.detectors.shards import in_proportion
-from odlib.kernels.tiles import Tiles
+from odlib.detectors.base import Detection, HeldOut, detect
+from odlib.features.base import Examples
+from odlib.kernels.tiles import Tiles, apply
 from odlib.kernels.trees import Forest, Tree
 from odlib.options import MethodOptions
-from odlib.parts import Detection, Examples, HeldOut, apply, detect
+from odlib.stats.sampling import in_proportion
 
 TREES = 100
 
@@ -26,6 +27,8 @@ def expected_depth(rows: Any) -> np.ndarray:
 class IsolationForest:
     """Scores a row as 2 ** (-E(h) / c(n)), the hybrid paper's Eq. 2. Labels do not shape the trees."""
 
+    needs_labels: ClassVar[bool] = False
+
     forest: Forest  # a leaf holds its path length h
     divisor: float  # c(n) times the number of trees
     # Isolation tells no classes apart, so with labels a row gets the commonest normal class or outlier kind.
@@ -37,16 +40,18 @@ class IsolationForest:
         from sklearn import ensemble
 
         rows = min(rows_per_tree, len(matrix))
-        return cls.of(ensemble.IsolationForest(n_estimators=trees, max_samples=rows, random_state=seed).fit(matrix))
+        return cls.from_sklearn(
+            ensemble.IsolationForest(n_estimators=trees, max_samples=rows, random_state=seed).fit(matrix)
+        )
 
     @classmethod
-    def of(cls, fitted: Any) -> "IsolationForest":
+    def from_sklearn(cls, fitted: Any) -> "IsolationForest":
         """The copy of a scikit-learn forest whose trees saw all columns."""
         trees = []
         for nodes in (estimator.tree_ for estimator in fitted.estimators_):
             lengths = nodes.compute_node_depths() - 1 + expected_depth(nodes.n_node_samples)
             trees.append(Tree(nodes.children_left, nodes.children_right, nodes.feature, nodes.threshold, lengths))
-        return cls(Forest.of(trees), len(trees) * max(float(expected_depth(fitted.max_samples_)), 1.0))
+        return cls(Forest.from_trees(trees), len(trees) * max(float(expected_depth(fitted.max_samples_)), 1.0))
 
     def score(self, features: Tiles) -> np.ndarray:
         """Eq. 2 for each row of the tiles, padding included: between 0 and 1, and above 0.5 for early isolation."""

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from odlib.detectors.base import Detection, HeldOut
 from odlib.detectors.classifying import TO_CALIBRATE, CrossValidation, by_support, held_out_support
+from odlib.features.base import Examples
 from odlib.kernels.neighbours import LabelledPoints
-from odlib.kernels.tiles import Tiles, from_tiles, to_tiles
+from odlib.kernels.tiles import Tiles, apply, from_tiles, to_tiles
 from odlib.options import MethodOptions
-from odlib.parts import UNLABELLED, Detection, Examples, HeldOut, apply
+from odlib.stats.sampling import UNLABELLED
 
 _CANDIDATES = (1, 3, 5, 7, 11, 15, 21, 35, 51)
 
@@ -19,6 +21,8 @@ _CANDIDATES = (1, 3, 5, 7, 11, 15, 21, 35, 51)
 @dataclass(frozen=True)
 class NearestNeighbours:
     """Scores a row by the best outlier kind's lead in votes over the best normal class."""
+
+    needs_labels: ClassVar[bool] = True
 
     points: LabelledPoints
     k: int
@@ -57,9 +61,9 @@ def _cross_validated(
     ks = [min(k, len(labelled)) for k in candidates]
 
     def points(rows: np.ndarray) -> LabelledPoints:
-        return LabelledPoints.of(features[rows], examples.y[rows], len(examples.outlier))
+        return LabelledPoints.from_arrays(features[rows], examples.y[rows], len(examples.outlier))
 
-    trial = CrossValidation.of(examples, seed, TO_CALIBRATE)
+    trial = CrossValidation.draw(examples, seed, TO_CALIBRATE)
     votes = trial.run(lambda known, asked: _votes(points(known), to_tiles(features[asked]), ks)[: len(asked)], labelled)
     best = int(np.argmax([trial.detection_rate(each, examples) for each in votes.swapaxes(0, 1)]))
     detector = NearestNeighbours(points(labelled), ks[best], examples.outlier)

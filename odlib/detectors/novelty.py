@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from odlib.detectors.shards import in_proportion
+from odlib.features.base import Examples
 from odlib.kernels.centres import Centres
 from odlib.kernels.curves import Curves
-from odlib.kernels.excursions import Scales
-from odlib.kernels.tiles import Tiles, empty_tiles
+from odlib.kernels.excursions import ColumnScales
+from odlib.kernels.tiles import Tiles, apply, empty_tiles
 from odlib.options import MethodOptions
-from odlib.parts import Examples, apply
+from odlib.stats.sampling import in_proportion
 
 UNPRECEDENTED = 6.0  # the novelty of a row far beyond all normal ones
 _CENTRES = 96
@@ -32,7 +32,7 @@ class Novelty:
 
     ranks: Curves
     centres: Centres
-    scales: Scales
+    scales: ColumnScales
     levels: Curves  # from each measure to novelty
 
     @classmethod
@@ -45,13 +45,13 @@ class Novelty:
         distances = apply(lambda x: centres.nearest(ranks(x)), rows)[:, 0]
         # A row widens the deviations that it is part of, so each half is measured by the other.
         one, other = rows[: (len(rows) + 1) // 2], rows[len(rows) // 2 :]
-        crossed = apply(Scales.of(one).excursions, other), apply(Scales.of(other).excursions, one)
+        crossed = apply(ColumnScales.fit(one).excursions, other), apply(ColumnScales.fit(other).excursions, one)
         lengths, spikes = np.concatenate(crossed).T
         # A table whose own rows spike past _WILD has tails so heavy that new rows will go much further.
         wild = np.clip(_top(spikes) ** 2 / _WILD, _WILD, _ABSURD)
         limits = _past(distances, 0.5), min(_past(lengths, 3), _ABSURD), wild
         levels = Curves.through(map(_level_curve, (distances, lengths, spikes), limits, _BLAME))
-        return cls(ranks, centres, Scales.of(rows), levels)
+        return cls(ranks, centres, ColumnScales.fit(rows), levels)
 
     def __call__(self, x: Tiles) -> np.ndarray:
         """The novelty of each row of the tiles, padding included."""

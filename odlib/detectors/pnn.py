@@ -3,17 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from odlib.detectors.base import Detection, HeldOut
 from odlib.detectors.classifying import TO_CALIBRATE, TO_CHOOSE, CrossValidation, by_support, held_out_support
-from odlib.detectors.shards import inlier_shards
+from odlib.features.base import Examples
 from odlib.features.raw import Raw
 from odlib.kernels.density import Patterns
-from odlib.kernels.tiles import Tiles, from_tiles, to_tiles
+from odlib.kernels.tiles import Tiles, apply, from_tiles, to_tiles
 from odlib.options import MethodOptions
-from odlib.parts import UNLABELLED, Detection, Examples, HeldOut, apply
+from odlib.stats.sampling import UNLABELLED, inlier_shards
 
 NETWORKS = 5
 _GRID = 2 ** np.arange(-11, 1.5, 0.5)  # sigmas to try, in units of the rows' root mean square distance from their mean
@@ -24,7 +25,7 @@ _NARROWEST = 1e-9  # below this a PNN is already the nearest-neighbour rule, and
 def network(examples: Examples, rows: np.ndarray, sigma: float) -> Patterns:
     """Eq. 2 on these rows: each class's density is the mean of its patterns, over sigma."""
     y = examples.y[rows]
-    return Patterns.of(examples.x[rows], -np.log(np.bincount(y)[y] * sigma), sigma, y, len(examples.outlier))
+    return Patterns.from_arrays(examples.x[rows], -np.log(np.bincount(y)[y] * sigma), sigma, y, len(examples.outlier))
 
 
 def network_rows(examples: Examples, count: int, seed: int) -> list[np.ndarray]:
@@ -53,7 +54,7 @@ class SigmaCurve:
     @classmethod
     def measure(cls, examples: Examples, seed: int) -> "SigmaCurve":
         sigmas = _GRID * max(np.sqrt(examples.x.var(axis=0, dtype=np.float64).sum()), _NARROWEST / _GRID[0])
-        trial = CrossValidation.of(examples, seed, TO_CHOOSE)
+        trial = CrossValidation.draw(examples, seed, TO_CHOOSE)
         labelled = np.flatnonzero(examples.y != UNLABELLED)
         densities = trial.run(partial(_log_densities, examples, sigmas), labelled)
         return cls(sigmas, np.array([trial.detection_rate(each, examples) for each in densities.swapaxes(0, 1)]))
@@ -83,6 +84,8 @@ def network_sigmas(examples: Examples, count: int, sigma: float | None, seed: in
 @dataclass(frozen=True)
 class ShardedPNN:
     """Scores a row by the log ratio of the densest outlier kind to the densest normal class."""
+
+    needs_labels: ClassVar[bool] = True
 
     patterns: Patterns
     outlier: np.ndarray
@@ -123,6 +126,6 @@ def _shard_network(
 ) -> tuple[Patterns, np.ndarray, np.ndarray]:
     """One network, the rows that every network judges out of fold, and its log densities for them."""
     examples = _extracted(examples, extractor)
-    trial = CrossValidation.of(examples, seed, TO_CALIBRATE)
+    trial = CrossValidation.draw(examples, seed, TO_CALIBRATE)
     densities = trial.run(partial(_log_densities, examples, [sigma]), rows)
     return network(examples, rows, sigma), trial.rows, densities[:, 0]

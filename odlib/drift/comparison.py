@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from odlib.drift.measures import counts_differ, means_differ, share_effect, stability_index
-from odlib.drift.profile import Counts, Mix, Spread
-from odlib.model import Model
-from odlib.scoring.outputs import output_name
+from odlib.model.fitted import FittedModel
+from odlib.model.outputs import output_name
+from odlib.model.profile import CategoricalProfile, NumericProfile, ProfileCounts
 from odlib.storage.parquet import table_writer
 from odlib.storage.staging import Staging
-from odlib.validation.evidence import Evidence
+from odlib.validation.statistics import ValidationStats
 
 # A change is drift if it is at least this large, and also more than chance.
 INDEX, DEVIATIONS, SHARE_EFFECT = 0.1, 0.25, 0.2
@@ -65,17 +65,17 @@ class Drift:
         return "; ".join(self.findings) or None
 
 
-def compare(model: Model, counts: Counts, evidence: Evidence) -> list[Drift]:
+def compare(model: FittedModel, counts: ProfileCounts, validation_stats: ValidationStats) -> list[Drift]:
     """Each feature's drift, and last the score's."""
-    schema, profile, intake = model.schema, model.profile, model.intake
+    schema, profile, training_summary = model.schema, model.profile, model.training_summary
     chance = _FALSE_REPORTS / (2 * len(schema.features) + 2)
     *cells, score_cells = profile.split(counts)
-    empty = evidence.empty + np.zeros(len(cells), int)
+    empty = validation_stats.empty + np.zeros(len(cells), int)
     found = []
     for n, (column, trained) in enumerate(zip(schema.features, profile.columns, strict=True)):
         drift = Drift(output_name(column.name, schema), column.kind, unseen_levels=counts.unseen.get(column.name, ()))
         drift = drift if trained is None else _values(drift, trained, cells[n], chance)
-        before, now = (intake.empty[n], intake.read), (empty[n], evidence.read)
+        before, now = (training_summary.empty[n], training_summary.read), (empty[n], validation_stats.read)
         found.append(
             replace(
                 drift,
@@ -93,17 +93,19 @@ def drift_columns(drifts: Sequence[Drift]) -> list[pa.Array]:
     return [pa.array([getattr(each, f.name) for each in drifts], f.type, from_pandas=True) for f in DRIFT]
 
 
-def write_drift(drifts: Sequence[Drift], stage: Staging) -> None:
-    with table_writer(stage, "drift", 0, DRIFT) as write:
+def write_drift(drifts: Sequence[Drift], staging: Staging) -> None:
+    with table_writer(staging, "drift", 0, DRIFT) as write:
         write(drift_columns(drifts))
 
 
-def _values(drift: Drift, trained: Spread | Mix, counts: np.ndarray, chance: float, index: float = INDEX) -> Drift:
+def _values(
+    drift: Drift, trained: NumericProfile | CategoricalProfile, counts: np.ndarray, chance: float, index: float = INDEX
+) -> Drift:
     before, now = trained.bins(trained.counts), trained.bins(counts)
     sizes = int(before.sum()), int(now.sum())
     drift = replace(drift, psi=stability_index(before, now), rows_compared=sizes[1], bins=now)
     findings: list[str] = []
-    if isinstance(trained, Mix):
+    if isinstance(trained, CategoricalProfile):
         unseen = (before[-1], sizes[0]), (now[-1], sizes[1])
         drift = replace(drift, training_unseen_share=_share(*unseen[0]), unseen_share=_share(*unseen[1]))
         if drift.unseen_share > drift.training_unseen_share:

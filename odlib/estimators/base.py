@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from odlib.features.base import Examples
 from odlib.options import MethodOptions
-from odlib.parts import Examples
 
 _LIMIT = 1e12  # the kernels square their input in float32
 

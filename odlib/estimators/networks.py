@@ -13,7 +13,7 @@ from odlib.detectors.pnn import NETWORKS, class_probabilities, network, network_
 from odlib.errors import OdlibError
 from odlib.estimators.base import PartEstimator
 from odlib.kernels.density import Patterns
-from odlib.parts import apply
+from odlib.kernels.tiles import apply
 from odlib.tables.classes import rare_classes
 
 

@@ -9,11 +9,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from odlib.estimators.base import PartEstimator
-from odlib.features.autoencoder import ACTIVATION, DEPTH, EPOCHS, Stacked
+from odlib.features.autoencoder import ACTIVATION, DEPTH, EPOCHS, StackedEncoders
+from odlib.features.base import Extractor
 from odlib.features.hybrid import Hybrid
 from odlib.features.pca import reduced_dimension
+from odlib.kernels.tiles import apply
 from odlib.options import Activation
-from odlib.parts import UNLABELLED, Extractor, apply
+from odlib.stats.sampling import UNLABELLED
 
 
 class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PartEstimator):
@@ -50,7 +52,7 @@ class StackedAutoencoder(_Reducer):
     (8, 2)
     """
 
-    _part = Stacked
+    _part = StackedEncoders
 
     def __init__(
         self,

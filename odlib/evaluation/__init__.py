@@ -1,1 +1,1 @@
-"""Measures of quality, and comparisons of methods."""
+"""Comparisons of methods on labelled tables."""

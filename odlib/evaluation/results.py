@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from odlib.errors import listing
-from odlib.evaluation.significance import PairedTest, paired_tests
 from odlib.evaluation.trials import FALSE_ALARM_RATES, RECALLS, Outcome
+from odlib.model.summary import TrainingSummary
 from odlib.options import EvaluateJob, FitOptions, RankingMeasure
+from odlib.stats.significance import PairedTest, paired_tests
 from odlib.tables.classes import Classes
-from odlib.training.summary import Intake
 
 KEYS = ["table", "method", "setting"]
 # The measures that the ranked table shows, with their headings.
@@ -39,14 +39,16 @@ class TableResult:
     name: str
     division: str
     classes: Classes
-    intake: Intake
+    training_summary: TrainingSummary
     sampled_rows: int
     outcomes: tuple[Outcome, ...]
 
     def __str__(self) -> str:
-        rejected = sum(self.intake.rejected.values())
-        sampled = f", {self.sampled_rows:,} sampled" if self.sampled_rows < self.intake.read - rejected else ""
-        return f"{self.intake.read:,} rows, {rejected:,} rejected{sampled}; {self.division}"
+        rejected = sum(self.training_summary.rejected.values())
+        sampled = (
+            f", {self.sampled_rows:,} sampled" if self.sampled_rows < self.training_summary.read - rejected else ""
+        )
+        return f"{self.training_summary.read:,} rows, {rejected:,} rejected{sampled}; {self.division}"
 
 
 @dataclass(frozen=True)

@@ -6,23 +6,27 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from odlib.evaluation.measures import ClassMeasures, Curve, FlagMeasures, confusion
-from odlib.evaluation.subjects import Division
+from odlib.errors import OdlibError
+from odlib.evaluation.tables import Division
+from odlib.features.base import Examples
 from odlib.features.pca import PrincipalComponents
-from odlib.kernels.tiles import from_tiles
-from odlib.model import Model
-from odlib.options import FitOptions, MethodOptions
-from odlib.parts import UNLABELLED, Examples, apply
-from odlib.scoring.decision import NORMAL, UNKNOWN
+from odlib.kernels.tiles import apply, from_tiles
+from odlib.model.decision import NORMAL, UNKNOWN
+from odlib.model.fitted import FittedModel
+from odlib.model.methods import method_for
+from odlib.model.summary import TrainingSummary
+from odlib.options import EvaluateJob, FitOptions, MethodOptions
+from odlib.stats.metrics import ClassMeasures, Curve, FlagMeasures, confusion
+from odlib.stats.sampling import UNLABELLED
 from odlib.tables.classes import Classes
-from odlib.training import fitting
 from odlib.training.sampling import Sample
-from odlib.training.survey import Layout
+from odlib.training.sequence import Training
+from odlib.training.survey import TrainingSetup
+from odlib.training.workers import InProcess
 
 # Where curves are read, so that folds can be averaged. The interesting false-alarm rates are the small ones.
 FALSE_ALARM_RATES = np.append(0, np.geomspace(1e-4, 1, 120))
 RECALLS = np.linspace(0, 1, 101)
-_SHAPE_FEATURES = MethodOptions.model_fields.keys() - {"shards", "sigma", "neighbours", "trees", "score_threshold"}
 _PLOTTED = 600  # normal rows in a scatter, and as many outliers
 
 
@@ -56,41 +60,58 @@ class Outcome:
     scatter: Scatter | None  # for fold 0
 
 
+def check_methods(job: EvaluateJob) -> None:
+    """Stop unless each method exists, and has the labels that it needs."""
+    try:
+        for options in job.fit_options():
+            method_for(options)
+    except OdlibError as error:
+        raise OdlibError(str(error).replace("Give --label", "Leave out --unsupervised")) from None
+
+
 def trials_of(contenders: Sequence[FitOptions], folds: Sequence[int]) -> list[Trial]:
-    groups: dict[tuple[str, str], list[FitOptions]] = {}
+    groups: dict[tuple[type, str], list[FitOptions]] = {}
     for options in contenders:
-        shaping = options.model_dump_json(include=None if options.method == "auto" else _SHAPE_FEATURES)
-        groups.setdefault((fitting.method_of(options).extractor_name, shaping), []).append(options)
+        method = method_for(options)
+        feature_options = options.model_dump_json(include=MethodOptions.model_fields.keys() - method.detector_options)
+        groups.setdefault((method.extractor, feature_options), []).append(options)
     return [Trial(fold, tuple(group)) for fold in folds for group in groups.values()]
 
 
-def run_trial(trial: Trial, sample: Sample, division: Division, layout: Layout) -> list[Outcome]:
+def run_trial(trial: Trial, sample: Sample, division: Division, setup: TrainingSetup) -> list[Outcome]:
     train, test = division.sides(sample, trial.fold)
     if trial.contenders[0].label is None:
         train = replace(train, y=np.full_like(train.y, UNLABELLED))
+    training = Training(InProcess(threads=False))  # this is one of many trials, each on a worker's thread
     start = time.perf_counter()
-    shared = fitting.fit_features(train, layout, trial.contenders[0])
+    features = training.fit_features(train, setup, trial.contenders[0])
     feature_seconds = time.perf_counter() - start
     outcomes = []
     for options in trial.contenders:
-        start, features = time.perf_counter(), replace(shared, options=options)
-        model = fitting.merge([fitting.run_job(job, features) for job in fitting.detector_jobs(features)], features)
-        fitted = {"train_rows": train.rows.size, "fit_seconds": feature_seconds + time.perf_counter() - start}
-        outcome = _judged(model, test, layout.classes, options, trial.fold)
-        outcomes.append(replace(outcome, measures=outcome.measures | fitted))
+        start = time.perf_counter()
+        model = training.fit_detector(replace(features, options=options), TrainingSummary())
+        fit_seconds = feature_seconds + time.perf_counter() - start
+        outcome = _judged(model, test, setup.classes, options, trial.fold)
+        measures = outcome.measures | {"train_rows": train.rows.size, "fit_seconds": fit_seconds}
+        outcomes.append(replace(outcome, measures=measures))
     return outcomes
 
 
-def _judged(model: Model, test: Sample, classes: Classes, options: FitOptions, fold: int) -> Outcome:
+def _judged(model: FittedModel, test: Sample, classes: Classes, options: FitOptions, fold: int) -> Outcome:
     start = time.perf_counter()
-    chunks = [(verdict.score, verdict.is_outlier, verdict.kind) for _, _, verdict in model.verdicts(test.rows)]
+    chunks = [
+        (predictions.score, predictions.is_outlier, predictions.kind)
+        for _, predictions in model.predict_chunks(test.rows)
+    ]
     seconds = time.perf_counter() - start
     score, flagged, kind = map(np.concatenate, zip(*chunks, strict=True))
     is_outlier = np.array(classes.outlier)[test.y]
     matrix = confusion(test.y, _table_classes(model, classes, test)[kind], len(classes.names) + 1, test.weights)
-    curve = Curve.of(is_outlier, score, test.weights)
+    curve = Curve.from_scores(is_outlier, score, test.weights)
     measures = {name: getattr(curve, name) for name in ("average_precision", "roc_auc", "precision_at_n")}
-    measures |= asdict(FlagMeasures.of(is_outlier, flagged, test.weights)) | asdict(ClassMeasures.of(matrix))
+    measures |= asdict(FlagMeasures.from_flags(is_outlier, flagged, test.weights)) | asdict(
+        ClassMeasures.from_confusion(matrix)
+    )
     if not is_outlier.any():  # such a fold would score perfectly by flagging nothing
         measures = dict.fromkeys(measures, np.nan) | {name: measures[name] for name in ("accuracy", "false_alarm_rate")}
     measures |= {"test_rows": len(score), "test_outliers": int(is_outlier.sum()), "score_seconds": seconds}
@@ -100,8 +121,8 @@ def _judged(model: Model, test: Sample, classes: Classes, options: FitOptions, f
     )
 
 
-def _table_classes(model: Model, classes: Classes, test: Sample) -> np.ndarray:
-    """For each `Verdict.kind`, the table's class. The model's own numbers leave out classes that it did not see."""
+def _table_classes(model: FittedModel, classes: Classes, test: Sample) -> np.ndarray:
+    """For each `Predictions.kind`, the table's class. The model's own numbers leave out classes that it did not see."""
     found = np.array([*map(classes.names.index, model.classes.names), 0, 0])
     kinds = np.flatnonzero(classes.outlier)
     found[UNKNOWN] = kinds[0] if len(kinds) == 1 else len(classes.names)
@@ -109,7 +130,7 @@ def _table_classes(model: Model, classes: Classes, test: Sample) -> np.ndarray:
     return found
 
 
-def _scatter(model: Model, test: Sample, is_outlier: np.ndarray, flagged: np.ndarray) -> Scatter:
+def _scatter(model: FittedModel, test: Sample, is_outlier: np.ndarray, flagged: np.ndarray) -> Scatter:
     rng = np.random.default_rng(0)
     rows = np.concatenate([rng.permutation(np.flatnonzero(side))[:_PLOTTED] for side in (~is_outlier, is_outlier)])
     points = from_tiles(model.extractor(model.encoding(test.rows[rows])), len(rows))

@@ -5,20 +5,20 @@ from typing import Self
 
 import numpy as np
 
-from odlib.detectors.shards import in_proportion
+from odlib.features.base import Examples
 from odlib.features.pca import reduced_dimension
 from odlib.kernels.adadelta import train_autoencoder
 from odlib.kernels.dense import Dense
-from odlib.kernels.tiles import Tiles
+from odlib.kernels.tiles import Tiles, apply
 from odlib.options import Activation, MethodOptions
-from odlib.parts import Examples, apply
+from odlib.stats.sampling import in_proportion
 
 DEPTH, EPOCHS, MOST_ROWS = 3, 200, 20_000
 ACTIVATION: Activation = "tanh"
 
 
 @dataclass(frozen=True)
-class Stacked:
+class StackedEncoders:
     """The encoders of autoencoders trained greedily, each on the code of the one before (Eq. 5)."""
 
     encoders: tuple[Dense, ...]
@@ -46,7 +46,7 @@ class Stacked:
 
 
 @dataclass(frozen=True)
-class Autoencoder(Stacked):
+class Autoencoder(StackedEncoders):
     """One hidden layer, whatever the depth option says."""
 
     @classmethod

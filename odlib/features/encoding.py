@@ -22,7 +22,7 @@ _FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Number:
+class NumberEncoder:
     """(x - centre) / scale. An empty cell stands at the centre, and sets a second feature if training saw any."""
 
     centre: float
@@ -30,7 +30,7 @@ class Number:
     flags_empty: bool
 
     @classmethod
-    def fit(cls, values: np.ndarray, scaling: Scaling) -> "Number":
+    def fit(cls, values: np.ndarray, scaling: Scaling) -> "NumberEncoder":
         present = np.sort(values[~np.isnan(values)]).astype(np.float64)
         if not len(present) or scaling == "none":
             return cls(0.0, 1.0, 0 < len(present) < len(values))
@@ -59,13 +59,13 @@ class Number:
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimestampEncoder:
     """The hour and the weekday, each as a point on a circle. The date itself is no feature."""
 
     table: np.ndarray  # (features, hours of the week + 1); the last column is for an empty cell
 
     @classmethod
-    def fit(cls, seconds: np.ndarray) -> "Clock":
+    def fit(cls, seconds: np.ndarray) -> "TimestampEncoder":
         daily, weekly = cycles(seconds)
         hours = np.arange(168)
         turns = [hours % 24 / 24] * daily + [hours // 24 / 7] * weekly
@@ -83,14 +83,16 @@ class Clock:
 
 
 @dataclass(frozen=True)
-class Category:
+class CategoryEncoder:
     """Indicators of the commonest levels, how rare the level is and, with labels, how often it is an outlier."""
 
     levels: np.ndarray  # commonest first
     table: np.ndarray  # (features, levels + 2); the last two columns are for an unseen level and an empty cell
 
     @classmethod
-    def fit(cls, values: Levels, targets: np.ndarray | None, folds: np.ndarray) -> tuple["Category", np.ndarray | None]:
+    def fit(
+        cls, values: Levels, targets: np.ndarray | None, folds: np.ndarray
+    ) -> tuple["CategoryEncoder", np.ndarray | None]:
         """Also gives the last feature for the training rows, if it comes from labels: a row must not see its own."""
         found = pa.table(values.text().drop_null().value_counts().flatten(), ["level", "rows"])
         found = found.sort_by([("rows", "descending"), ("level", "ascending")])[:MAX_LEVELS]
@@ -153,13 +155,13 @@ def _log_odds(codes: np.ndarray, targets: np.ndarray, size: int) -> np.ndarray:
     return np.log((outliers / share + prior) / (normals / (1 - share) + prior))
 
 
-Coder = Number | Clock | Category
+ColumnEncoder = NumberEncoder | TimestampEncoder | CategoryEncoder
 
 
 @dataclass(frozen=True)
 class Encoding:
     names: tuple[str, ...]
-    coders: tuple[Coder, ...]
+    encoders: tuple[ColumnEncoder, ...]
 
     @classmethod
     def fit(
@@ -168,8 +170,8 @@ class Encoding:
         """The encoding, and the (rows, features) matrix to train on. A target is 1 for an outlier, 0, or NaN."""
         folds = np.random.default_rng(0).integers(_FOLDS, size=rows.size)
         folds = folds if copies is None else folds[copies]
-        fitted = [_coder(column, rows, targets, folds, scaling) for column in schema.features]
-        encoding = cls(schema.names, tuple(coder for coder, _ in fitted))
+        fitted = [_fit_encoder(column, rows, targets, folds, scaling) for column in schema.features]
+        encoding = cls(schema.names, tuple(encoder for encoder, _ in fitted))
         x = np.ascontiguousarray(from_tiles(encoding(rows), rows.size))
         for end, (_, held_out) in zip(encoding.firsts[1:], fitted, strict=True):
             if held_out is not None:
@@ -179,28 +181,28 @@ class Encoding:
     @cached_property
     def firsts(self) -> list[int]:
         """Each column's first feature, and then the number of features."""
-        return np.cumsum([0, *(coder.width for coder in self.coders)]).tolist()
+        return np.cumsum([0, *(encoder.width for encoder in self.encoders)]).tolist()
 
     @property
     def sources(self) -> np.ndarray:
         """For each feature, the number of its column."""
-        return np.repeat(np.arange(len(self.coders)), np.diff(self.firsts))
+        return np.repeat(np.arange(len(self.encoders)), np.diff(self.firsts))
 
     def __call__(self, rows: Rows) -> Tiles:
         out = empty_tiles(-(-rows.size // WIDTH), self.firsts[-1])
         out[-1:] = 0
-        for name, coder, first in zip(self.names, self.coders, self.firsts, strict=False):
-            coder.write(rows.values[name], out, first)  # type: ignore[arg-type]
+        for name, encoder, first in zip(self.names, self.encoders, self.firsts, strict=False):
+            encoder.write(rows.values[name], out, first)  # type: ignore[arg-type]
         return out
 
 
-def _coder(
+def _fit_encoder(
     column: Column, rows: Rows, targets: np.ndarray | None, folds: np.ndarray, scaling: Scaling
-) -> tuple[Coder, np.ndarray | None]:
+) -> tuple[ColumnEncoder, np.ndarray | None]:
     values = rows.values[column.name]
     if isinstance(values, Levels):
-        return Category.fit(values, targets, folds)
-    return Clock.fit(values) if column.kind == "timestamp" else Number.fit(values, scaling), None
+        return CategoryEncoder.fit(values, targets, folds)
+    return TimestampEncoder.fit(values) if column.kind == "timestamp" else NumberEncoder.fit(values, scaling), None
 
 
 @kernel

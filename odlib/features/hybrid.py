@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from odlib.features.autoencoder import Autoencoder
+from odlib.features.base import Examples
 from odlib.features.pca import PrincipalComponents
-from odlib.kernels.tiles import Tiles
+from odlib.kernels.tiles import Tiles, apply
 from odlib.options import MethodOptions
-from odlib.parts import Examples, apply
 
 _FLAT = 1e-6  # a range this much smaller than the largest is float32 rounding, which scaling would blow up
 
 
 @dataclass(frozen=True)
-class Share:
+class ScaledReduction:
     """One term of the hybrid paper's Eq. 1. The range is the training rows'; later rows may fall outside it."""
 
     reduction: PrincipalComponents | Autoencoder
@@ -22,7 +22,7 @@ class Share:
     gain: np.ndarray  # the share of the weight, over the range
 
     @classmethod
-    def fit(cls, reduction: PrincipalComponents | Autoencoder, x: np.ndarray, share: float) -> "Share":
+    def fit(cls, reduction: PrincipalComponents | Autoencoder, x: np.ndarray, share: float) -> "ScaledReduction":
         reduced = apply(reduction, x).T
         low, span = reduced.min(axis=1, keepdims=True), np.ptp(reduced, axis=1, keepdims=True)
         return cls(reduction, low, share / np.where(span > _FLAT * span.max(), span, span.max() or 1))
@@ -36,15 +36,15 @@ class Share:
 
 @dataclass(frozen=True)
 class Hybrid:
-    components: Share
-    code: Share
+    components: ScaledReduction
+    code: ScaledReduction
 
     @classmethod
     def fit(cls, examples: Examples, options: MethodOptions) -> "Hybrid":
         total = options.pca_weight + options.ae_weight
         return cls(
-            Share.fit(PrincipalComponents.fit(examples, options), examples.x, options.pca_weight / total),
-            Share.fit(Autoencoder.fit(examples, options), examples.x, options.ae_weight / total),
+            ScaledReduction.fit(PrincipalComponents.fit(examples, options), examples.x, options.pca_weight / total),
+            ScaledReduction.fit(Autoencoder.fit(examples, options), examples.x, options.ae_weight / total),
         )
 
     def __call__(self, x: Tiles) -> Tiles:

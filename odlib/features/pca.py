@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from odlib.errors import OdlibError
+from odlib.features.base import Examples
 from odlib.kernels.dense import Dense
 from odlib.kernels.tiles import Tiles
 from odlib.options import MethodOptions
-from odlib.parts import Examples
 
 
 def reduced_dimension(columns: int, options: MethodOptions) -> int:
@@ -34,7 +34,7 @@ class PrincipalComponents:
         axes = np.linalg.eigh(covariance).eigenvectors.T[::-1][:dimension]
         # An eigenvector's sign is arbitrary, but hybrid features depend on it: make the largest entry positive.
         axes *= np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1, keepdims=True), axis=1))
-        return cls(Dense.of(axes, -axes @ mean))
+        return cls(Dense.from_arrays(axes, -axes @ mean))
 
     def __call__(self, x: Tiles) -> Tiles:
         return self.layer(x)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from odlib.features.base import Examples
 from odlib.kernels.tiles import Tiles
 from odlib.options import MethodOptions
-from odlib.parts import Examples
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ def train_autoencoder(
         batches = np.resize(rng.permutation(rows), (math.ceil(rows / BATCH), BATCH))
         _epoch(x, batches, width, ACTIVATION_CODES[activation], values, means)
     encoder, decoder, encoder_bias, decoder_bias = _parts(values, columns, width)
-    return Dense.of(encoder.T, encoder_bias, activation), Dense.of(decoder.T, decoder_bias)
+    return Dense.from_arrays(encoder.T, encoder_bias, activation), Dense.from_arrays(decoder.T, decoder_bias)
 
 
 @kernel

@@ -44,7 +44,9 @@ class Patterns:
     class_count: int
 
     @classmethod
-    def of(cls, centres: np.ndarray, log_weights: Any, sigmas: Any, classes: Any, class_count: int) -> "Patterns":
+    def from_arrays(
+        cls, centres: np.ndarray, log_weights: Any, sigmas: Any, classes: Any, class_count: int
+    ) -> "Patterns":
         """Patterns in any order. A single weight, sigma or class holds for all."""
         log_weights, sigmas, classes = (np.broadcast_to(each, len(centres)) for each in (log_weights, sigmas, classes))
         order = np.argsort(classes, kind="stable")
@@ -61,7 +63,7 @@ class Patterns:
         """The network whose densities are the sums of these networks'."""
         arrays = zip(*((n.centres, n.log_weights, n.sigmas, n.classes) for n in networks), strict=True)
         centres, log_weights, sigmas, classes = map(np.concatenate, arrays)
-        return cls.of(centres, log_weights, sigmas, classes, max(network.class_count for network in networks))
+        return cls.from_arrays(centres, log_weights, sigmas, classes, max(network.class_count for network in networks))
 
     def log_density(self, x: Tiles) -> Tiles:
         """log f_k(x) for each class, as float64 tiles. A class with no pattern gives minus infinity."""

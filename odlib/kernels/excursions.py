@@ -14,7 +14,7 @@ _SHARED = 0.8  # heavy tails tend to show in several columns at once, and a brok
 
 
 @dataclass(frozen=True)
-class Scales:
+class ColumnScales:
     """Two scales for each column, both about 1 for a Gaussian one. Neither is below the unit of the encoding."""
 
     medians: np.ndarray
@@ -22,7 +22,7 @@ class Scales:
     reaches: np.ndarray  # from the tail, so that a heavy-tailed column does not drown the others
 
     @classmethod
-    def of(cls, rows: np.ndarray) -> "Scales":
+    def fit(cls, rows: np.ndarray) -> "ColumnScales":
         medians = np.median(rows[:4000], axis=0)
         gaps = np.abs(np.subtract(rows.T, medians[:, None], order="C"))
         far = max(len(rows) - 1 - max(len(rows) // 1000, 1), 0)

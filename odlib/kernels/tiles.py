@@ -4,6 +4,7 @@ The last tile is padded with zeros. Column c of tile t is line `t * columns + c`
 """
 
 import math
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -36,3 +37,9 @@ def to_tiles(matrix: np.ndarray) -> Tiles:
 def from_tiles(tiles: Tiles, rows: int | None = None) -> np.ndarray:
     """The (rows, columns) matrix in the tiles, with its padding unless `rows` is given. Columns are contiguous."""
     return tiles.transpose(1, 0, 2).reshape(tiles.shape[1], len(tiles) * WIDTH).T[:rows]
+
+
+def apply(step: Callable[[Tiles], Tiles], matrix: np.ndarray, chunk: int = 16_384) -> np.ndarray:
+    """Pass a (rows, columns) matrix through an extractor or a kernel."""
+    chunks = (matrix[start : start + chunk] for start in range(0, max(len(matrix), 1), chunk))
+    return np.concatenate([from_tiles(step(to_tiles(rows)), len(rows)) for rows in chunks])

@@ -48,7 +48,7 @@ class Forest:
     depth: int
 
     @classmethod
-    def of(cls, trees: Sequence[Tree]) -> "Forest":
+    def from_trees(cls, trees: Sequence[Tree]) -> "Forest":
         """Trees whose values all have the same width."""
         steps, features, thresholds, values, gates, depths = zip(*map(_compiled, trees), strict=True)
         exact = np.concatenate(thresholds)

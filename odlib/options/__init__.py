@@ -1,6 +1,6 @@
 """Every option, defined once. Flags, job files, flow parameters and `odlib.fit` all come from these classes."""
 
-from odlib.options.fields import Kind, Options
+from odlib.options.fields import AnyOptions, Options
 from odlib.options.groups import (
     Activation,
     AlertOptions,
@@ -36,6 +36,7 @@ from odlib.options.jobs import (
 __all__ = [
     "Activation",
     "AlertOptions",
+    "AnyOptions",
     "BackfillJob",
     "ContractOptions",
     "DateOptions",
@@ -43,7 +44,6 @@ __all__ = [
     "EvaluateJob",
     "FetchJob",
     "FitOptions",
-    "Kind",
     "LearnJob",
     "MethodOptions",
     "Missing",

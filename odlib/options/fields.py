@@ -84,10 +84,10 @@ class Options(BaseModel):
         return f"The option {name!r} cannot be {problem['input']!r}. {problem['msg']}."
 
     @classmethod
-    def within(cls, other: "Options", **changes: Any) -> Self:
+    def from_options(cls, other: "Options", **changes: Any) -> Self:
         """These options, with the values that were set in a wider or overlapping set."""
         shared = other.model_fields_set & cls.model_fields.keys()
         return cls.checked({name: getattr(other, name) for name in shared} | changes)
 
 
-Kind = TypeVar("Kind", bound=Options)
+AnyOptions = TypeVar("AnyOptions", bound=Options)

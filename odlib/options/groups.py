@@ -3,8 +3,7 @@
 import codecs
 import datetime
 import zoneinfo
-from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import (
     field_validator,
@@ -12,7 +11,6 @@ from pydantic import (
 )
 
 from odlib.errors import suggestion
-from odlib.methods import method_named
 from odlib.options.fields import Options, Text, Texts, option
 
 Activation = Literal["linear", "relu", "sigmoid", "tanh"]
@@ -115,16 +113,8 @@ class FitOptions(MethodOptions, ThresholdOptions, TableOptions):
 
     method: str = option("auto", "auto, or an extractor and a detector such as sae-pnn or pca-iforest", "NAME")
 
-    @model_validator(mode="before")
-    @classmethod
-    def _as_published(cls, values: Any) -> Any:
-        """The hybrid paper drops every incomplete row."""
-        strict = isinstance(values, Mapping) and values.get("method") == "hybrid-iforest" and not values.get("missing")
-        return {**values, "missing": "drop"} if strict else values
-
     @model_validator(mode="after")
-    def _method_fits(self) -> Self:
-        method_named(self.method, labelled=self.label is not None)
+    def _normal_needs_label(self) -> Self:
         if self.normal and self.label is None:
             raise ValueError("--normal names a value of the label, so it needs --label.")
         return self

@@ -133,7 +133,7 @@ class EvaluateJob(MethodOptions, ThresholdOptions, TableOptions, RunOptions):
         hidden: dict[str, Any] = {"label": None, "normal": ()} if self.unsupervised else {}
         name, values = self.swept
         changes = [{name: value} for value in values] if name else [{}]
-        models = (FitOptions.within(self, method=m, **hidden, **c) for m in self.method or usual for c in changes)
+        models = (FitOptions.from_options(self, method=m, **hidden, **c) for m in self.method or usual for c in changes)
         return list(dict.fromkeys(models))
 
     @model_validator(mode="after")
@@ -148,7 +148,7 @@ class EvaluateJob(MethodOptions, ThresholdOptions, TableOptions, RunOptions):
         try:
             self.fit_options()
         except OdlibError as error:
-            raise ValueError(str(error).replace("Give --label", "Leave out --unsupervised")) from None
+            raise ValueError(str(error)) from None
         return self
 
 

@@ -76,7 +76,7 @@ class _Scale:
     ends: tuple[int, int]
 
     @classmethod
-    def of(cls, axis: Axis, values: Sequence[Any], ends: tuple[int, int]) -> "_Scale":
+    def fit(cls, axis: Axis, values: Sequence[Any], ends: tuple[int, int]) -> "_Scale":
         along = _along(axis, axis.limits or np.concatenate([[], *values]))
         along = along[np.isfinite(along)]
         low, high = (along.min(), along.max()) if len(along) else (0.0, 1.0)
@@ -120,8 +120,8 @@ def _short(value: float) -> str:
 
 
 def _chart(form: str, title: str, series: Sequence[Series], x: Axis, y: Axis, marks: Sequence[Mark]) -> Markup:
-    across = _Scale.of(x, [*(s.x for s in series), [mark.x for mark in marks]], (_LEFT, _RIGHT))
-    up = _Scale.of(y, [s.y for s in series], (_BOTTOM, _TOP))
+    across = _Scale.fit(x, [*(s.x for s in series), [mark.x for mark in marks]], (_LEFT, _RIGHT))
+    up = _Scale.fit(y, [s.y for s in series], (_BOTTOM, _TOP))
     drawn = []
     for number, each in enumerate(series):
         points = np.column_stack([across.place(each.x), up.place(each.y)])

@@ -3,35 +3,33 @@
 import contextlib
 import datetime
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 from markupsafe import Markup
 
+from odlib.model.diagnostics import RATES, RECALLS, Diagnostics
+from odlib.model.fitted import FittedModel
+from odlib.model.quality import Quality
 from odlib.reports.charts import Axis, Mark, Series, histogram, scatter_chart
 from odlib.reports.page import readable, render
 from odlib.reports.quality import precision_chart, roc_chart
-from odlib.training.quality import Quality
-from odlib.training.study import RATES, RECALLS, Study
-from odlib.training.summary import roles
-
-if TYPE_CHECKING:
-    from odlib.model import Model
+from odlib.reports.text import roles
 
 _LONGEST = 120
 _COLOURS = (8, 1, 0, 2, 3, 4, 5, 6, 7)  # of outlier kinds; rarer kinds share the last
 
 
-def model_report(model: "Model", version: str) -> str:
-    study = model.study
+def model_report(model: FittedModel, version: str) -> str:
+    diagnostics = model.diagnostics
     return render(
         "model.html",
         model=model,
         version=version,
-        curves=_curves(study, model.quality) if model.quality.outliers else [],
+        curves=_curves(diagnostics, model.quality) if model.quality.outliers else [],
         scores=_scores(model),
         space=_space(model),
-        confusion=_confusion(model) if study.confusion.size else None,
+        confusion=_confusion(model) if diagnostics.confusion.size else None,
         columns=list(_columns(model)),
     )
 
@@ -55,55 +53,61 @@ def shown(text: str | None, kind: str) -> str:
     return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}\N{HORIZONTAL ELLIPSIS}"
 
 
-def _curves(study: Study, quality: Quality) -> list[Markup]:
+def _curves(diagnostics: Diagnostics, quality: Quality) -> list[Markup]:
     def with_threshold(x: np.ndarray, y: np.ndarray, at_x: float, at_y: float) -> list[Series]:
         return [Series("any threshold", x, y), Series("this threshold", [max(at_x, x[0])], [at_y], "outlier")]
 
     return [
-        precision_chart(with_threshold(RECALLS, study.precisions, quality.recall, quality.precision)),
-        roc_chart(with_threshold(RATES, study.recalls, quality.false_alarm_rate, quality.recall)),
+        precision_chart(with_threshold(RECALLS, diagnostics.precisions, quality.recall, quality.precision)),
+        roc_chart(with_threshold(RATES, diagnostics.recalls, quality.false_alarm_rate, quality.recall)),
     ]
 
 
-def _confusion(model: "Model") -> tuple[list[str], list[str], list[list[int]]]:
+def _confusion(model: FittedModel) -> tuple[list[str], list[str], list[list[int]]]:
     """The actual classes, largest first, the predicted ones, and the counts. A class that no row has is left out."""
-    counts, names = model.study.confusion, np.array([*model.classes.names, "unknown"], object)
+    counts, names = model.diagnostics.confusion, np.array([*model.classes.names, "unknown"], object)
     order = np.append(np.argsort(-counts.sum(axis=1), kind="stable"), len(counts))
     actual = [k for k in order[:-1] if counts[k].any()]
     called = [k for k in order if k in actual or counts[:, k].any()]
     return names[actual].tolist(), names[called].tolist(), counts[np.ix_(actual, called)].tolist()
 
 
-def _scores(model: "Model") -> Markup:
+def _scores(model: FittedModel) -> Markup:
     names = ("other rows", "labelled outliers") if model.classes.names else ("passed", "flagged")
-    return score_chart(model.study.edges, model.study.histogram, names, model.decision.threshold)
+    return score_chart(model.diagnostics.edges, model.diagnostics.histogram, names, model.decision.threshold)
 
 
-def _space(model: "Model") -> Markup:
-    study = model.study
-    x, y = study.points.T
-    series = [Series(name, x[rows], y[rows], colour) for name, rows, colour in _groups(model, study) if rows.any()]
-    across, up = (tuple(np.quantile(column, [0.002, 0.998])) for column in study.points.T)
+def _space(model: FittedModel) -> Markup:
+    diagnostics = model.diagnostics
+    x, y = diagnostics.points.T
+    series = [
+        Series(name, x[rows], y[rows], colour) for name, rows, colour in _groups(model, diagnostics) if rows.any()
+    ]
+    across, up = (tuple(np.quantile(column, [0.002, 0.998])) for column in diagnostics.points.T)
     return scatter_chart("Feature space", series, Axis("first component", across), Axis("second component", up))
 
 
-def _groups(model: "Model", study: Study) -> Iterator[tuple[str, np.ndarray, int | Literal["normal", "outlier"]]]:
+def _groups(
+    model: FittedModel, diagnostics: Diagnostics
+) -> Iterator[tuple[str, np.ndarray, int | Literal["normal", "outlier"]]]:
     if not model.classes.names:
-        yield "passed", ~study.point_flags, "normal"
-        yield "flagged", study.point_flags, "outlier"
+        yield "passed", ~diagnostics.point_flags, "normal"
+        yield "flagged", diagnostics.point_flags, "outlier"
         return
-    outlier = np.append(model.classes.outlier, False)[study.point_classes]
+    outlier = np.append(model.classes.outlier, False)[diagnostics.point_classes]
     yield "other rows", ~outlier, "normal"
-    sizes = np.bincount(study.point_classes[outlier])
+    sizes = np.bincount(diagnostics.point_classes[outlier])
     named = np.argsort(-sizes, kind="stable")[: len(_COLOURS) - 1]
     for kind, colour in zip(named, _COLOURS, strict=False):
-        yield model.classes.names[kind], outlier & (study.point_classes == kind), colour
-    yield "other kinds", outlier & ~np.isin(study.point_classes, named), _COLOURS[-1]
+        yield model.classes.names[kind], outlier & (diagnostics.point_classes == kind), colour
+    yield "other kinds", outlier & ~np.isin(diagnostics.point_classes, named), _COLOURS[-1]
 
 
-def _columns(model: "Model") -> Iterator[tuple[str, str, str | None, float | None]]:
+def _columns(model: FittedModel) -> Iterator[tuple[str, str, str | None, float | None]]:
     """Each column's name, role, typical value and share of empty cells."""
-    typical = {c.name: shown(text, c.kind) for c, text in zip(model.schema.features, model.typical.texts, strict=True)}
-    empty = dict(zip(model.schema.names, model.intake.empty, strict=False))
+    typical = {
+        c.name: shown(text, c.kind) for c, text in zip(model.schema.features, model.typical_values.texts, strict=True)
+    }
+    empty = dict(zip(model.schema.names, model.training_summary.empty, strict=False))
     for name, role in roles(model.schema).items():
-        yield name, role, typical.get(name), empty[name] / model.intake.read if name in empty else None
+        yield name, role, typical.get(name), empty[name] / model.training_summary.read if name in empty else None

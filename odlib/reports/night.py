@@ -11,17 +11,16 @@ import pyarrow as pa
 from markupsafe import Markup
 
 from odlib.drift.comparison import Drift
-from odlib.drift.history import Past
-from odlib.drift.profile import Mix, Spread
-from odlib.features.encoding import Category
-from odlib.model import Model
+from odlib.drift.recent_nights import NightCounts
+from odlib.features.encoding import CategoryEncoder
+from odlib.model.fitted import FittedModel
+from odlib.model.outputs import REASON_FIELDS, SCORE_FIELDS
+from odlib.model.profile import CategoricalProfile, NumericProfile
 from odlib.reports.charts import Axis, Series, bar_chart, line_chart
 from odlib.reports.model import score_chart, shown
 from odlib.reports.page import readable, render
-from odlib.scoring.columns import SCORE_FIELDS
-from odlib.scoring.reasons import REASON_FIELDS
 from odlib.scoring.run import Run
-from odlib.scoring.summary import Summary
+from odlib.scoring.summary import NightSummary
 from odlib.tables.cells import as_text
 
 _CHARTED, _BARS, _LEVELS = 6, 10, 6
@@ -43,11 +42,11 @@ class _Alert:
 def night_report(
     date: datetime.date,
     run: Run,
-    model: Model,
-    summary: Summary,
+    model: FittedModel,
+    summary: NightSummary,
     top: pa.Table | None,
     drifts: Sequence[Drift],
-    nights: Sequence[Past],
+    nights: Sequence[NightCounts],
 ) -> str:
     """`top` holds the first alerts, and `nights` ends with this one."""
     ranked = sorted(
@@ -76,7 +75,7 @@ def _bars(title: str, counts: dict[str, int]) -> Markup:
     return bar_chart(title, bars)
 
 
-def _alerts(top: pa.Table, model: Model) -> Iterator[_Alert]:
+def _alerts(top: pa.Table, model: FittedModel) -> Iterator[_Alert]:
     id_names = top.column_names[1 : 1 + len(model.schema.ids)]
     ids = {name: as_text(top[name].combine_chunks()).to_pylist() for name in id_names}
     kinds = {column.name: column.kind for column in model.schema.features}
@@ -92,17 +91,19 @@ def _alerts(top: pa.Table, model: Model) -> Iterator[_Alert]:
         yield _Alert(row["rank"], keys, file, row["source_row"], row["score"], row["is_outlier"], row["kind"], reasons)
 
 
-def _shares(model: Model, n: int, drift: Drift) -> list[tuple[Any, ...]]:
+def _shares(model: FittedModel, n: int, drift: Drift) -> list[tuple[Any, ...]]:
     """A few ranges or levels of a column, each with its share of training's rows and of the night's."""
     trained = (*model.profile.columns, model.profile.score)[n]
     rows: list[tuple[Any, ...]] = []
     if trained is not None and drift.bins.any() and trained.bins(trained.counts).any():
         shares = np.stack([each / each.sum() for each in (trained.bins(trained.counts), drift.bins)], axis=1)
-        if isinstance(trained, Spread):
+        if isinstance(trained, NumericProfile):
             rows = list(_ranges(trained.edges, shares))
-        elif isinstance(trained, Mix) and isinstance(coder := model.encoding.coders[n], Category):
+        elif isinstance(trained, CategoricalProfile) and isinstance(
+            encoder := model.encoding.encoders[n], CategoryEncoder
+        ):
             moved = np.sort(np.argsort(-np.abs(np.diff(shares[: trained.common])).ravel(), kind="stable")[:_LEVELS])
-            rows = [(shown(coder.levels[k], "category"), *shares[k]) for k in moved]
+            rows = [(shown(encoder.levels[k], "category"), *shares[k]) for k in moved]
             rows += [("(other levels)", *np.delete(shares[:-1], moved, 0).sum(axis=0)), ("(unseen)", *shares[-1])]
     if drift.training_missing_share >= _VISIBLE or drift.missing_share >= _VISIBLE:
         rows.append(("(missing)", drift.training_missing_share, drift.missing_share))
@@ -122,7 +123,7 @@ def _ranges(edges: np.ndarray, shares: np.ndarray) -> Iterator[tuple[str, float,
         yield name, before, now
 
 
-def _trends(nights: Sequence[Past]) -> list[Markup]:
+def _trends(nights: Sequence[NightCounts]) -> list[Markup]:
     along, x = Axis("night", names=[night.date[5:] for night in nights]), np.arange(len(nights))
     figures: dict[tuple[str, str], list[float]] = {
         ("Rows read", "rows"): [night.rows_read for night in nights],

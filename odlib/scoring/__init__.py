@@ -1,1 +1,1 @@
-"""From a detector's output to the tables of a night."""
+"""Scoring a frame or a night, and the tables that a night gives."""

@@ -11,16 +11,17 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from odlib.model import Model
+from odlib.model.fitted import FittedModel
+from odlib.model.outputs import REASON_FIELDS, SCORE_FIELDS, output_name
 from odlib.options import AlertOptions
-from odlib.scoring.columns import SCORE_FIELDS, ScoreColumns
-from odlib.scoring.outputs import Keys, output_name
-from odlib.scoring.reasons import REASON_FIELDS
+from odlib.readers.partitions import Plan
+from odlib.scoring.columns import ScoreColumns
+from odlib.scoring.keys import RowKeys
 from odlib.storage.parquet import table_writer
 from odlib.storage.staging import Staging
 from odlib.tables.cells import Levels, read_levels
+from odlib.tables.classes import Classes
 from odlib.tables.names import positions
-from odlib.tables.partitions import Plan
 from odlib.tables.schema import Column, Rows, Values
 from odlib.validation.screening import Screened
 
@@ -49,12 +50,12 @@ class Shortlist:
             self._held = [best := self._ranked()]
             self._floor = best["score"][-1].as_py()
 
-    def stage(self, stage: Staging, name: str) -> tuple[str, ...]:
+    def save(self, staging: Staging, name: str) -> tuple[str, ...]:
         """Write the list, best first, unless it is empty. Gives the names written."""
         if not self._held:
             return ()
         best = self._ranked()
-        with stage.writing(_path(name)) as stream, pa.ipc.new_file(stream, best.schema) as writer:
+        with staging.writing(_path(name)) as stream, pa.ipc.new_file(stream, best.schema) as writer:
             writer.write_table(pa.table(best), FILE_ROWS)
         return (name,)
 
@@ -79,19 +80,19 @@ class Alerts:
 
     limit: int
     top: bool  # whether rows below the threshold may be alerts too
-    keys: Keys
-    stage: Staging
+    keys: RowKeys
+    staging: Staging
     stored: dict[str, str]  # the NumPy type of each number column in the first file
 
     @classmethod
-    def of(cls, options: AlertOptions, keys: Keys, plan: Plan, stage: Staging) -> "Alerts":
+    def for_night(cls, options: AlertOptions, keys: RowKeys, plan: Plan, staging: Staging) -> "Alerts":
         names, stored = keys.schema.names, {}
         for segment in plan.segments[:1]:
             for name, n in positions(names, tuple(segment.schema.names)).items():
                 if pa.types.is_integer(kind := segment.schema.field(n).type) or kind == pa.float32():
                     stored[name] = np.dtype(kind.to_pandas_dtype()).name
         cap = options.max_alerts or min(max(_CAP_CELLS // len(names), 5000), _CAP_ROWS)
-        return cls(options.top or cap, options.top is not None, keys, stage, stored)
+        return cls(options.top or cap, options.top is not None, keys, staging, stored)
 
     @property
     def schema(self) -> pa.Schema:
@@ -102,11 +103,11 @@ class Alerts:
     def count(self, scored: int, flagged: int) -> int:
         return min(self.limit, scored if self.top else flagged)
 
-    def offer(self, shortlist: Shortlist, screened: Screened, columns: ScoreColumns) -> None:
+    def offer(self, shortlist: Shortlist, screened: Screened, columns: ScoreColumns, kinds: Classes) -> None:
         rows = shortlist.contenders(columns.score, None if self.top else columns.is_outlier)
         if len(rows):
             keys = self.keys.arrays(screened.batch, rows if screened.kept is None else screened.kept[rows])
-            scores = [*keys, *(array.take(rows) for array in columns.arrays())]
+            scores = [*keys, *(array.take(rows) for array in columns.arrays(kinds))]
             batch = pa.record_batch(scores, self.keys.scores_schema.names).cast(self.keys.scores_schema)
             values = [_held(screened.rows.values[name][rows]) for name in self.keys.schema.names]
             shortlist.add(pa.record_batch([*batch.columns, *values], [*batch.schema.names, *[""] * len(values)]))
@@ -119,11 +120,11 @@ class Alerts:
                 if not len(kept := shortlist.contenders(rows["score"].to_numpy())):
                     break
                 shortlist.add(rows.take(kept))
-        return shortlist.stage(self.stage, f"{names[0]}+")
+        return shortlist.save(self.staging, f"{names[0]}+")
 
-    def write(self, number: int, names: Sequence[str], model: Model) -> pa.Table | None:
+    def write(self, number: int, names: Sequence[str], model: FittedModel) -> pa.Table | None:
         """Explain and write one file's share of the last shortlist. The first also gives what the report shows."""
-        with table_writer(self.stage, "alerts", number, schema := self.schema) as write:
+        with table_writer(self.staging, "alerts", number, schema := self.schema) as write:
             if not names:
                 return None
             features = model.schema.features
@@ -138,7 +139,7 @@ class Alerts:
         return None if number else pa.table(columns, schema=schema).select(shown).take(first)
 
     def _read(self, name: str, only: int | None = None) -> Iterator[pa.RecordBatch]:
-        with (self.stage.folder / _path(name)).open() as stream:
+        with (self.staging.folder / _path(name)).open() as stream:
             reader = pa.ipc.open_file(stream)
             yield from map(reader.get_batch, range(reader.num_record_batches) if only is None else [only])
 

@@ -3,9 +3,9 @@
 import hashlib
 from collections.abc import Sequence
 
+from odlib.locations import Location
 from odlib.options import ScoreJob, TableJob
-from odlib.tables.inputs import Input
-from odlib.tables.locations import Location
+from odlib.readers.inputs import Input
 
 # The files and the version stand for the paths, and the other options of this class change no result.
 _DECISIVE = ScoreJob.model_fields.keys() - TableJob.model_fields.keys() - {"out", "expectations"}
@@ -17,5 +17,5 @@ def fingerprint(job: ScoreJob, inputs: Sequence[Input], version: str) -> str | N
         return None
     files = [(str(each), each.size, each.stamp) for each in inputs]
     settings = sorted(job.model_dump(mode="json", include=_DECISIVE, exclude_defaults=True).items())
-    suite = job.expectations and Location.of(job.expectations).read()
+    suite = job.expectations and Location.from_url(job.expectations).read()
     return hashlib.sha256(repr((files, version, settings, suite)).encode()).hexdigest()

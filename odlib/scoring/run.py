@@ -6,21 +6,21 @@ from dataclasses import asdict, dataclass, field, replace
 
 import pyarrow as pa
 
-from odlib import __version__
 from odlib.errors import listing
-from odlib.model import Model
+from odlib.locations import Location
+from odlib.model.fitted import FittedModel
 from odlib.options import NightOptions, ScoreJob
+from odlib.readers.partitions import Plan
 from odlib.scoring.alerts import Alerts
-from odlib.scoring.outputs import Keys
-from odlib.scoring.partition import Night
-from odlib.scoring.summary import Summary
+from odlib.scoring.keys import RowKeys
+from odlib.scoring.partition import NightContext
+from odlib.scoring.summary import NightSummary
 from odlib.storage.nights import Results
 from odlib.storage.parquet import table_writer
 from odlib.storage.staging import Staging
-from odlib.tables.locations import Location
 from odlib.tables.names import plain
-from odlib.tables.partitions import Plan
-from odlib.validation.contract import columns_to_read, judge
+from odlib.validation.contract import check_table_rules, columns_to_read
+from odlib.version import __version__
 
 FORMAT = 1
 _COUNTS = pa.map_(pa.string(), pa.int64())
@@ -108,8 +108,8 @@ class Run:
             self, seconds=seconds, seconds_by_stage=stages | {"other": max(seconds - sum(stages.values()), 0)}
         )
 
-    def write(self, stage: Staging) -> None:
-        with table_writer(stage, "runs", 0, RUNS) as write:
+    def write(self, staging: Staging) -> None:
+        with table_writer(staging, "runs", 0, RUNS) as write:
             write(pa.RecordBatch.from_pylist([asdict(self)], RUNS).columns)
 
     def describe(self) -> Iterator[str]:
@@ -151,52 +151,57 @@ class Run:
 
 
 def prepare_night(
-    model: Model, version: Location, plan: Plan, job: ScoreJob, results: Results, stage: Staging
-) -> Night:
+    model: FittedModel, version: Location, plan: Plan, job: ScoreJob, results: Results, staging: Staging
+) -> NightContext:
     """Stops, before any row is scored, if a file lacks a column that is needed. `model` is under the job's options."""
     schema = model.schema
     rules = model.rules(plan.names(implied=True))
     needed = columns_to_read(schema, rules, *schema.ids)
     plan.require(needed, optional=(column.name for column in schema.features if column.optional))
-    keys = Keys.of(schema, plan, results.earlier_schema("scores"))
+    keys = RowKeys.for_night(schema, plan, results.earlier_schema("scores"))
     # Labels are read where files have them, unless one has two such columns: they must never stop a night.
     layouts = {segment.names() for segment in plan.segments}
     most = max((list(map(plain, names)).count(plain(schema.label or "")) for names in layouts), default=0)
     label = schema.label if most == 1 else None
-    options, alerts = NightOptions.within(job, expectations=None), Alerts.of(job, keys, plan, stage)
-    return Night(version, options, rules, keys, stage, alerts, plan.rows, label)
+    options, alerts = NightOptions.from_options(job, expectations=None), Alerts.for_night(job, keys, plan, staging)
+    return NightContext(version, options, rules, keys, staging, alerts, plan.rows, label)
 
 
 def check_night(
-    summary: Summary, night: Night, plan: Plan, job: ScoreJob, inputs: tuple[str, ...], started: datetime.datetime
+    summary: NightSummary,
+    night: NightContext,
+    plan: Plan,
+    job: ScoreJob,
+    inputs: tuple[str, ...],
+    started: datetime.datetime,
 ) -> Run:
     """Judge the night by its contract."""
-    evidence = summary.evidence
-    if not plan.rows == evidence.read == summary.scored + evidence.rejected:
-        raise RuntimeError(f"{plan.rows} rows planned, {summary.scored} scored and {evidence.rejected} rejected")
-    findings = judge(evidence, night.model.schema, night.rules, plan.names()) if evidence.read else []
+    stats = summary.validation_stats
+    if not plan.rows == stats.read == summary.scored + stats.rejected:
+        raise RuntimeError(f"{plan.rows} rows planned, {summary.scored} scored and {stats.rejected} rejected")
+    findings = check_table_rules(stats, night.model.schema, night.rules, plan.names()) if stats.read else []
     failures = [str(finding) for finding in findings if finding.critical]
-    causes = dict(sorted(evidence.causes.items(), key=lambda item: (-item[1], item[0])))
-    if not evidence.read:
+    causes = dict(sorted(stats.causes.items(), key=lambda item: (-item[1], item[0])))
+    if not stats.read:
         failures.append("the input has no rows")
-    elif evidence.rejected / evidence.read > job.max_rejected:
+    elif stats.rejected / stats.read > job.max_rejected:
         cause, rows = next(iter(causes.items()))
         failures.append(
-            f"{evidence.rejected:,} of {evidence.read:,} rows ({evidence.rejected / evidence.read:.1%}) were rejected, "
+            f"{stats.rejected:,} of {stats.read:,} rows ({stats.rejected / stats.read:.1%}) were rejected, "
             f"more than --max-rejected {job.max_rejected:g} allows; {rows:,} for: {cause}"
         )
     alerts = 0 if failures else night.alerts.count(summary.scored, summary.flagged)
     precision, recall = summary.precision_and_recall
     return Run(
-        run_id=night.stage.run_id,
+        run_id=night.staging.run_id,
         status="refused" if failures else "published",
         model_version=night.version.name,
         threshold=night.model.decision.threshold,
         inputs=inputs,
         partitions=len(plan.parts),
-        rows_read=evidence.read,
+        rows_read=stats.read,
         rows_scored=summary.scored,
-        rows_rejected=evidence.rejected,
+        rows_rejected=stats.rejected,
         rows_flagged=summary.flagged,
         rejected_by_cause=causes,
         flagged_by_kind=summary.flagged_by_kind(night.model),

@@ -4,44 +4,49 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from odlib.drift.profile import SCORE_BINS, Counts
-from odlib.evaluation.measures import FlagMeasures
 from odlib.kernels.lanes import kernel
-from odlib.model import Model
-from odlib.scoring.columns import ScoreColumns, kind_names
-from odlib.training.survey import lots
-from odlib.validation.evidence import Evidence
+from odlib.model.fitted import FittedModel
+from odlib.model.outputs import kind_names
+from odlib.model.profile import SCORE_BINS, ProfileCounts
+from odlib.scoring.columns import ScoreColumns
+from odlib.stats.metrics import FlagMeasures
+from odlib.stats.sampling import uniform_by_position
 from odlib.validation.screening import Screened
+from odlib.validation.statistics import ValidationStats
 
 _DRAWN_CELLS = 10_000_000
 
 
 @dataclass(frozen=True)
-class Summary:
-    evidence: Evidence
+class NightSummary:
+    validation_stats: ValidationStats
     histogram: np.ndarray  # (2, bins): the scores of passed and of flagged rows
     kinds: np.ndarray  # flagged rows, by their place in `kind_names`
     labelled: np.ndarray  # (2, 2): normal rows and outliers by their labels, each passed or flagged
-    counts: Counts
+    counts: ProfileCounts
     shortlists: tuple[str, ...] = ()
 
     @classmethod
-    def empty(cls, model: Model) -> "Summary":
+    def empty(cls, model: FittedModel) -> "NightSummary":
         shapes = (2, SCORE_BINS), len(kind_names(model.kinds)), (2, 2)
         histogram, kinds, labelled = (np.zeros(shape, np.int64) for shape in shapes)
-        return cls(Evidence(), histogram, kinds, labelled, model.profile.nothing)
+        return cls(ValidationStats(), histogram, kinds, labelled, model.profile.nothing)
 
     @classmethod
-    def of(cls, screened: Screened, columns: ScoreColumns, model: Model, night_rows: int) -> "Summary":
+    def from_batch(
+        cls, screened: Screened, columns: ScoreColumns, model: FittedModel, night_rows: int
+    ) -> "NightSummary":
         edges = model.profile.score_edges(model.decision.threshold)
         histogram = _histogram(columns.score, columns.is_outlier, edges[0], 1 / (edges[1] - edges[0]))
         kinds = np.bincount(columns.kind[columns.is_outlier], minlength=len(model.kinds.names) + 2)
         drawn = _drawn(screened, night_rows, len(model.schema.features))
         counts = model.profile.count(model.encoding, screened.rows, columns.score, drawn)
-        return cls(screened.evidence(model.schema), histogram, kinds, _labelled(screened, columns, model), counts)
+        return cls(
+            screened.validation_stats(model.schema), histogram, kinds, _labelled(screened, columns, model), counts
+        )
 
-    def __add__(self, other: "Summary") -> "Summary":
-        return Summary(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(self)))
+    def __add__(self, other: "NightSummary") -> "NightSummary":
+        return NightSummary(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(self)))
 
     @property
     def scored(self) -> int:
@@ -51,7 +56,7 @@ class Summary:
     def flagged(self) -> int:
         return int(self.kinds.sum())
 
-    def flagged_by_kind(self, model: Model) -> dict[str, int]:
+    def flagged_by_kind(self, model: FittedModel) -> dict[str, int]:
         """The commonest kind first."""
         found: dict[str, int] = {}
         for name, rows in zip(kind_names(model.kinds).to_pylist(), self.kinds.tolist(), strict=True):
@@ -61,7 +66,7 @@ class Summary:
     @property
     def precision_and_recall(self) -> tuple[float | None, float | None]:
         """Of the threshold, on the scored rows that have labels. None where no row can tell."""
-        measures = FlagMeasures.of(np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1]), self.labelled.ravel())
+        measures = FlagMeasures.from_flags(np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1]), self.labelled.ravel())
         return (
             measures.precision if self.labelled[:, 1].any() else None,
             measures.recall if self.labelled[1].any() else None,
@@ -74,12 +79,16 @@ def _drawn(screened: Screened, night_rows: int, columns: int) -> np.ndarray | sl
     if stride < 2:
         return slice(None)
     stretches = np.arange(batch.position // stride, (batch.position + batch.size - 1) // stride + 1)
-    rows = stretches * stride + (lots(int(stretches[0]), len(stretches), 0) * stride).astype(int) - batch.position
+    rows = (
+        stretches * stride
+        + (uniform_by_position(int(stretches[0]), len(stretches), 0) * stride).astype(int)
+        - batch.position
+    )
     rows = rows[(rows >= 0) & (rows < batch.size)]
     return rows if screened.kept is None else np.searchsorted(screened.kept, rows[~screened.rejections.mask[rows]])
 
 
-def _labelled(screened: Screened, columns: ScoreColumns, model: Model) -> np.ndarray:
+def _labelled(screened: Screened, columns: ScoreColumns, model: FittedModel) -> np.ndarray:
     """A label that training never saw is taken as a new kind of outlier."""
     batch = screened.batch
     if model.schema.label is None or model.schema.label not in batch.cells:

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from odlib.errors import OdlibError
-from odlib.tables.database import transaction
-from odlib.tables.locations import Location
+from odlib.locations import Location
+from odlib.readers.database import transaction
 
 _INCOMING = "odlib_incoming"
 _MARKS = ("run_date", "source_row", "score")  # a table without these is not one of alerts

@@ -12,9 +12,9 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from odlib.locations import Location
 from odlib.storage import renames
-from odlib.storage.turns import Lease, Lock, Turn
-from odlib.tables.locations import Location
+from odlib.storage.locks import DiskLock, Lease, Lock
 
 JOURNAL = "journal.json"
 _PART = re.compile(r"part-\d{5,}-[0-9a-f]{12}\.parquet")
@@ -41,25 +41,25 @@ def is_our_page(page: Location) -> bool:
     return page.exists() and page.fs.isfile(page.path) and "· odlib</title>".encode() in page.fs.head(page.path, 4096)
 
 
-def replace(swaps: Sequence[Swap], root: Location, folder: Location, turn: Turn) -> None:
+def replace(swaps: Sequence[Swap], root: Location, folder: Location, lock: Lock) -> None:
     """The last swap's place is cleared first and filled last, so whenever it is there the others are whole."""
-    if isinstance(turn, Lock):
+    if isinstance(lock, DiskLock):
         for swap in swaps:
             sync_tree(swap.staged)
-        _rename_apart(root, folder, turn, list(_renames(swaps, folder / "replaced")))
+        _rename_apart(root, folder, lock, list(_renames(swaps, folder / "replaced")))
         return
     steps = [(swap.place, swap.is_table, swap.files(swap.staged)) for swap in swaps]
-    turn.confirm()
+    lock.confirm()
     (folder / JOURNAL).write(_as_json(steps, root))
-    finish(root, folder, turn)
+    finish(root, folder, lock)
 
 
-def finish(root: Location, folder: Location, turn: Turn) -> None:
+def finish(root: Location, folder: Location, lock: Lock) -> None:
     """Carry out the journal in a staging folder."""
-    if isinstance(turn, Lock):
-        _rename_apart(root, folder, turn)
+    if isinstance(lock, DiskLock):
+        _rename_apart(root, folder, lock)
     else:
-        _copy(root, folder, turn)
+        _copy(root, folder, lock)
 
 
 def sync_tree(location: Location) -> None:
@@ -72,7 +72,7 @@ def _renames(swaps: Sequence[Swap], aside: Location) -> Iterator[tuple[Location,
     aside.create()
     standing = [(swap, aside / str(n)) for n, swap in enumerate(swaps) if swap.place.exists()]
     yield from ((swap.place, old) for swap, old in reversed(standing))
-    strangers = [
+    foreign = [
         (old / each.name, each)
         for swap, old in standing
         if swap.is_table
@@ -80,16 +80,16 @@ def _renames(swaps: Sequence[Swap], aside: Location) -> Iterator[tuple[Location,
         if not _PART.fullmatch(each.name)
     ]
     for swap in swaps:
-        if any(each.parent == swap.place for _, each in strangers):
+        if any(each.parent == swap.place for _, each in foreign):
             swap.staged.create()
         if swap.staged.exists():
             swap.place.parent.create()
             yield swap.staged, swap.place
-    yield from strangers
+    yield from foreign
 
 
 def _rename_apart(
-    root: Location, folder: Location, lock: Lock, steps: Sequence[tuple[Location, Location]] | None = None
+    root: Location, folder: Location, lock: DiskLock, steps: Sequence[tuple[Location, Location]] | None = None
 ) -> None:
     """The renaming process shares the lock, so the next run waits for it even if this one is dead."""
     journal = folder / JOURNAL

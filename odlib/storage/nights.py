@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from odlib.errors import OdlibError, listing
+from odlib.locations import Location
 from odlib.storage.journal import Swap, is_our_page, parts_of
 from odlib.storage.staging import FOLDER, Staging, leaving_no_empty_folders
-from odlib.tables.locations import Location
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ class Results:
         whole = all(any(row["run_id"] in part.name for part in parts_of(self.table(name))) for name in TABLES)
         return row if whole else None
 
-    def refuse_strangers(self) -> None:
+    def check_no_foreign_files(self) -> None:
         """Stop if a place that the night will take holds something that odlib did not put there."""
         tables = [*map(self.table, TABLES), *(self.refused / name for name in _EVIDENCE)]
         taken = [each for each in tables if each.is_local and (os.path.islink(each.path) or os.path.isfile(each.path))]
@@ -74,27 +74,27 @@ class Results:
         if taken:
             raise OdlibError(f"odlib did not write {taken[0]}, and will not replace it. Move it, or use another --out.")
 
-    def publish(self, stage: Staging) -> None:
+    def publish(self, staging: Staging) -> None:
         """Replace the night with the staged tables and report, and clear the evidence of an earlier refusal."""
-        nothing = stage.folder / "nothing"
-        swaps = [Swap(stage.folder / _REPORT, self.report, is_table=False)]
-        swaps += [Swap(stage.folder / name, self.table(name)) for name in TABLES]
-        self._replace(stage, [*self._evidence(nothing), *swaps])
+        nothing = staging.folder / "nothing"
+        swaps = [Swap(staging.folder / _REPORT, self.report, is_table=False)]
+        swaps += [Swap(staging.folder / name, self.table(name)) for name in TABLES]
+        self._replace(staging, [*self._evidence(nothing), *swaps])
         for table in map(self.table, TABLES):
             ours = parts_of(table)
             if others := [each.name for each in table.children() if each not in ours and each.name[0] not in "._"]:
                 log.warning("Kept %s in %s. Readers will take it for part of the table.", listing(others, 3), table)
 
-    def keep_evidence(self, stage: Staging) -> None:
+    def keep_evidence(self, staging: Staging) -> None:
         """Keep the rejected rows, the drift, the report and the run's row of a night that is not published."""
-        self._replace(stage, self._evidence(stage.folder))
+        self._replace(staging, self._evidence(staging.folder))
 
     def _evidence(self, source: Location) -> list[Swap]:
         report = Swap(source / _REPORT, self.refused / _REPORT, is_table=False)
         return [report, *(Swap(source / name, self.refused / name) for name in _EVIDENCE)]
 
-    def _replace(self, stage: Staging, swaps: list[Swap]) -> None:
-        self.refuse_strangers()
+    def _replace(self, staging: Staging, swaps: list[Swap]) -> None:
+        self.check_no_foreign_files()
         new = [swap.place.parent for swap in swaps if swap.place.is_local and not swap.place.parent.exists()]
         with leaving_no_empty_folders(*new, *([self.refused, self.refused.parent] if self.refused.exists() else [])):
-            stage.replace(swaps)
+            staging.replace(swaps)

@@ -14,7 +14,7 @@ _REPEATING = ("source_file", "kind", "cause")
 
 @contextlib.contextmanager
 def table_writer(
-    stage: Staging, table: str, number: int, schema: pa.Schema
+    staging: Staging, table: str, number: int, schema: pa.Schema
 ) -> Iterator[Callable[[Sequence[pa.Array]], None]]:
     """A function that appends columns to one of a table's files.
 
@@ -28,7 +28,7 @@ def table_writer(
             nonlocal writer
             batch = pa.record_batch(list(columns), schema.names)
             if writer is None:
-                stream = stack.enter_context(stage.writing(f"{table}/part-{number:05}-{stage.run_id}.parquet"))
+                stream = stack.enter_context(staging.writing(f"{table}/part-{number:05}-{staging.run_id}.parquet"))
                 writer = stack.enter_context(_writer(stream, batch.schema, schema))
             writer.write_batch(batch)
 

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from odlib.errors import OdlibError, Unavailable
+from odlib.locations import Location
 from odlib.storage import journal, renames
-from odlib.storage.turns import Lease, Turn, turn
-from odlib.tables.locations import Location
+from odlib.storage.locks import Lease, Lock, locked
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ _RUN_ID = re.compile(r"[0-9a-f]{12}")
 class Staging:
     run_id: str
     folder: Location
-    turn: Turn | None = field(default=None, compare=False, repr=False)  # it stays with the driver
+    lock: Lock | None = field(default=None, compare=False, repr=False)  # it stays with the driver
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Staging, (self.run_id, self.folder)
@@ -65,25 +65,25 @@ class Staging:
         for name, content in files.items():
             self._confirm()
             (draft / name).write(content)
-        self._settle(draft, target)
+        self._move_into_place(draft, target)
 
     def overwrite(self, target: Location, content: bytes) -> None:
         """Readers see the file's old content or the new."""
         draft = self.folder / target.name if target.is_local else target
         self._confirm()
         draft.write(content)
-        self._settle(draft, target)
+        self._move_into_place(draft, target)
 
     def replace(self, swaps: Sequence[journal.Swap]) -> None:
         """Put staged tables and files in their places, all or none."""
-        assert self.turn is not None
-        journal.replace(swaps, self.root, self.folder, self.turn)
+        assert self.lock is not None
+        journal.replace(swaps, self.root, self.folder, self.lock)
 
     def _confirm(self) -> None:
-        if isinstance(self.turn, Lease):
-            self.turn.confirm()
+        if isinstance(self.lock, Lease):
+            self.lock.confirm()
 
-    def _settle(self, draft: Location, target: Location) -> None:
+    def _move_into_place(self, draft: Location, target: Location) -> None:
         if target.is_local:
             journal.sync_tree(draft)
             os.replace(draft.path, target.path)
@@ -91,29 +91,29 @@ class Staging:
 
 
 @contextlib.contextmanager
-def staging(root: Location, subject: str) -> Iterator[Staging]:
+def staging_folder(root: Location, subject: str) -> Iterator[Staging]:
     """A new folder under `root`, removed on exit. Runs on one subject take turns, and all clear what dead ones left."""
     area = root / FOLDER
     with _explaining_a_full_disk(root), contextlib.ExitStack() as stack:
         try:
             stack.enter_context(leaving_no_empty_folders(area))
-            held = stack.enter_context(turn(area, subject))
+            held = stack.enter_context(locked(area, subject))
             assert held is not None
             _clear(area / subject, held)
-            stage = Staging(run_id := secrets.token_hex(6), area / subject / run_id, held)
-            stack.callback(_discard, stage.folder)
-            stage.mark.write(b"\n")
+            staging = Staging(run_id := secrets.token_hex(6), area / subject / run_id, held)
+            stack.callback(_discard, staging.folder)
+            staging.mark.write(b"\n")
         except (PermissionError, FileNotFoundError, FileExistsError, NotADirectoryError) as error:
             cause = "it is not a folder" if error.errno in (errno.EEXIST, errno.ENOTDIR) else error.strerror or error
             raise OdlibError(f"Cannot write to {root}: {cause}. Check the path and its permissions.") from None
         for other in {each.name.partition(".")[0] for each in area.children()} - {subject, ""}:
             try:
-                with turn(area, other, wait=False) as free:
+                with locked(area, other, wait=False) as free:
                     if free:
                         _clear(area / other, free)
             except OSError as error:
                 log.warning("Cannot clear what an earlier run left in %s: %s", area / other, error)
-        yield stage
+        yield staging
 
 
 @contextlib.contextmanager
@@ -129,7 +129,7 @@ def leaving_no_empty_folders(*folders: Location) -> Iterator[None]:
                 path.rmdir()
 
 
-def _clear(home: Location, held: Turn) -> None:
+def _clear(home: Location, held: Lock) -> None:
     """Finish what dead runs had begun to publish, and remove their folders."""
     for folder in (each for each in home.children() if _RUN_ID.fullmatch(each.name)):
         if (folder / journal.JOURNAL).exists():

@@ -1,67 +1,80 @@
 """A model's folder: versions that never change, and `current`, which names the one in use."""
 
+import contextlib
 import datetime
 import hashlib
 import json
 import re
 import secrets
-from collections.abc import Callable
-from dataclasses import fields
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from odlib import __version__
 from odlib.errors import OdlibError
-from odlib.storage.records import flatten, rebuild
-from odlib.storage.staging import FOLDER, staging
-from odlib.tables.locations import Location
+from odlib.locations import Location
+from odlib.storage.migrations import migrate
+from odlib.storage.records import flatten, unflatten
+from odlib.storage.staging import FOLDER, staging_folder
+from odlib.version import __version__
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, REPORT = "manifest.json", "report.html"
 _NAME = re.compile(r"\d{8}T\d{9}Z-[0-9a-f]{4}")
 EXAMPLES = "20000101T000000000Z-0000/schema.parquet", "current", FOLDER  # a path of each form that is written
-_APART = ("user_suite", "version")  # fields that are no part of the manifest
-
-Stored = TypeVar("Stored")
 
 
-def save(model: Any, folder: Location, suite: str, report: Callable[[str], str]) -> str:
-    """Write a version, then point `current` at it. Readers see the old model until the new one is whole."""
+@dataclass(frozen=True)
+class StoredModel:
+    parts: dict[str, Any]  # by name, each a value that `records.flatten` takes
+    documents: dict[str, str]  # text files by name, such as the suites
+
+
+def save(model: StoredModel, folder: Location, report: Callable[[str], str]) -> str:
+    """Write a version, then point `current` at it. Readers see the old model until the new one is whole.
+
+    `report` gives the page for a version's name.
+    """
     now = datetime.datetime.now(datetime.UTC)
     version = f"{now:%Y%m%dT%H%M%S}{now.microsecond // 1000:03}Z-{secrets.token_hex(2)}"
-    files = {"suite.json": suite.encode()} | (
-        {"user_suite.json": model.user_suite.encode()} if model.user_suite else {}
-    )
-    parts = {}
-    for name in (each.name for each in fields(model) if each.name not in _APART):
-        parts[name], arrays = flatten(getattr(model, name))
+    files = {name: text.encode() for name, text in model.documents.items()}
+    forms = {}
+    for name, part in model.parts.items():
+        forms[name], arrays = flatten(part)
         if arrays.num_columns:
-            pq.write_table(arrays, sink := pa.BufferOutputStream(), use_dictionary=False, write_statistics=False)
-            files[f"{name}.parquet"] = sink.getvalue().to_pybytes()
-    sums = {name: _checksum(content) for name, content in (files | {MANIFEST: json.dumps(parts).encode()}).items()}
+            files[f"{name}.parquet"] = _parquet_bytes(arrays)
+    manifest = {
+        "format": FORMAT,
+        "odlib": __version__,
+        "created": now.isoformat(timespec="seconds"),
+        "sha256": _checksums(files, forms),
+        "parts": forms,
+    }
     files[REPORT] = report(version).encode(errors="replace")  # for people only: loading does not read it
-    about = {"format": FORMAT, "odlib": __version__, "created": now.isoformat(timespec="seconds")}
-    files[MANIFEST] = json.dumps(
-        about | {"sha256": sums, "parts": parts}, indent=1
-    ).encode()  # last: it marks a whole one
-    with staging(folder, "save") as stage:
+    files[MANIFEST] = json.dumps(manifest, indent=1).encode()  # written last: it marks a whole version
+    with staging_folder(folder, "save") as staging:
         if (folder / "current").exists() and not names(folder) and not _NAME.match(_current(folder)):
             raise OdlibError(f"{folder} holds no model, but has something named `current`. Name another folder.")
-        # In an object store, a save that died leaves a version without its manifest.
-        for torn in () if folder.is_local else folder.children():
-            if _NAME.fullmatch(torn.name) and not (torn / MANIFEST).exists():
-                torn.remove()
-        stage.place(files, folder / version)
-        stage.overwrite(folder / "current", f"{version}\n".encode())
+        if not folder.is_local:
+            _remove_torn_versions(folder)
+        staging.place(files, folder / version)
+        staging.overwrite(folder / "current", f"{version}\n".encode())
     return version
+
+
+def _remove_torn_versions(folder: Location) -> None:
+    """In an object store, a save that died leaves a version without its manifest."""
+    for version in folder.children():
+        if _NAME.fullmatch(version.name) and not (version / MANIFEST).exists():
+            version.remove()
 
 
 def use(folder: Location, version: str) -> None:
     """Make a version the current one."""
-    with staging(folder, "save") as stage:
-        stage.overwrite(folder / "current", f"{version}\n".encode())
+    with staging_folder(folder, "save") as staging:
+        staging.overwrite(folder / "current", f"{version}\n".encode())
 
 
 def names(folder: Location) -> list[str]:
@@ -84,33 +97,62 @@ def find(folder: Location, version: str | None = None) -> Location:
     return folder / name
 
 
-def load(kind: type[Stored], folder: Location) -> Stored:
-    """Read a version. Its checksums are verified first, because the kernels trust the arrays that they are given."""
-    try:
-        manifest = json.loads((folder / MANIFEST).read())
-        if manifest["format"] > FORMAT:
-            raise OdlibError(f"The model {folder} was written by a later odlib ({manifest['odlib']}). Upgrade odlib.")
-        files = {name: (folder / name).read() for name in manifest["sha256"] if name != MANIFEST}
-        for name, content in (files | {MANIFEST: json.dumps(manifest["parts"]).encode()}).items():
-            if _checksum(content) != manifest["sha256"][name]:
+def read(version: Location) -> StoredModel:
+    """A version's content in the current format, once its checksums are verified."""
+    with explaining_damage(version):
+        manifest = _manifest(version)
+        files = {name: (version / name).read() for name in manifest["sha256"] if name != MANIFEST}
+        for name, checksum in _checksums(files, manifest["parts"]).items():
+            if checksum != manifest["sha256"][name]:
                 raise ValueError(f"{name} has changed since it was written")
-        parts = {name: rebuild(form, _arrays(files.get(f"{name}.parquet"))) for name, form in manifest["parts"].items()}
-        suite = files["user_suite.json"].decode() if "user_suite.json" in files else None
-        return kind(**parts, **dict(zip(_APART, (suite, folder.name), strict=True)))
+        parts = {
+            name: unflatten(form, _arrays(files.get(f"{name}.parquet"))) for name, form in manifest["parts"].items()
+        }
+        documents = {name: content.decode() for name, content in files.items() if name.endswith(".json")}
+        return StoredModel(migrate(parts, manifest["format"]), documents)
+
+
+def read_plain_parts(version: Location) -> dict[str, Any]:
+    """The parts that hold no array, from the manifest alone."""
+    with explaining_damage(version):
+        manifest = _manifest(version)
+        plain = {name: form for name, form in manifest["parts"].items() if f"{name}.parquet" not in manifest["sha256"]}
+        return migrate({name: unflatten(form, _arrays(None)) for name, form in plain.items()}, manifest["format"])
+
+
+@contextlib.contextmanager
+def explaining_damage(version: Location) -> Iterator[None]:
+    try:
+        yield
     except OdlibError:
         raise
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, ImportError) as error:
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
         raise OdlibError(
-            f"The model {folder} is damaged ({error}). Train again, or pick another version with `odlib models --use`."
+            f"The model {version} is damaged ({error}). Train again, or pick another version with `odlib models --use`."
         ) from None
+
+
+def _manifest(version: Location) -> dict[str, Any]:
+    manifest = json.loads((version / MANIFEST).read())
+    if manifest["format"] > FORMAT:
+        raise OdlibError(f"The model {version} was written by a later odlib ({manifest['odlib']}). Upgrade odlib.")
+    return manifest
 
 
 def _current(folder: Location) -> str:
     return (folder / "current").read().decode(errors="replace").strip()
 
 
-def _checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def _checksums(files: dict[str, bytes], forms: dict[str, Any]) -> dict[str, str]:
+    """Of each file, and under the manifest's name that of the parts' JSON."""
+    contents = files | {MANIFEST: json.dumps(forms).encode()}
+    return {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
+
+
+def _parquet_bytes(arrays: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(arrays, sink, use_dictionary=False, write_statistics=False)
+    return sink.getvalue().to_pybytes()
 
 
 def _arrays(content: bytes | None) -> pa.Table:

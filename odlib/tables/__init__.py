@@ -1,1 +1,1 @@
-"""From files and frames to typed rows."""
+"""Typed rows: cells, column roles, the schema and the classes."""

@@ -21,7 +21,7 @@ class Classes:
     outlier: tuple[bool, ...] = ()
 
     @classmethod
-    def of(cls, counts: Mapping[str, int], label: str, normal: tuple[str, ...]) -> "Classes":
+    def fit(cls, counts: Mapping[str, int], label: str, normal: tuple[str, ...]) -> "Classes":
         """A class under 10% of the labelled rows is an outlier kind, and of two the rarer is, unless `normal` says."""
         _within_limit(counts, label)
         counts = _merged(counts)

@@ -6,26 +6,27 @@ from typing import Any
 
 import numpy as np
 
+from odlib.detectors.base import detect
 from odlib.detectors.novelty import Novelty
-from odlib.detectors.shards import in_proportion
-from odlib.drift.profile import Mix, Profile, Spread, profile_columns
+from odlib.features.base import Examples, Extractor, table_weights
 from odlib.features.encoding import Encoding
 from odlib.kernels.tiles import from_tiles, to_tiles
-from odlib.methods import Method, method_named
-from odlib.model import Model
+from odlib.model.decision import Decision
+from odlib.model.diagnostics import Diagnostics
+from odlib.model.fitted import FittedModel
+from odlib.model.methods import Method, method_for
+from odlib.model.profile import CategoricalProfile, NumericProfile, Profile, profile_columns
+from odlib.model.quality import held_out_quality
+from odlib.model.reasons import TypicalValues
+from odlib.model.reference_sample import ReferenceSample
+from odlib.model.summary import TrainingSummary
 from odlib.options import FitOptions
-from odlib.parts import Examples, Extractor, detect
-from odlib.scoring.background import Background
-from odlib.scoring.decision import Decision, table_weights
-from odlib.scoring.reasons import Typical
+from odlib.stats.sampling import in_proportion
 from odlib.tables.classes import Classes
 from odlib.tables.schema import Schema
 from odlib.training.copies import copy_groups
-from odlib.training.quality import held_out_quality
 from odlib.training.sampling import Sample
-from odlib.training.study import Study
-from odlib.training.summary import Intake
-from odlib.training.survey import Layout
+from odlib.training.survey import TrainingSetup
 
 _PROFILED_SCORES = 4000
 
@@ -40,40 +41,37 @@ class Features:
     encoding: Encoding
     examples: Examples
     extractor: Extractor
-    typical: Typical
-    background: Background
-    profiles: tuple[Spread | Mix | None, ...]
+    typical: TypicalValues
+    reference_sample: ReferenceSample
+    profiles: tuple[NumericProfile | CategoricalProfile | None, ...]
 
     @property
     def method(self) -> Method:
-        return method_of(self.options)
+        return method_for(self.options)
 
 
-def method_of(options: FitOptions) -> Method:
-    return method_named(options.method, labelled=options.label is not None)
-
-
-def encode(sample: Sample, layout: Layout, options: FitOptions) -> tuple[Classes, Encoding, Examples]:
+def encode(sample: Sample, setup: TrainingSetup, options: FitOptions) -> tuple[Classes, Encoding, Examples]:
     """The sample as examples. A class that has no row in it is dropped."""
     present = np.unique(sample.y[sample.y >= 0])
-    classes = layout.classes.only(present.tolist())
+    classes = setup.classes.only(present.tolist())
     y = np.where(sample.y >= 0, np.searchsorted(present, sample.y), sample.y).astype(np.int32)
     outlier = np.array(classes.outlier, bool)
-    # Only the default method draws features from the labels. The papers' methods stay as published.
-    targets = np.append(outlier, np.nan)[y] if len(outlier) and options.method == "auto" else None
+    targets = np.append(outlier, np.nan)[y] if method_for(options).target_encoding else None
     copies = copy_groups(sample.rows, y) if len(outlier) else None
-    scaling = options.scaling or method_of(options).scaling
-    encoding, x = Encoding.fit(sample.rows, layout.schema, targets, scaling, copies)
+    scaling = options.scaling or method_for(options).scaling
+    encoding, x = Encoding.fit(sample.rows, setup.schema, targets, scaling, copies)
     return classes, encoding, Examples(x, y, sample.weights, outlier, encoding.sources, copies)
 
 
-def fit_features(sample: Sample, layout: Layout, options: FitOptions) -> Features:
-    classes, encoding, examples = encode(sample, layout, options)
-    extractor = method_of(options).extractor.fit(examples, options)
-    typical = Typical.fit(sample.rows, np.flatnonzero(examples.counts_as_normal), layout.schema, encoding)
-    background = Background.fit(examples, lambda at: from_tiles(encoding(sample.rows[at]), len(at)), options.seed)
-    profiles = profile_columns(sample.rows, sample.weights, layout.schema, encoding)
-    return Features(options, layout.schema, classes, encoding, examples, extractor, typical, background, profiles)
+def fit_features(sample: Sample, setup: TrainingSetup, options: FitOptions) -> Features:
+    classes, encoding, examples = encode(sample, setup, options)
+    extractor = method_for(options).extractor.fit(examples, options)
+    typical = TypicalValues.fit(sample.rows, np.flatnonzero(examples.counts_as_normal), setup.schema, encoding)
+    reference_sample = ReferenceSample.fit(
+        examples, lambda at: from_tiles(encoding(sample.rows[at]), len(at)), options.seed
+    )
+    profiles = profile_columns(sample.rows, sample.weights, setup.schema, encoding)
+    return Features(options, setup.schema, classes, encoding, examples, extractor, typical, reference_sample, profiles)
 
 
 def detector_jobs(features: Features) -> Sequence[Callable[[Examples], Any]]:
@@ -84,19 +82,19 @@ def run_job(job: Callable[[Examples], Any], features: Features) -> Any:
     return job(features.examples)
 
 
-def merge(results: Sequence[Any], features: Features, intake: Intake | None = None) -> Model:
+def merge(results: Sequence[Any], features: Features, training_summary: TrainingSummary) -> FittedModel:
     """Join the jobs' results, then calibrate and measure on held-out rows."""
     examples, options = features.examples, features.options
     detector, held_out = features.method.detector.merge(results, examples, features.extractor, options)
     novelty = Novelty.fit(examples, options)
     held_novelty = novelty(to_tiles(examples.x[held_out.rows]))[: len(held_out.rows)]
     decision = Decision.fit(held_out, held_novelty, examples, options)
-    verdict = decision(held_out.detection, held_novelty)
+    predictions = decision(held_out.detection, held_novelty)
     held = replace(examples.take(held_out.rows), weights=table_weights(examples, held_out.rows))
     usual = examples.x[in_proportion(examples.weights, options.seed, _PROFILED_SCORES)]
     own = decision(detect(detector, features.extractor, usual), novelty(to_tiles(usual))[: len(usual)])
-    profile = Profile.of(features.profiles, own.score, verdict, held.weights)
-    return Model(
+    profile = Profile.fit(features.profiles, own.score, predictions, held.weights)
+    return FittedModel(
         options=options.model_dump(mode="json", exclude_defaults=True, exclude={"expectations"}),
         schema=features.schema,
         classes=features.classes,
@@ -105,10 +103,10 @@ def merge(results: Sequence[Any], features: Features, intake: Intake | None = No
         detector=detector,
         novelty=novelty,
         decision=decision,
-        quality=held_out_quality(verdict, held_out.rows, examples),
-        intake=intake or Intake(),
+        quality=held_out_quality(predictions, held_out.rows, examples),
+        training_summary=training_summary,
         profile=profile,
-        study=Study.of(verdict, held, features.extractor, profile.score_edges(decision.threshold)),
-        typical=features.typical,
-        background=features.background,
+        diagnostics=Diagnostics.fit(predictions, held, features.extractor, profile.score_edges(decision.threshold)),
+        typical_values=features.typical,
+        reference_sample=features.reference_sample,
     )

@@ -3,25 +3,22 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from odlib.errors import OdlibError, listing
 from odlib.kernels.tiles import from_tiles
+from odlib.model.fitted import FittedModel
+from odlib.model.outputs import input_names
+from odlib.model.reference_sample import REVIEWED_NORMAL
+from odlib.model.reviews import Reviews
 from odlib.options import ReviewOptions
-from odlib.scoring.background import ORDINARY
-from odlib.scoring.outputs import input_names
-from odlib.scoring.reviews import Reviews
 from odlib.tables.batches import Part, batch_rows
 from odlib.tables.cells import read_labels
 from odlib.tables.classes import MAX_CLASSES
 from odlib.tables.names import plain, positions, require
 from odlib.validation.filtering import filter_rows
-
-if TYPE_CHECKING:
-    from odlib.model import Model
 
 MOST_ROWS = 100_000
 _MANY_PATTERNS = 1000
@@ -31,7 +28,7 @@ _UNDECIDED = "unknown"
 
 
 @dataclass(frozen=True)
-class Reviewed:
+class ReviewedRows:
     """The rows of a table that have a label and can be scored."""
 
     x: np.ndarray
@@ -41,10 +38,10 @@ class Reviewed:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class LearnResult:
     """A model with the reviews in it, and the account of them that the user reads."""
 
-    model: "Model"
+    model: FittedModel
     changed: bool
     lines: tuple[str, ...]
 
@@ -52,7 +49,7 @@ class Lesson:
         return "\n".join(self.lines)
 
 
-def columns_of(model: "Model", present: Sequence[str], label: str | None, place: str) -> tuple[str, ...]:
+def columns_of(model: FittedModel, present: Sequence[str], label: str | None, place: str) -> tuple[str, ...]:
     """The features' names in a reviewed table, then the label's. An alerts table renames inputs named like ours."""
     schema = model.schema
     wanted = input_names((*schema.names, schema.label or "label"), tuple(present), schema)
@@ -66,7 +63,9 @@ def columns_of(model: "Model", present: Sequence[str], label: str | None, place:
     return *wanted[:-1], label
 
 
-def read_reviewed(parts: Iterable[Part], columns: tuple[str, ...], model: "Model", options: ReviewOptions) -> Reviewed:
+def read_reviewed(
+    parts: Iterable[Part], columns: tuple[str, ...], model: FittedModel, options: ReviewOptions
+) -> ReviewedRows:
     """`columns` are from `columns_of`."""
     xs, labels, unlabelled, rejected = [], [], 0, Counter[str]()
     schema = model.schema.reading(options.missing, options.date_format)
@@ -89,17 +88,17 @@ def read_reviewed(parts: Iterable[Part], columns: tuple[str, ...], model: "Model
     if not labels:
         causes = f"Its labelled rows have: {listing(rejected, 3)}. Mend them" if rejected else "Label some rows"
         raise OdlibError(f"No row has both a label in {columns[-1]!r} and values that can be scored. {causes}.")
-    return Reviewed(np.concatenate(xs), np.array(labels, object), unlabelled, rejected)
+    return ReviewedRows(np.concatenate(xs), np.array(labels, object), unlabelled, rejected)
 
 
-def learn(model: "Model", reviewed: Reviewed, options: ReviewOptions) -> Lesson:
+def learn(model: FittedModel, reviewed: ReviewedRows, options: ReviewOptions) -> LearnResult:
     """Patterns are placed anew from all reviews so far, so neither their order nor a repeat of them matters."""
     known, counts = model.kinds.names, Counter(reviewed.labels.tolist())
     meant = {label: _kind_meant(label, model, options.normal) for label in sorted(counts)}
     names = known + tuple(dict.fromkeys(kind for kind in meant.values() if kind is not None and kind not in known))
     if len(names) > MAX_CLASSES:
         raise OdlibError(f"The labels would make more than {MAX_CLASSES} classes. Check --label, or merge rare ones.")
-    codes = {label: ORDINARY if kind is None else names.index(kind) for label, kind in meant.items()}
+    codes = {label: REVIEWED_NORMAL if kind is None else names.index(kind) for label, kind in meant.items()}
 
     before = model.reviews or Reviews(reviewed.x[:0], np.empty(0, np.int32))
     reviews = before.adding(reviewed.x, np.array([codes[label] for label in reviewed.labels]))
@@ -107,7 +106,7 @@ def learn(model: "Model", reviewed: Reviewed, options: ReviewOptions) -> Lesson:
     if changed:
         trained = replace(model, reviews=None, version=None)
         reviews = replace(reviews, new_kinds=names[len(model.classes.names) :])
-        model = replace(trained, reviews=reviews.taught(trained.judge, model.background, model.decision))
+        model = replace(trained, reviews=reviews.taught(trained.predict, model.reference_sample, model.decision))
 
     roles = {label: "normal" if kind is None else "outlier" for label, kind in meant.items()}
     roles |= {label: "new outlier kind" for label, kind in meant.items() if kind in names[len(known) :]}
@@ -118,16 +117,16 @@ def learn(model: "Model", reviewed: Reviewed, options: ReviewOptions) -> Lesson:
         "Labels",
         *(f"  {label!r}: {role}, {counts[label]:,} rows" for label, role in roles.items()),
     ]
-    if unmet := np.count_nonzero(reviews.misjudged(model.judge)):
+    if unmet := np.count_nonzero(reviews.misjudged(model.predict)):
         lines.append(f"Warning: {unmet:,} reviewed rows cannot be told from rows of another class, and stay misjudged")
     if (patterns := model.reviews and model.reviews.patterns) and len(patterns.centres) > _MANY_PATTERNS:
         lines.append(
             f"Warning: {len(patterns.centres):,} patterns now slow scoring. Train again with the reviewed rows"
         )
-    return Lesson(model, changed, tuple(lines))
+    return LearnResult(model, changed, tuple(lines))
 
 
-def _kind_meant(label: str, model: "Model", normal: tuple[str, ...]) -> str | None:
+def _kind_meant(label: str, model: FittedModel, normal: tuple[str, ...]) -> str | None:
     """The outlier kind that a label names, or None if it means a normal row. People vary a known name's case."""
     kinds = model.kinds
     alike = [name for name in kinds.names if plain(name) == plain(label)]

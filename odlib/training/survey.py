@@ -9,14 +9,15 @@ import pyarrow as pa
 
 from odlib.errors import OdlibError
 from odlib.options import TableOptions
+from odlib.readers.segments import MAX_COLUMNS
+from odlib.stats.sampling import uniform_by_position
 from odlib.tables.batches import Batch, Part, Table, batch_rows
 from odlib.tables.cells import Cells, as_arrow, as_text, is_numeric, read_numbers
 from odlib.tables.classes import Classes, count_classes
 from odlib.tables.names import require
 from odlib.tables.roles import infer_schema
 from odlib.tables.schema import Column, Rows, Schema
-from odlib.tables.segments import MAX_COLUMNS
-from odlib.validation.filtering import excuse_empty_columns
+from odlib.validation.filtering import choose_optional_columns
 from odlib.validation.rules import Rule
 
 _SURVEY_CELLS = 2_000_000
@@ -24,7 +25,7 @@ _SAMPLE_CELLS = 20_000_000
 
 
 @dataclass(frozen=True)
-class Scope:
+class TableScope:
     """What to read of a table."""
 
     names: tuple[str, ...]
@@ -40,13 +41,13 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TrainingSetup:
     schema: Schema
     classes: Classes
     rates: np.ndarray  # the share of rows to keep: for each class, and last for unlabelled rows
 
 
-def scope_of(table: Table, options: TableOptions, rules: Sequence[Rule], source: str = "The table") -> Scope:
+def scope_of(table: Table, options: TableOptions, rules: Sequence[Rule], source: str = "The table") -> TableScope:
     """Stops unless the table has rows, and every column that is named."""
     if not table.rows:
         raise OdlibError(f"{source} has no rows. Training needs a table with data.")
@@ -55,25 +56,17 @@ def scope_of(table: Table, options: TableOptions, rules: Sequence[Rule], source:
     names = tuple(dict.fromkeys([*table.names(), *spelled.values()]))
     if len(names) > MAX_COLUMNS:
         raise OdlibError(f"{source} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. Select fewer.")
-    return Scope(names, None if options.label is None else spelled[options.label], table.rows, table.folder_names)
+    return TableScope(names, None if options.label is None else spelled[options.label], table.rows, table.folder_names)
 
 
-def lots(position: int, rows: int, seed: int) -> np.ndarray:
-    """A number in [0, 1) for each row, from its place in the table alone, so that no partitioning changes a sample."""
-    state = (np.arange(position, position + rows, dtype=np.uint64) + np.uint64(seed << 32)) * 0x9E3779B97F4A7C15
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):  # SplitMix64 (Steele, Lea and Flood)
-        state = (state ^ (state >> shift)) * factor
-    return (state >> 11) * 2.0**-53
-
-
-def survey_part(part: Part, scope: Scope) -> Survey:
+def survey_part(part: Part, scope: TableScope) -> Survey:
     rate = min(max(_SURVEY_CELLS // len(scope.names), 2000), 30_000) / scope.rows
     labels: Counter[str] = Counter()
     sample = []
     for batch in part.batches(scope.names, batch_rows(len(scope.names))):
         if scope.label is not None:
             labels += count_classes(batch.column(scope.label), scope.label)
-        drawn = lots(batch.position, batch.size, 0) < rate
+        drawn = uniform_by_position(batch.position, batch.size, 0) < rate
         if batch.broken is not None:
             drawn &= batch.broken.is_null().to_numpy(zero_copy_only=False)
         rows = np.flatnonzero(drawn)
@@ -82,7 +75,7 @@ def survey_part(part: Part, scope: Scope) -> Survey:
     return Survey(labels, tuple(sample))
 
 
-def settle(surveys: Sequence[Survey], scope: Scope, options: TableOptions) -> Layout:
+def setup_from_surveys(surveys: Sequence[Survey], scope: TableScope, options: TableOptions) -> TrainingSetup:
     batches = [batch for survey in surveys for batch in survey.sample if batch.size]
     if not batches:
         raise OdlibError("No line has as many cells as the header. Check the file, or give --header-line.")
@@ -90,15 +83,15 @@ def settle(surveys: Sequence[Survey], scope: Scope, options: TableOptions) -> La
     schema = infer_schema(Batch(sum(batch.size for batch in batches), 0, joined), options, scope.folders)
     schema = replace(schema, features=tuple(_with_mark(column, batches) for column in schema.features))
     rows = Rows.join([_typed(batch, schema.features) for batch in batches])
-    schema = excuse_empty_columns(schema, rows, scope.rows)
+    schema = choose_optional_columns(schema, rows, scope.rows)
     labels = sum((survey.labels for survey in surveys), Counter[str]())
-    classes = Classes() if scope.label is None else Classes.of(labels, scope.label, options.normal)
+    classes = Classes() if scope.label is None else Classes.fit(labels, scope.label, options.normal)
     sizes = np.bincount(
         classes.codes(pa.array(list(labels), pa.string())), list(labels.values()), len(classes.names) + 1
     )
     sizes[-1] = scope.rows - labels.total()
     budget = options.sample_rows or min(max(_SAMPLE_CELLS // len(schema.features), 10_000), 300_000)
-    return Layout(schema, classes, np.minimum(_cap(sizes, budget) / np.maximum(sizes, 1), 1))
+    return TrainingSetup(schema, classes, np.minimum(_cap(sizes, budget) / np.maximum(sizes, 1), 1))
 
 
 def _with_mark(column: Column, batches: Sequence[Batch]) -> Column:

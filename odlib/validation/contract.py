@@ -11,8 +11,8 @@ import pandas as pd
 
 from odlib.tables.names import positions
 from odlib.tables.schema import Schema
-from odlib.validation.evidence import Evidence, Tally, comparable, typed_columns
 from odlib.validation.rules import Rule
+from odlib.validation.statistics import RuleCounts, ValidationStats, comparable, typed_columns
 
 
 @dataclass(frozen=True)
@@ -45,19 +45,25 @@ def generated_suite(schema: Schema) -> str:
     return json.dumps(suite_json("odlib", generated_rules(schema)), indent=1)
 
 
-def judge(evidence: Evidence, schema: Schema, rules: Sequence[Rule], columns: Sequence[str]) -> list[Finding]:
+def check_table_rules(
+    validation_stats: ValidationStats, schema: Schema, rules: Sequence[Rule], columns: Sequence[str]
+) -> list[Finding]:
     """The rules that the table fails. GX judges each on a small frame that stands for all the rows."""
     from odlib.validation.engine import validate
 
-    findings = [] if evidence.extremes is None else list(_judge_generated(evidence.extremes, schema))
-    for rule, tally in zip(rules, evidence.tallies or [Tally()] * len(rules), strict=True):
+    findings = [] if validation_stats.extremes is None else list(_judge_generated(validation_stats.extremes, schema))
+    for rule, rule_counts in zip(rules, validation_stats.counts_by_rule or [RuleCounts()] * len(rules), strict=True):
         if rule.scope in ("row", "share"):
-            if not rule.rejects and tally.failed and (tally.considered - tally.failed) / tally.considered < rule.mostly:
+            if (
+                not rule.rejects
+                and rule_counts.failed
+                and (rule_counts.considered - rule_counts.failed) / rule_counts.considered < rule.mostly
+            ):
                 findings.append(
-                    Finding(rule.name, rule.critical, f"{tally.failed:,} of {tally.considered:,} rows fail")
+                    Finding(rule.name, rule.critical, f"{rule_counts.failed:,} of {rule_counts.considered:,} rows fail")
                 )
             continue
-        frame = _stand_in(rule, tally, evidence.read, columns)
+        frame = _stand_in(rule, rule_counts, validation_stats.read, columns)
         (result,) = validate(frame, [comparable(rule, typed_columns(rule, schema))])
         if not result.success:
             observed = (result.result or {}).get("observed_value")
@@ -83,18 +89,18 @@ def _judge_generated(extremes: np.ndarray, schema: Schema) -> Iterator[Finding]:
             yield Finding(rules[n].name, True, "a row that was kept breaks it")
 
 
-def _stand_in(rule: Rule, tally: Tally, rows: int, columns: Sequence[str]) -> pd.DataFrame:
+def _stand_in(rule: Rule, rule_counts: RuleCounts, rows: int, columns: Sequence[str]) -> pd.DataFrame:
     if rule.scope == "count":
         return pd.DataFrame(index=pd.RangeIndex(rows))
     if rule.scope == "columns":
         named = tuple(dict.fromkeys([*rule.targets, *(rule.arguments.get("column_set") or ())]))
         spelling = {n: name for name, n in positions(named, tuple(columns)).items()}
         return pd.DataFrame(columns=[spelling.get(n, name) for n, name in enumerate(columns)])
-    values = sorted(tally.values)
-    if tally.considered and "_sum_" in rule.type:
-        values = [tally.total]
-    elif tally.considered and "_mean_" in rule.type:
-        values = [tally.total / tally.considered]
+    values = sorted(rule_counts.values)
+    if rule_counts.considered and "_sum_" in rule.type:
+        values = [rule_counts.total]
+    elif rule_counts.considered and "_mean_" in rule.type:
+        values = [rule_counts.total / rule_counts.considered]
     return pd.DataFrame({rule.targets[0]: values or np.empty(0)})
 
 

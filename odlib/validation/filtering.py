@@ -76,7 +76,7 @@ def _is_complete(values: Values) -> bool:
     return values.dtype.kind != "f" or bool(np.isfinite(values).all())
 
 
-def excuse_empty_columns(schema: Schema, rows: Rows, table_rows: int) -> Schema:
+def choose_optional_columns(schema: Schema, rows: Rows, table_rows: int) -> Schema:
     """Make columns optional, emptiest first, until no more than 5% of the rows miss a required one.
 
     `rows` is a sample of the table. If it is not all of it, the bound leaves room for the sampling error.

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from odlib.errors import OdlibError, suggestion
+from odlib.locations import Location
 from odlib.tables.cells import read_timestamps
-from odlib.tables.locations import Location
 from odlib.tables.names import plain
 
 Scope = Literal["row", "share", "statistic", "distinct", "count", "columns"]
@@ -120,7 +120,7 @@ def rules_of(suite: str | None, label: str | None = None, present: Sequence[str]
 
 def read_suite(url: str) -> str:
     """The text of a user's suite, once every rule in it is known to be one that can be judged."""
-    location = Location.of(url)
+    location = Location.from_url(url)
     try:
         text = location.read().decode("utf-8-sig")
         rules = rules_of(text)

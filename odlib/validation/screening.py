@@ -8,9 +8,9 @@ import numpy as np
 from odlib.tables.batches import Batch, Part, batch_rows
 from odlib.tables.schema import Rows, Schema, is_empty
 from odlib.validation.contract import columns_to_read
-from odlib.validation.evidence import Evidence, Tally, apply_rules, extremes_of
 from odlib.validation.filtering import Rejections, filter_rows
 from odlib.validation.rules import Rule
+from odlib.validation.statistics import RuleCounts, ValidationStats, apply_rules, extremes_of
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,14 @@ class Screened:
     rows: Rows  # those that were kept
     kept: np.ndarray | None  # their positions in the batch, unless they are all of it
     rejections: Rejections
-    tallies: tuple[Tally, ...]
+    counts_by_rule: tuple[RuleCounts, ...]
     typed: Rows  # all of the batch
 
-    def evidence(self, schema: Schema) -> Evidence:
+    def validation_stats(self, schema: Schema) -> ValidationStats:
         extremes = extremes_of(self.rows, schema)
-        return Evidence(self.batch.size, self.rejections.counts(), self.tallies, extremes, self._empty(schema))
+        return ValidationStats(
+            self.batch.size, self.rejections.counts(), self.counts_by_rule, extremes, self._empty(schema)
+        )
 
     def _empty(self, schema: Schema) -> np.ndarray:
         """Only rejected rows can lack a required value. A malformed line says nothing about any one column."""
@@ -46,6 +48,6 @@ def screen(part: Part, schema: Schema, rules: Sequence[Rule], *more: str | None)
     size = batch_rows(len(names), 16_000_000) if rules else batch_rows(len(names))
     for batch in part.batches(names, size):
         rows, rejections = filter_rows(batch, schema)
-        tallies = apply_rules(batch, schema, rules, rejections) if rules else ()
+        counts_by_rule = apply_rules(batch, schema, rules, rejections) if rules else ()
         kept = None if rejections.reasons is None else np.flatnonzero(~rejections.mask)
-        yield Screened(batch, rows if kept is None else rows[kept], kept, rejections, tallies, rows)
+        yield Screened(batch, rows if kept is None else rows[kept], kept, rejections, counts_by_rule, rows)

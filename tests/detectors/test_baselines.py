@@ -5,15 +5,15 @@ from hypothesis import strategies as st
 from sklearn import ensemble
 from sklearn.neighbors import KNeighborsClassifier
 
+from odlib.detectors.base import detect
 from odlib.detectors.iforest import IsolationForest
 from odlib.detectors.knn import NearestNeighbours
 from odlib.detectors.pnn import ShardedPNN
 from odlib.detectors.rf import RandomForest, copied_trees
-from odlib.evaluation.measures import roc_auc
 from odlib.features.raw import Raw
 from odlib.kernels.tiles import to_tiles
 from odlib.kernels.trees import Forest
-from odlib.parts import detect
+from odlib.stats.metrics import roc_auc
 from tests.paper_parts import clouds, trained
 
 quick = settings(max_examples=12)
@@ -38,7 +38,9 @@ def test_isolation_scores_equal_scikit_learns(rows, columns, seed):
 def test_random_forest_probabilities_equal_scikit_learns(rows, columns, seed):
     x, asked = tied_rows(rows, columns, seed), tied_rows(200, columns, seed + 1)
     fitted = ensemble.RandomForestClassifier(20, random_state=seed).fit(x, np.arange(rows) % 3)
-    ours = RandomForest(Forest.of(copied_trees(fitted)), np.array([False, True, True])).probabilities(to_tiles(asked))
+    ours = RandomForest(Forest.from_trees(copied_trees(fitted)), np.array([False, True, True])).probabilities(
+        to_tiles(asked)
+    )
     np.testing.assert_allclose(ours[:200], fitted.predict_proba(asked), atol=1e-6)
 
 

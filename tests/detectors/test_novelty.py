@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from odlib.detectors.novelty import UNPRECEDENTED, Novelty
-from odlib.kernels.excursions import Scales
-from odlib.kernels.tiles import to_tiles
+from odlib.features.base import Examples
+from odlib.kernels.excursions import ColumnScales
+from odlib.kernels.tiles import apply, to_tiles
 from odlib.options import MethodOptions
-from odlib.parts import Examples, apply
 
 
 def fitted(x, y=None):
@@ -24,7 +24,7 @@ def test_excursions_match_sorting(seed, rows, columns):
     gaps = np.abs(x.astype(float) - means)
     z = np.sort(np.column_stack([np.zeros(rows), gaps / deviations]), axis=1)
     expected = np.column_stack([np.linalg.norm(gaps / reaches, axis=1), z[:, -1] - 0.8 * z[:, -2]])
-    np.testing.assert_allclose(apply(Scales(means, deviations, reaches).excursions, x), expected, rtol=1e-4)
+    np.testing.assert_allclose(apply(ColumnScales(means, deviations, reaches).excursions, x), expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("draw", ["normal", "lognormal", "poisson"])

@@ -3,12 +3,12 @@ import pytest
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
+from odlib.detectors.base import detect
 from odlib.detectors.pnn import ShardedPNN, SigmaCurve, class_probabilities, network_rows
-from odlib.evaluation.measures import roc_auc
 from odlib.features.pca import PrincipalComponents
 from odlib.features.raw import Raw
 from odlib.options import MethodOptions
-from odlib.parts import detect
+from odlib.stats.metrics import roc_auc
 from tests.paper_parts import clouds, examples_of, trained
 
 KINDS = (False, False, True, True)

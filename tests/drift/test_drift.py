@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import odlib
-from odlib.drift import history
+from odlib.drift import recent_nights
 from odlib.drift.measures import counts_differ, stability_index
-from odlib.drift.profile import Spread
+from odlib.model.profile import NumericProfile
 
 NUMBERS = ["bell", "skewed", "flat", "count", "mostly_zero", "flag"]
 
@@ -141,7 +141,7 @@ finite = st.floats(allow_nan=False, allow_infinity=False)
 
 @given(st.lists(finite, min_size=1, max_size=60), st.lists(finite | st.just(np.nan), max_size=60), st.integers(1, 80))
 def test_counting_matches_numpy_and_adds_up(past, night, copies):
-    spread, night = Spread.fit(np.array(past)), np.tile(np.array(night), copies)
+    spread, night = NumericProfile.fit(np.array(past)), np.tile(np.array(night), copies)
     present = night[~np.isnan(night)]
     bins = np.bincount(np.searchsorted(spread.edges, present), minlength=len(spread.edges) + 1)
     steps = np.rint(
@@ -176,8 +176,8 @@ def test_counts_differ_only_where_scipy_agrees(pairs):
     ],
 )
 def test_volume_and_alert_rate_against_recent_nights(rows, flagged, volume, rate):
-    recent = [history.Past("", n, n, alerts) for n, alerts in ((9000, 80), (10_000, 105), (11_000, 120))]
-    tonight = history.Past("", rows, rows, flagged)
-    assert history.volume(tonight, recent) == history.Standing(volume, (9000, 11_000))
-    assert history.alert_rate(tonight, recent).level == rate
-    assert history.volume(tonight, recent[:2]) is None
+    recent = [recent_nights.NightCounts("", n, n, alerts) for n, alerts in ((9000, 80), (10_000, 105), (11_000, 120))]
+    tonight = recent_nights.NightCounts("", rows, rows, flagged)
+    assert recent_nights.volume(tonight, recent) == recent_nights.RangeCheck(volume, (9000, 11_000))
+    assert recent_nights.alert_rate(tonight, recent).level == rate
+    assert recent_nights.volume(tonight, recent[:2]) is None

@@ -11,8 +11,9 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from odlib import PNN, HybridReducer, PNNEnsemble, StackedAutoencoder
 from odlib.estimators import networks, reducers
+from odlib.estimators.networks import PNN, PNNEnsemble
+from odlib.estimators.reducers import HybridReducer, StackedAutoencoder
 
 
 @pytest.fixture(scope="module")

@@ -4,9 +4,9 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from odlib.evaluation.measures import roc_auc
 from odlib.features.encoding import LIMIT, Encoding
 from odlib.kernels.tiles import from_tiles
+from odlib.stats.metrics import roc_auc
 from odlib.tables.cells import read_levels
 from odlib.tables.schema import Column, Rows, Schema
 
@@ -30,11 +30,11 @@ def encoded(encoding, values):
 def test_numbers_match_float64_and_stay_finite(values, scaling):
     values = np.array(values)
     encoding, x = fitted(values, scaling=scaling)
-    (coder,) = encoding.coders
+    (encoder,) = encoding.encoders
     with np.errstate(over="ignore"):
-        exact = np.nan_to_num((values - coder.centre) / coder.scale).clip(-LIMIT, LIMIT)
+        exact = np.nan_to_num((values - encoder.centre) / encoder.scale).clip(-LIMIT, LIMIT)
     np.testing.assert_allclose(x[:, 0], exact, rtol=1e-6, atol=1e-30)
-    if coder.flags_empty:
+    if encoder.flags_empty:
         np.testing.assert_array_equal(x[:, 1], np.isnan(values))
 
 

@@ -3,11 +3,11 @@ import pytest
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import MinMaxScaler
 
-from odlib.features.autoencoder import Autoencoder, Stacked
+from odlib.features.autoencoder import Autoencoder, StackedEncoders
 from odlib.features.hybrid import Hybrid
 from odlib.features.pca import PrincipalComponents
+from odlib.kernels.tiles import apply
 from odlib.options import MethodOptions
-from odlib.parts import apply
 from tests.paper_parts import clouds, examples_of
 
 
@@ -22,14 +22,14 @@ def test_principal_components_equal_scikit_learns(examples):
 
 
 def test_a_deeper_stack_begins_with_the_shallower_one(examples):
-    two, four = (Stacked.fit(examples, MethodOptions(depth=depth, dimension=3, epochs=5)) for depth in (2, 4))
+    two, four = (StackedEncoders.fit(examples, MethodOptions(depth=depth, dimension=3, epochs=5)) for depth in (2, 4))
     assert [encoder.weights.shape for encoder in four.encoders] == [(3, 6), (3, 3), (3, 3), (3, 3)]
     np.testing.assert_array_equal(two.encoders[1].weights, four.encoders[1].weights)
 
 
 def test_unlabelled_rows_train_the_stack_as_labelled_ones_do(examples):
     hidden = examples_of(examples.x, np.where(np.arange(330) % 2, -1, examples.y))
-    codes = [apply(Stacked.fit(each, MethodOptions(epochs=5)), examples.x) for each in (examples, hidden)]
+    codes = [apply(StackedEncoders.fit(each, MethodOptions(epochs=5)), examples.x) for each in (examples, hidden)]
     np.testing.assert_array_equal(*codes)
 
 

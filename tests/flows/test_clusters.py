@@ -18,10 +18,10 @@ import odlib
 from benchmarks import servers
 from benchmarks.servers import HOST, until
 from odlib.errors import Unavailable
+from odlib.locations import Location
 from odlib.options import RunOptions
-from odlib.storage.staging import staging
-from odlib.storage.turns import turn
-from odlib.tables.locations import Location
+from odlib.storage.locks import locked
+from odlib.storage.staging import staging_folder
 from odlib.tasks.cluster import cluster_for
 
 
@@ -51,7 +51,7 @@ class Remote:
     def add_worker(self, **environment):
         return self.stack.enter_context(servers.dask_worker(self.address, env=self.environment | environment))
 
-    def settle(self, workers):
+    def setup_from_surveys(self, workers):
         until(lambda: len(self.client.nthreads()) == workers)
 
 
@@ -71,12 +71,12 @@ def remote(s3, tmp_path_factory):
         client = stack.enter_context(Client(address := f"tls://{HOST}:{port}", set_as_default=False, timeout=120))
         cluster = Remote(address, client, stack, environment)
         cluster.workers = [cluster.add_worker(), cluster.add_worker()]
-        cluster.settle(2)
+        cluster.setup_from_surveys(2)
         yield cluster
 
 
 def scores_in(out):
-    Location.of(out).fs.invalidate_cache()
+    Location.from_url(out).fs.invalidate_cache()
     return pd.read_parquet(f"{out}/scores").drop(columns="source_file").sort_values("id", ignore_index=True)
 
 
@@ -107,7 +107,10 @@ def test_backfill_knows_an_unchanged_object(cli, s3, bucket, model_folder, payme
 
 
 def test_a_lease_in_s3_keeps_a_second_run_out(bucket):
-    with staging(out := Location.of(f"{bucket}/out"), "2026-04-01"), turn(out / "_odlib", "2026-04-01", False) as rival:
+    with (
+        staging_folder(out := Location.from_url(f"{bucket}/out"), "2026-04-01"),
+        locked(out / "_odlib", "2026-04-01", False) as rival,
+    ):
         assert rival is None
 
 
@@ -130,13 +133,13 @@ def test_unfit_workers_are_named_before_work_starts(cli, remote, model_folder, p
     (tmp_path / "sitecustomize.py").write_text("import os; exec(os.environ['SETUP'])")
     setups = "import sys; sys.modules['odlib'] = None", "import odlib; odlib.__version__ = '0.0.1'"
     unfit = [remote.add_worker(PYTHONPATH=str(tmp_path), SETUP=setup) for setup in setups]
-    remote.settle(4)
+    remote.setup_from_surveys(4)
     payments(50).to_csv(tmp_path / "night.csv")
     said, addresses = refusal(tmp_path / "night.csv"), {pid: at for at, pid in remote.client.run(os.getpid).items()}
     for worker, fault in zip(unfit, ("lacks odlib", "has odlib 0.0.1"), strict=True):
         assert f"'{addresses[worker.pid]}' {fault}" in said
         worker.kill()
-    remote.settle(2)
+    remote.setup_from_surveys(2)
     assert not any(address in said for address in fit) and not (tmp_path / "out").exists()
 
 
@@ -190,4 +193,4 @@ def test_a_task_that_kills_its_workers_is_one_message():
         pytest.raises(Unavailable, match=r"Each worker that ran _exit died.* --partition-rows"),
         cluster_for(RunOptions(workers=1), 0) as cluster,
     ):
-        cluster.done(os._exit, 1)
+        cluster.call(os._exit, 1)

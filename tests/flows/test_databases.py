@@ -11,10 +11,10 @@ import pytest
 import odlib
 from benchmarks import servers
 from odlib.errors import OdlibError
+from odlib.locations import Location
+from odlib.readers import database
+from odlib.readers.database import Query, transaction
 from odlib.storage.alerts_table import replace_alerts
-from odlib.tables import database
-from odlib.tables.database import Query, transaction
-from odlib.tables.locations import Location
 
 PASSWORD = "Zq7/x@Kv9%w"  # typed into the URL as it is
 DATE = datetime.date(2026, 4, 1)
@@ -112,7 +112,7 @@ def test_alerts_replace_their_night_in_one_transaction(url, score, tmp_path):
 def test_the_alerts_table_takes_odd_values_and_new_columns_but_not_a_strangers_table(url, tmp_path):
     def send(table, **columns):
         pq.write_table(pa.table({"source_row": [0], "score": [1.5]} | columns), tmp_path / "a.parquet")
-        replace_alerts(url, table, DATE, [Location.of(tmp_path / "a.parquet")])
+        replace_alerts(url, table, DATE, [Location.from_url(tmp_path / "a.parquet")])
 
     send("odd", key=pa.array([2**64 - 1], pa.uint64()))
     send("odd", key=pa.array([2**64 - 2], pa.uint64()), **{'x"; DROP TABLE odd; --': ["a\0b"]})

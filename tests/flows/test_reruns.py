@@ -10,9 +10,9 @@ import pytest
 import odlib
 from benchmarks.servers import HOST
 from odlib.flows import score as score_flow
+from odlib.locations import Location
 from odlib.options import ScoreJob
 from odlib.storage import versions
-from odlib.tables.locations import Location
 from odlib.tasks import cluster
 
 
@@ -107,7 +107,7 @@ def test_models_lists_the_versions_and_goes_back(cli, job, model, tmp_path):
 
 
 def test_saving_clears_a_torn_version_in_a_store(model, tmp_path):
-    folder = Location.of(f"memory://{tmp_path.name}")
+    folder = Location.from_url(f"memory://{tmp_path.name}")
     (torn := folder / "20260101T000000000Z-abcd" / "detector.parquet").write(b"half")
     assert [model.save(str(folder))] == versions.names(folder) and not torn.exists()
 

@@ -15,9 +15,9 @@ import yaml
 
 from benchmarks.servers import HOST, alive, family, free_port, listeners, running, until
 from odlib.flows.scheduled import retrain
+from odlib.locations import Location
 from odlib.options import RunOptions
 from odlib.storage import versions
-from odlib.tables.locations import Location
 from odlib.tasks.cluster import cluster_for
 
 CRON = "* * * * * */20"
@@ -85,7 +85,7 @@ def test_retraining_takes_its_own_section(prefect_server, payments, tmp_path):
     payments().to_parquet(tmp_path / "history.parquet")
     (tmp_path / "job.yaml").write_text("data: in/{date}\nmodel: m\ntrain:\n  data: history.parquet\n  method: iforest")
     retrain(str(tmp_path / "job.yaml"))
-    assert len(versions.names(Location.of(tmp_path / "m"))) == 1
+    assert len(versions.names(Location.from_url(tmp_path / "m"))) == 1
 
 
 def test_a_broken_job_file_still_notifies(prefect_server, inbox, tmp_path):
@@ -98,5 +98,5 @@ def test_a_broken_job_file_still_notifies(prefect_server, inbox, tmp_path):
 def test_a_local_cluster_listens_on_loopback_alone(prefect_server, workers):
     before = listeners(family(os.getpid()))
     with cluster_for(RunOptions(workers=workers), 0) as cluster:
-        assert (cluster.done(os.getpid).result() == os.getpid()) == (workers is None)
+        assert (cluster.call(os.getpid).result() == os.getpid()) == (workers is None)
         assert on_loopback(family(os.getpid())) and len(listeners(family(os.getpid())) - before) >= 2

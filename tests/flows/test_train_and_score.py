@@ -135,7 +135,7 @@ def mixed(tmp_path_factory):
 
     history = make(400, 0)
     odlib.fit(history.assign(whole=history.whole.mask(history.index < 99))).save(folder := tmp_path_factory.mktemp("m"))
-    assert [column.kind for column in odlib.load(folder).schema.features].count("number") == 3
+    assert [column.kind for column in odlib.load(folder).fitted.schema.features].count("number") == 3
     return make, folder
 
 

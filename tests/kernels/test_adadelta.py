@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from odlib.kernels.adadelta import BATCH, DECAY, EPSILON, train_autoencoder
-from odlib.parts import apply
+from odlib.kernels.tiles import apply
 
 ACTIVATIONS = {"linear": lambda v: v, "relu": torch.relu, "sigmoid": torch.sigmoid, "tanh": torch.tanh}
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from odlib.kernels.centres import Centres
-from odlib.parts import apply
+from odlib.kernels.tiles import apply
 
 
 @st.composite

@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from odlib.kernels.curves import Curves
-from odlib.kernels.tiles import to_tiles
-from odlib.parts import apply
+from odlib.kernels.tiles import apply, to_tiles
 
 
 @given(st.integers(0, 999), st.integers(1, 150), st.lists(st.integers(1, 12), min_size=1, max_size=5))

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from odlib.kernels.dense import Dense
-from odlib.parts import apply
+from odlib.kernels.tiles import apply
 
 TWINS = {"linear": lambda v: v, "relu": lambda v: np.maximum(v, 0), "sigmoid": expit, "tanh": np.tanh}
 
@@ -12,12 +12,12 @@ TWINS = {"linear": lambda v: v, "relu": lambda v: np.maximum(v, 0), "sigmoid": e
 @given(st.integers(0, 140), st.integers(1, 20), st.integers(1, 11), st.sampled_from(list(TWINS)), st.integers(0, 99))
 def test_matches_float64(rows, inputs, outputs, activation, seed):
     random = np.random.default_rng(seed)
-    layer = Dense.of(random.normal(size=(outputs, inputs)), random.normal(size=outputs), activation)
+    layer = Dense.from_arrays(random.normal(size=(outputs, inputs)), random.normal(size=outputs), activation)
     x = random.normal(size=(rows, inputs)).astype(np.float32)
     exact = TWINS[activation](x.astype(np.float64) @ layer.weights.T + layer.bias)
     np.testing.assert_allclose(apply(layer, x), exact, atol=1e-5)
 
 
 def test_squashing_saturates_on_huge_input():
-    layer = Dense.of(np.ones((1, 1)), np.zeros(1), "tanh")
+    layer = Dense.from_arrays(np.ones((1, 1)), np.zeros(1), "tanh")
     np.testing.assert_allclose(apply(layer, np.array([[-1e12], [1e12]])), [[-1], [1]])

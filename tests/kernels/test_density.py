@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp
 
 from odlib.kernels.density import Patterns
-from odlib.parts import apply
+from odlib.kernels.tiles import apply
 
 
 def brute_force(patterns, x):
@@ -16,7 +16,7 @@ def brute_force(patterns, x):
 
 def network(random, count, dimensions, classes, sigmas):
     centres = random.normal(size=(count, dimensions))
-    return Patterns.of(centres, random.normal(size=count), sigmas, np.arange(count) % classes, classes)
+    return Patterns.from_arrays(centres, random.normal(size=count), sigmas, np.arange(count) % classes, classes)
 
 
 @given(
@@ -60,10 +60,10 @@ def test_joined_networks_add_their_densities():
 
 
 def test_a_class_without_patterns_has_no_density():
-    densities = apply(Patterns.of(np.zeros((1, 2)), 0.0, 1.0, 1, 2).log_density, np.zeros((1, 2)))
+    densities = apply(Patterns.from_arrays(np.zeros((1, 2)), 0.0, 1.0, 1, 2).log_density, np.zeros((1, 2)))
     assert densities.tolist() == [[-np.inf, 0.0]]
 
 
 def test_refuses_rows_of_another_width():
     with pytest.raises(ValueError, match="2 dimensions, not 3"):
-        apply(Patterns.of(np.zeros((1, 2)), 0.0, 1.0, 0, 1).log_density, np.zeros((1, 3)))
+        apply(Patterns.from_arrays(np.zeros((1, 2)), 0.0, 1.0, 0, 1).log_density, np.zeros((1, 3)))

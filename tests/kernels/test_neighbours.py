@@ -13,7 +13,7 @@ def test_neighbours_equal_a_stable_sort(rows, size, dimensions, count, seed):
     # Small whole numbers have exact distances, and many ties.
     x, points = (rng.integers(-4, 5, (n, dimensions)) for n in (rows, size))
     classes = rng.integers(0, 3, size)
-    found, closest = LabelledPoints.of(points, classes, 3).nearest(to_tiles(x), count)
+    found, closest = LabelledPoints.from_arrays(points, classes, 3).nearest(to_tiles(x), count)
     squares = cdist(x, points, "sqeuclidean")
     expected = classes[np.argsort(squares, axis=1, kind="stable")[:, :count]]
     expected = np.pad(expected, ((0, 0), (0, count - expected.shape[1])), constant_values=-1)

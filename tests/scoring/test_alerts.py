@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import odlib
+from odlib.locations import Location
+from odlib.model.outputs import REASON_FIELDS
 from odlib.scoring.alerts import Shortlist
-from odlib.scoring.reasons import REASON_FIELDS
 from odlib.storage.staging import Staging
-from odlib.tables.locations import Location
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def test_a_shortlist_is_the_top_of_a_stable_sort(tmp_path_factory, batches, limi
         seen += len(score)
         assert sum(map(len, shortlist._held)) < 2 * limit
     folder = tmp_path_factory.mktemp("stage")
-    shortlist.stage(Staging("run", Location.of(folder)), "list")
+    shortlist.save(Staging("run", Location.from_url(folder)), "list")
     kept = [row for file in folder.rglob("*.arrow") for row in pa.ipc.open_file(file).read_all()["row"].to_pylist()]
     assert kept == np.argsort(-np.concatenate([[], *batches]), kind="stable")[:limit].tolist()
 
@@ -56,7 +56,7 @@ def test_alerts_are_the_flagged_rows_best_first_with_values_and_reasons(night, p
     alerts, scores, run = read("alerts"), read("scores"), read("runs").iloc[0]
     pd.testing.assert_frame_equal(alerts[scores.columns], best(scores[scores.is_outlier]))
     assert alerts["rank"].tolist() == list(range(1, len(alerts) + 1)) and len(alerts) > 20
-    rows, inputs = frame.iloc[alerts.source_row].reset_index(drop=True), ["id", *model.schema.names]
+    rows, inputs = frame.iloc[alerts.source_row].reset_index(drop=True), ["id", *model.fitted.schema.names]
     pd.testing.assert_frame_equal(alerts[inputs], rows[inputs], check_dtype=False, check_exact=True)
     pd.testing.assert_frame_equal(alerts[REASON_FIELDS.names], model.explain(rows))
 

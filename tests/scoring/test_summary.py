@@ -3,11 +3,10 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from odlib.drift.profile import SCORE_BINS
-from odlib.scoring.columns import ScoreColumns
-from odlib.scoring.summary import Summary, _histogram
-from odlib.tables.frames import Frame
-from odlib.validation.screening import screen
+from odlib.model.profile import SCORE_BINS
+from odlib.readers.frames import Frame
+from odlib.scoring.batches import scored_batches
+from odlib.scoring.summary import NightSummary, _histogram
 
 
 @given(st.lists(st.integers(-200, 200).map(lambda n: n / 8) | st.sampled_from([-1e300, 1e300]), max_size=50))
@@ -21,8 +20,8 @@ def test_the_histogram_matches_numpy(scores):
 def test_an_empty_label_is_left_out_and_a_new_one_is_an_outlier(model):
     ordinary, fraud = (20.0, 40, 10.0, "food"), (130.0, 40, 18.0, "food")
     rows = [(*ordinary, "ok"), (*ordinary, "new"), (*ordinary, None), (*fraud, "fraud"), (*fraud, None)]
-    frame = pd.DataFrame([(None, *ordinary[1:], "fraud"), *rows], columns=[*model.schema.names, "label"])
-    (screened,) = screen(Frame.of(frame, tuple(frame)), model.schema, (), "label")
-    summary = Summary.of(screened, ScoreColumns.of(5, model.kinds, model.verdicts(screened.rows)), model, 6)
+    frame = pd.DataFrame([(None, *ordinary[1:], "fraud"), *rows], columns=[*model.fitted.schema.names, "label"])
+    ((screened, columns),) = scored_batches(Frame.from_pandas(frame, tuple(frame)), model.fitted, (), "label")
+    summary = NightSummary.from_batch(screened, columns, model.fitted, 6)
     assert summary.labelled.tolist() == [[1, 0], [1, 1]]
     assert (summary.scored, summary.flagged, summary.precision_and_recall) == (5, 2, (1.0, 0.5))

@@ -13,26 +13,26 @@ import pytest
 
 from benchmarks.servers import running, until
 from odlib.errors import OdlibError, Unavailable
-from odlib.storage import journal, renames, turns
+from odlib.locations import Location
+from odlib.storage import journal, locks, renames
 from odlib.storage.nights import TABLES, Results
-from odlib.storage.staging import staging
-from odlib.tables.locations import Location
+from odlib.storage.staging import staging_folder
 
 DATE = datetime.date(2026, 3, 1)
 
 
-def fill(stage, text, parts):
+def fill(staging, text, parts):
     for table, number in itertools.product(TABLES, range(parts)):
         if table != "runs" or number == 0:
-            with stage.writing(f"{table}/part-{number:05}-{stage.run_id}.parquet") as stream:
+            with staging.writing(f"{table}/part-{number:05}-{staging.run_id}.parquet") as stream:
                 stream.write(text.encode())
-    (stage.folder / "report.html").write(f"<title>{text} · odlib</title>".encode())
+    (staging.folder / "report.html").write(f"<title>{text} · odlib</title>".encode())
 
 
 def publish(out, text, parts=2):
-    with staging(out, str(DATE)) as stage:
-        fill(stage, text, parts)
-        Results(out, DATE).publish(stage)
+    with staging_folder(out, str(DATE)) as staging:
+        fill(staging, text, parts)
+        Results(out, DATE).publish(staging)
 
 
 def contents(out):
@@ -46,23 +46,23 @@ def night(text, parts=2):
 
 
 def another_night(out):
-    with staging(out, "2026-03-02"):
+    with staging_folder(out, "2026-03-02"):
         pass
 
 
 @pytest.fixture
 def disk(tmp_path):
-    return Location.of(tmp_path / "out")
+    return Location.from_url(tmp_path / "out")
 
 
 @pytest.fixture
 def store():
-    return Location.of(f"memory://{uuid.uuid4().hex}")
+    return Location.from_url(f"memory://{uuid.uuid4().hex}")
 
 
 @pytest.fixture(params=["disk", "store"])
 def out(request, monkeypatch):
-    monkeypatch.setattr(turns, "LEASE_SECONDS", 6.0)
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 6.0)
     return request.getfixturevalue(request.param)
 
 
@@ -102,11 +102,11 @@ def test_a_night_is_replaced_with_no_stale_part(out):
 def test_files_that_odlib_did_not_write_stay(out, caplog):
     publish(out, "old")
     table = Results(out, DATE).table("alerts")
-    strangers = [table / "reviewed.parquet", table / "notes/a.txt", Results(out, DATE).refused / "runs/mine", out / "x"]
-    for stranger in strangers:
+    foreign = [table / "reviewed.parquet", table / "notes/a.txt", Results(out, DATE).refused / "runs/mine", out / "x"]
+    for stranger in foreign:
         stranger.write(b"theirs")
     publish(out, "new")
-    assert contents(out) == [*night("new"), *["theirs"] * 4] and all(each.exists() for each in strangers)
+    assert contents(out) == [*night("new"), *["theirs"] * 4] and all(each.exists() for each in foreign)
     assert "reviewed.parquet" in caplog.text
 
 
@@ -156,10 +156,10 @@ def test_a_store_never_shows_two_runs_and_runs_marks_a_whole_night(store, step, 
 KILLED = """
 import os, signal, sys
 from odlib.storage import renames
-from odlib.tables.locations import Location
+from odlib.locations import Location
 from tests.storage.test_publishing import publish
 
-out, sync = Location.of(sys.argv[1]), renames.sync
+out, sync = Location.from_url(sys.argv[1]), renames.sync
 
 def die_once_the_journal_is_there(path):
     if os.path.exists(f"{path}/journal.json"):
@@ -187,10 +187,10 @@ def test_runs_of_one_night_take_turns(out):
     inside, crowded = [], []
 
     def run(name):
-        with staging(out, str(DATE)) as stage:
+        with staging_folder(out, str(DATE)) as staging:
             inside.append(name)
-            fill(stage, name, 2)
-            Results(out, DATE).publish(stage)
+            fill(staging, name, 2)
+            Results(out, DATE).publish(staging)
             crowded.append(len(inside) > 1 or contents(out) != night(name))
             inside.remove(name)
 
@@ -200,17 +200,17 @@ def test_runs_of_one_night_take_turns(out):
 
 
 def test_a_live_run_is_not_taken_for_a_leftover(out):
-    with staging(out, str(DATE)) as stage:
+    with staging_folder(out, str(DATE)) as staging:
         another_night(out)
-        assert stage.mark.exists()
+        assert staging.mark.exists()
 
 
 def test_a_dead_runs_lease_runs_out_and_a_stalled_run_publishes_nothing(store, monkeypatch):
-    monkeypatch.setattr(turns, "LEASE_SECONDS", 1.0)
-    with staging(store, str(DATE)) as stalled:
-        stalled.turn.released.set()
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 1.0)
+    with staging_folder(store, str(DATE)) as stalled:
+        stalled.lock.released.set()
         fill(stalled, "stalled", 2)
-        monkeypatch.setattr(turns.Lease, "is_held", property(lambda lease: lease is not stalled.turn))
+        monkeypatch.setattr(locks.Lease, "is_held", property(lambda lease: lease is not stalled.lock))
         publish(store, "new")
         assert not stalled.folder.exists()
         with pytest.raises(Unavailable, match="could not renew its lease"):
@@ -219,8 +219,8 @@ def test_a_dead_runs_lease_runs_out_and_a_stalled_run_publishes_nothing(store, m
 
 
 def test_a_lease_is_renewed_and_lapses_without_renewal(store, monkeypatch):
-    monkeypatch.setattr(turns, "LEASE_SECONDS", 3.0)
-    with turns.turn(store, "night") as lease:
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 3.0)
+    with locks.locked(store, "night") as lease:
         first = lease.renewed
         until(lambda: lease.renewed > first, 30)
         lease.released.set()
@@ -231,8 +231,11 @@ def test_a_lease_is_renewed_and_lapses_without_renewal(store, monkeypatch):
 
 
 def test_a_failed_run_leaves_no_folder_where_there_was_none(tmp_path):
-    with pytest.raises(OdlibError, match="mistake"), staging(Location.of(tmp_path / "a/b"), "train") as stage:
-        fill(stage, "new", 1)
+    with (
+        pytest.raises(OdlibError, match="mistake"),
+        staging_folder(Location.from_url(tmp_path / "a/b"), "train") as staging,
+    ):
+        fill(staging, "new", 1)
         raise OdlibError("a mistake")
     assert not list(tmp_path.iterdir())
 
@@ -240,4 +243,4 @@ def test_a_failed_run_leaves_no_folder_where_there_was_none(tmp_path):
 def test_a_file_in_the_way_is_named(tmp_path):
     (tmp_path / "out").write_text("theirs")
     with pytest.raises(OdlibError, match="it is not a folder"):
-        another_night(Location.of(tmp_path / "out"))
+        another_night(Location.from_url(tmp_path / "out"))

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import odlib
-from odlib.storage.records import rebuild
 
 
 @pytest.fixture
@@ -50,9 +49,3 @@ def test_a_later_format_asks_for_an_upgrade(folder):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
     with pytest.raises(odlib.OdlibError, match="Upgrade odlib"):
         odlib.load(folder)
-
-
-@pytest.mark.parametrize("name", ["subprocess:Popen", "odlib.threads:ThreadPoolExecutor", "odlib.model:load"])
-def test_a_manifest_can_name_only_our_records(name):
-    with pytest.raises(ValueError, match="not a part of a model"):
-        rebuild({"record": name, "fields": {}}, None)

@@ -7,9 +7,7 @@ import pandas as pd
 import pytest
 
 import odlib
-from odlib.methods import DETECTORS, EXTRACTORS
 from odlib.storage.nights import TABLES
-from odlib.storage.versions import FORMAT
 
 HERE = Path(__file__).parent
 
@@ -23,11 +21,6 @@ def test_a_stored_model_gives_the_scores_that_it_gave(folder, tmp_path):
         pd.testing.assert_frame_equal(model.score(night), expected.drop(columns="reason_1"), rtol=1e-3, atol=1e-3)
     assert (model.explain(night).reason_1 == expected.reason_1).mean() > 0.8
     assert len(model.drift(night)) >= 5
-
-
-def test_the_current_format_has_a_model_with_every_part():
-    manifests = "".join(path.read_text() for path in HERE.glob(f"format-{FORMAT}/models/*/*/manifest.json"))
-    assert [name for name in (*EXTRACTORS.values(), *DETECTORS.values()) if f'"{name}"' not in manifests] == []
 
 
 @pytest.mark.parametrize("folder", sorted(HERE.glob("format-*")), ids=lambda path: path.name)

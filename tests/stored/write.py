@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 import odlib
+from odlib.cli.server import prefect_api
 from odlib.flows.score import score
-from odlib.flows.server import prefect_api
 from odlib.options import ScoreJob
 from odlib.storage.versions import FORMAT
 

@@ -4,10 +4,10 @@ import pytest
 
 from odlib import OdlibError
 from odlib.options import TableOptions
+from odlib.readers.frames import Frame
+from odlib.reports.text import roles
 from odlib.tables.classes import Classes
-from odlib.tables.frames import Frame
 from odlib.tables.roles import infer_schema
-from odlib.training.summary import roles
 
 ROWS = 400
 random = np.random.default_rng(0)
@@ -17,7 +17,7 @@ words = np.array(["the", "payment", "was", "late", "again", "and", "nobody", "ca
 
 def role(values, name="x", **options):
     frame = pd.DataFrame({name: values, "other": 0.5})
-    (batch,) = Frame.of(frame, (name, "other")).batches((name, "other"), ROWS)
+    (batch,) = Frame.from_pandas(frame, (name, "other")).batches((name, "other"), ROWS)
     return roles(infer_schema(batch, TableOptions(**options)))[name]
 
 
@@ -89,7 +89,7 @@ def test_dates_that_read_both_ways_ask():
     ],
 )
 def test_outlier_kinds(counts, normal, outliers):
-    assert Classes.of(counts, "y", normal).named(outlier=True) == outliers
+    assert Classes.fit(counts, "y", normal).named(outlier=True) == outliers
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_outlier_kinds(counts, normal, outliers):
 )
 def test_labels_that_cannot_work(counts, normal, message):
     with pytest.raises(OdlibError, match=message):
-        Classes.of(counts, "y", normal)
+        Classes.fit(counts, "y", normal)
 
 
 def test_times_written_as_numbers_are_known_by_their_name_and_size():

@@ -48,7 +48,7 @@ def test_the_date_of_a_hive_folder_is_no_feature(cli, tmp_path):
     history = plain_rows(0, 200).assign(month=1, day=np.arange(200) // 20, region=["n", "s"] * 100)
     history.to_parquet(tmp_path / "table", partition_cols=["month", "day", "region"])
     cli("train", tmp_path / "table", "--model", tmp_path / "model", "--method", "iforest")
-    assert odlib.load(tmp_path / "model").schema.names == ("a", "b", "c", "region")
+    assert odlib.load(tmp_path / "model").fitted.schema.names == ("a", "b", "c", "region")
 
 
 @pytest.mark.parametrize("method", ["auto", "rf"])
@@ -98,5 +98,5 @@ def test_one_row_of_each_class_is_refused(method):
 def test_yes_and_no_in_a_review_mean_what_they_say(model, payments):
     reviewed = payments(4, seed=5).assign(label=["no", "FALSE", "yes", "1"])
     learned = model.learn(reviewed)
-    assert learned.kinds == model.kinds
+    assert learned.fitted.kinds == model.fitted.kinds
     assert learned.score(reviewed).kind.tolist() == ["ok", "ok", "fraud", "fraud"]

@@ -30,7 +30,7 @@ def test_a_new_kind_is_flagged_under_its_name(payments, ordinary, testers, metho
     after = before.learn(testers(20, 1))
     scores = after.score(testers(300, 2))
     assert (scores["is_outlier"] & (scores["kind"] == "card testing")).mean() > 0.8
-    assert scores["is_outlier"].equals(scores["score"] > after.decision.threshold)
+    assert scores["is_outlier"].equals(scores["score"] > after.threshold)
     assert scores["probability"].isna().all() == (method == "unlabelled")
     night = ordinary(4000, 3)
     assert after.score(night)["is_outlier"].mean() - before.score(night)["is_outlier"].mean() < 0.005
@@ -68,7 +68,7 @@ def test_a_later_review_corrects_an_earlier_one(model, testers):
 def test_rows_without_a_label_are_not_taken_as_normal(model, payments, testers, blank):
     fraud = payments(seed=4).query("label == 'fraud'")
     after = model.learn(pd.concat([testers(5, 1), fraud.assign(label=blank)]))
-    assert len(after.reviews.y) == 5
+    assert len(after.fitted.reviews.y) == 5
     pd.testing.assert_frame_equal(after.score(fraud), model.score(fraud))
 
 
@@ -123,7 +123,7 @@ def test_our_own_kind_column_is_never_taken_for_the_label(payments):
     alerts = night.rename(columns={"score": "input_score"}).join(model.score(night)).join(model.explain(night))
     with pytest.raises(odlib.OdlibError, match="has no column 'input_kind'"):
         model.learn(alerts.drop(columns="label"))
-    np.testing.assert_array_equal(model.learn(alerts).reviews.x, model.learn(night).reviews.x)
+    np.testing.assert_array_equal(model.learn(alerts).fitted.reviews.x, model.learn(night).fitted.reviews.x)
 
 
 def test_the_command_writes_one_version_for_a_file_learned_twice(cli, model, model_folder, testers, tmp_path):

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 import odlib
-from odlib.tables.frames import Frame, column_names
-from odlib.validation.contract import judge
-from odlib.validation.evidence import Evidence
+from odlib.readers.frames import Frame, column_names
+from odlib.validation.contract import check_table_rules
 from odlib.validation.rules import read_suite, rules_of
 from odlib.validation.screening import screen
+from odlib.validation.statistics import ValidationStats
 
 
 def rule(ending, severity="critical", **arguments):
@@ -33,11 +33,11 @@ def night(payments):
 
 def findings(model, night, path):
     """Judge a night in partitions of 10 rows."""
-    rules, table = rules_of(read_suite(path)), Frame.of(night, column_names(night))
+    rules, table = rules_of(read_suite(path)), Frame.from_pandas(night, column_names(night))
     parts = (table.stretch(start, 10) for start in range(0, len(night), 10))
-    screened = [each for part in parts for each in screen(part, model.schema, rules)]
-    evidence = sum((each.evidence(model.schema) for each in screened), Evidence())
-    return evidence, judge(evidence, model.schema, rules, table.names())
+    screened = [each for part in parts for each in screen(part, model.fitted.schema, rules)]
+    validation_stats = sum((each.validation_stats(model.fitted.schema) for each in screened), ValidationStats())
+    return validation_stats, check_table_rules(validation_stats, model.fitted.schema, rules, table.names())
 
 
 def test_the_saved_suite_is_one_that_great_expectations_runs(model, model_folder, payments):
@@ -61,7 +61,12 @@ def test_the_saved_suite_is_one_that_great_expectations_runs(model, model_folder
 def test_the_generated_suite_catches_what_the_filter_lets_through(model, value):
     extremes = np.zeros((2, 4))
     extremes[1, 0] = value
-    (finding,) = judge(Evidence(5, extremes=np.zeros((2, 4))) + Evidence(5, extremes=extremes), model.schema, (), ())
+    (finding,) = check_table_rules(
+        ValidationStats(5, extremes=np.zeros((2, 4))) + ValidationStats(5, extremes=extremes),
+        model.fitted.schema,
+        (),
+        (),
+    )
     assert finding.critical and "amount" in finding.rule
 
 
@@ -116,17 +121,17 @@ def test_every_failing_row_is_rejected_not_just_the_first_200(model, payments, s
 )
 def test_table_rules_are_judged_over_the_whole_night(model, night, suite, ending, met, unmet):
     column = {} if ending.startswith("table") else {"column": "amount"}
-    evidence, found = findings(
+    validation_stats, found = findings(
         model, night, suite(rule(ending, **column, **met), rule(ending, "warning", **column, **unmet))
     )
     assert [finding.critical for finding in found] == [False]
-    assert evidence.rejected == 0
+    assert validation_stats.rejected == 0
 
 
 def test_a_warning_on_rows_is_recorded_and_rejects_none(model, night, suite):
     path = suite(rule("column_values_to_be_between", "warning", column="amount", min_value=3))
-    evidence, (finding,) = findings(model, night, path)
-    assert (evidence.rejected, finding.critical, finding.detail) == (0, False, "3 of 100 rows fail")
+    validation_stats, (finding,) = findings(model, night, path)
+    assert (validation_stats.rejected, finding.critical, finding.detail) == (0, False, "3 of 100 rows fail")
 
 
 @pytest.mark.parametrize(
@@ -154,7 +159,7 @@ def test_a_suite_given_to_training_holds_there_and_stays_with_the_model(payments
         rule("column_values_to_not_be_null", column="label"),
     )
     model = odlib.fit(frame, label="label", method="iforest", expectations=suite(*rules))
-    assert sum(model.intake.rejected.values()) == (frame.age < 20).sum() > 0
+    assert sum(model.fitted.training_summary.rejected.values()) == (frame.age < 20).sum() > 0
     model.save(tmp_path / "model")
     scored = odlib.load(tmp_path / "model").score(frame.drop(columns="label"))
     assert scored.rejected.notna().equals(frame.age < 20)

@@ -17,11 +17,11 @@ def fit(frame, **options):
 
 def test_a_routinely_empty_column_becomes_optional_and_its_emptiness_a_feature(holed):
     model = fit(holed)
-    assert [column.name for column in model.schema.features if column.optional] == ["distance"]
-    assert model.encoding.coders[model.schema.names.index("distance")].flags_empty
+    assert [column.name for column in model.fitted.schema.features if column.optional] == ["distance"]
+    assert model.fitted.encoding.encoders[model.fitted.schema.names.index("distance")].flags_empty
     assert model.score(holed).rejected.value_counts().to_dict() == {"missing value in 'age'": 20}
     lost = holed[holed.age.isna()].label.value_counts()
-    assert model.intake.by_class == {
+    assert model.fitted.training_summary.by_class == {
         name: (rows, lost.get(name, 0)) for name, rows in holed.label.value_counts().items()
     }
 
@@ -41,8 +41,8 @@ def test_bad_cells_neither_turn_a_column_into_text_nor_excuse_it(payments):
     frame = payments(2000)
     frame["amount"] = frame.amount.astype(object).mask(frame.index % 4 == 0, "12x")
     model = fit(frame)
-    assert (model.schema.features[0].kind, model.schema.features[0].optional) == ("number", False)
-    assert model.intake.rejected == {"not a number in 'amount'": 500}
+    assert (model.fitted.schema.features[0].kind, model.fitted.schema.features[0].optional) == ("number", False)
+    assert model.fitted.training_summary.rejected == {"not a number in 'amount'": 500}
 
 
 def test_losing_every_outlier_names_the_cause(payments):

@@ -1,0 +1,448 @@
+"""What users call from Python. It runs the flows' own stages in this process, with neither Prefect nor Dask."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from typing import Any, Literal, TypeAlias
+
+import pandas as pd
+
+from odlib.locations import Location
+from odlib.model.fitted import FittedModel
+from odlib.model.persistence import load_model, to_stored
+from odlib.model.quality import Quality
+from odlib.options import Activation, FitOptions, Missing, NightOptions, ReviewOptions, Scaling
+from odlib.readers.frames import Frame, as_frame, column_names
+from odlib.reports.text import describe
+from odlib.scoring.frames import drift_of_frame, explain_frame, score_frame
+from odlib.storage import versions
+from odlib.training import learning
+from odlib.training.sequence import Training
+from odlib.training.workers import InProcess
+from odlib.validation.rules import read_suite
+
+Columns: TypeAlias = str | Iterable[str]
+PathOrURL: TypeAlias = str | PathLike[str]
+DecimalMark: TypeAlias = Literal[".", ","]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A trained outlier detector. Get one from `odlib.fit` or `odlib.load`, and print it to see what training found.
+
+    A model never changes: `learn` gives a new one.
+
+    Attributes
+    ----------
+    version : str or None
+        The name of the version that it was loaded from.
+    threshold : float
+        The score above which a row is flagged.
+    quality : Quality
+        The measures on held-out rows: `average_precision`, `roc_auc`, `precision`, `recall` and `false_alarm_rate`.
+        They are NaN without labelled outliers.
+    fitted : FittedModel
+        The fitted parts. Their layout may change in any release.
+    """
+
+    fitted: FittedModel
+
+    @property
+    def version(self) -> str | None:
+        return self.fitted.version
+
+    @property
+    def threshold(self) -> float:
+        return self.fitted.decision.threshold
+
+    @property
+    def quality(self) -> Quality:
+        return self.fitted.quality
+
+    def score(
+        self,
+        frame: pd.DataFrame,
+        *,
+        false_alarm_rate: float | None = None,
+        contamination: float | None = None,
+        missing: Missing | None = None,
+        expectations: PathOrURL | None = None,
+        decimal: DecimalMark | None = None,
+        date_format: str | None = None,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """Score each row, or say why it cannot be scored.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            Rows with the columns that the model was trained on, in any order. Other columns are ignored. A matrix or
+            an Arrow or Polars table works too.
+        false_alarm_rate : float, optional
+            Use the threshold that flags this share of normal rows.
+        contamination : float, optional
+            Use the threshold that flags this share of rows like the training ones.
+        missing : {"auto", "drop", "keep"}, optional
+            "drop" rejects every incomplete row, and "keep" scores them all. The default is as in training.
+        expectations : path, optional
+            A Great Expectations suite as JSON, in place of the one given to training. Only its row rules apply.
+        decimal : {".", ","}, optional
+            The decimal mark of numbers that are held as text.
+        date_format : str, optional
+            The `strptime` format of dates that are held as text and are not ISO 8601.
+        **options
+            Any other option of `odlib score` that says how text is read.
+
+        Returns
+        -------
+        DataFrame
+            On the frame's index: `score` (higher is more anomalous), `is_outlier`, `kind`, `probability`, `novelty`
+            and `rejected`. A row that cannot be scored has an empty `score`, and its reason in `rejected`.
+
+        Raises
+        ------
+        OdlibError
+            If a column is missing or an option is wrong.
+
+        Examples
+        --------
+        >>> from odlib.datasets import digits
+        >>> history, tonight = digits()
+        >>> model = fit(history, label="label", ids=["id"])
+        >>> model.score(tonight.head(1).assign(pixel_3_3="smudge"))["rejected"].tolist()
+        ["not a number in 'pixel_3_3': smudge"]
+        """
+        fitted = self._with_options(
+            false_alarm_rate=false_alarm_rate,
+            contamination=contamination,
+            missing=missing,
+            expectations=expectations,
+            decimal=decimal,
+            date_format=date_format,
+            **options,
+        )
+        return score_frame(fitted, as_frame(frame), decimal)
+
+    def explain(
+        self,
+        frame: pd.DataFrame,
+        *,
+        false_alarm_rate: float | None = None,
+        contamination: float | None = None,
+        missing: Missing | None = None,
+        expectations: PathOrURL | None = None,
+        decimal: DecimalMark | None = None,
+        date_format: str | None = None,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """Name the three columns that raise each row's score most.
+
+        Explaining a row costs up to 100 times as much as scoring it, so pass the alerts only.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            The rows to explain.
+        false_alarm_rate, contamination, missing, expectations, decimal, date_format
+            As in `score`.
+        **options
+            Any other option of `odlib score` that says how text is read.
+
+        Returns
+        -------
+        DataFrame
+            On the frame's index: `reason_1` to `reason_3`, each with the row's value (`reason_1_value`) and a typical
+            one (`reason_1_typical`) as text. They are empty for a row that cannot be scored.
+        """
+        fitted = self._with_options(
+            false_alarm_rate=false_alarm_rate,
+            contamination=contamination,
+            missing=missing,
+            expectations=expectations,
+            decimal=decimal,
+            date_format=date_format,
+            **options,
+        )
+        return explain_frame(fitted, as_frame(frame), decimal)
+
+    def drift(
+        self,
+        frame: pd.DataFrame,
+        *,
+        false_alarm_rate: float | None = None,
+        contamination: float | None = None,
+        missing: Missing | None = None,
+        expectations: PathOrURL | None = None,
+        decimal: DecimalMark | None = None,
+        date_format: str | None = None,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """Compare rows with the training table, column by column.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            The rows of a night.
+        false_alarm_rate, contamination, missing, expectations, decimal, date_format
+            As in `score`.
+        **options
+            Any other option of `odlib score` that says how text is read.
+
+        Returns
+        -------
+        DataFrame
+            The night's `drift` table: a row for each column and one for the score, with `drifted` and its `finding`.
+        """
+        fitted = self._with_options(
+            false_alarm_rate=false_alarm_rate,
+            contamination=contamination,
+            missing=missing,
+            expectations=expectations,
+            decimal=decimal,
+            date_format=date_format,
+            **options,
+        )
+        return drift_of_frame(fitted, as_frame(frame), decimal)
+
+    def learn(
+        self,
+        frame: pd.DataFrame,
+        label: str | None = None,
+        normal: Any = None,
+        *,
+        missing: Missing | None = None,
+        decimal: DecimalMark | None = None,
+        date_format: str | None = None,
+        **options: Any,
+    ) -> "Model":
+        """Add the labels that an analyst gave to some rows, as `odlib learn` does.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            The reviewed rows, such as an alerts table with a column of labels. Rows with no label are left out.
+        label : str, optional
+            The column of labels. By default it has its training name, or is named "label".
+        normal : value or list of values, optional
+            Labels that the model does not know, and that mean a normal row.
+        missing, decimal, date_format
+            As in `score`.
+        **options
+            Any other option of `odlib learn` that says how text is read.
+
+        Returns
+        -------
+        Model
+            A new model, which gives these rows and those close to them the analyst's labels. It is not saved.
+        """
+        given = _given(label=label, normal=normal, missing=missing, decimal=decimal, date_format=date_format)
+        settings = ReviewOptions.checked(given | options)
+        frame = as_frame(frame)
+        columns = learning.columns_of(self.fitted, column_names(frame), settings.label, "The frame")
+        table = Frame.from_pandas(frame, columns, settings.decimal)
+        reviewed = learning.read_reviewed([table], columns, self.fitted, settings)
+        return Model(learning.learn(self.fitted, reviewed, settings).model)
+
+    def save(self, folder: PathOrURL) -> str:
+        """Add this model to a folder as a new version, and make it the current one.
+
+        Parameters
+        ----------
+        folder : path or fsspec URL
+            The model's folder. It is made if it is absent, and its earlier versions stay.
+
+        Returns
+        -------
+        str
+            The name of the new version.
+        """
+        from odlib.reports.model import model_report  # scoring need not wait for Jinja
+
+        report = partial(model_report, self.fitted)
+        return versions.save(to_stored(self.fitted), Location.from_url(folder), report)
+
+    def __str__(self) -> str:
+        return "\n".join(describe(self.fitted))
+
+    def __repr__(self) -> str:
+        method = self.fitted.options.get("method", "auto")
+        return f"<odlib.Model {method}, {len(self.fitted.schema.features)} columns: {self.quality}>"
+
+    def _with_options(self, **options: Any) -> FittedModel:
+        given = _given(**options)
+        return self.fitted.with_options(NightOptions.checked(given)) if given else self.fitted
+
+
+def fit(
+    frame: pd.DataFrame,
+    label: str | None = None,
+    normal: Any = None,
+    ids: Columns = (),
+    exclude: Columns = (),
+    method: str = "auto",
+    seed: int = 0,
+    *,
+    number: Columns | None = None,
+    category: Columns | None = None,
+    timestamp: Columns | None = None,
+    false_alarm_rate: float | None = None,
+    contamination: float | None = None,
+    missing: Missing | None = None,
+    expectations: PathOrURL | None = None,
+    decimal: DecimalMark | None = None,
+    date_format: str | None = None,
+    sample_rows: int | None = None,
+    scaling: Scaling | None = None,
+    dimension: int | None = None,
+    shards: int | None = None,
+    sigma: float | None = None,
+    depth: int | None = None,
+    epochs: int | None = None,
+    activation: Activation | None = None,
+    pca_weight: float | None = None,
+    ae_weight: float | None = None,
+    neighbours: int | None = None,
+    trees: int | None = None,
+    score_threshold: float | None = None,
+    **options: Any,
+) -> Model:
+    """Train a model on a frame. The same rows, options and seed give the same model as `odlib train`.
+
+    Parameters
+    ----------
+    frame : DataFrame
+        The training rows. A matrix or an Arrow or Polars table works too.
+    label : str, optional
+        The column of known classes. Rows may leave it empty. Without it the model is unsupervised.
+    normal : value or list of values, optional
+        The labels of normal rows. By default, each class that has 10% of the labelled rows.
+    ids : list of str, optional
+        Columns that identify rows. They are never features.
+    exclude : list of str, optional
+        Columns to leave out.
+    method : str, default "auto"
+        "auto", a detector ("pnn", "knn", "iforest", "rf"), or an extractor ("pca", "ae", "sae", "hybrid") and a
+        detector, as in "sae-pnn".
+    seed : int, default 0
+        The random seed.
+    number, category, timestamp : list of str, optional
+        Columns to use in that role, whatever they look like.
+    false_alarm_rate : float, optional
+        Set the threshold to flag this share of normal rows.
+    contamination : float, optional
+        Set the threshold to flag this share of rows like the training ones.
+    missing : {"auto", "drop", "keep"}, optional
+        Which incomplete rows are rejected. "auto" excuses columns that are routinely empty, "drop" rejects all such
+        rows, and "keep" none.
+    expectations : path, optional
+        Your own Great Expectations suite, as JSON. It is saved with the model.
+    decimal : {".", ","}, optional
+        The decimal mark of numbers that are held as text.
+    date_format : str, optional
+        The `strptime` format of dates that are held as text and are not ISO 8601.
+    sample_rows : int, optional
+        The most rows to learn from. By default 300,000, and fewer for a wide table.
+    scaling : {"robust", "standard", "minmax", "none"}, optional
+        How number columns are scaled. By default "robust" for "auto", and "standard" for the other methods.
+    dimension : int, optional
+        The number of extracted features.
+    shards : int, optional
+        The number of PNNs, each on its own share of the inliers.
+    sigma : float, optional
+        The PNN's kernel width.
+    depth, epochs : int, optional
+        The number of stacked autoencoders, and each one's passes over its rows.
+    activation : {"linear", "relu", "sigmoid", "tanh"}, optional
+        The activation of an autoencoder's code.
+    pca_weight, ae_weight : float, optional
+        The weights of the principal components and of the autoencoder's code in hybrid features. Both default to 1.
+    neighbours : int, optional
+        The k of the nearest neighbours. By default it is cross-validated.
+    trees : int, optional
+        The number of trees in an isolation or random forest.
+    score_threshold : float, optional
+        Flag rows above this isolation forest score.
+    **options
+        Any other option of `odlib train` that describes the table.
+
+    Returns
+    -------
+    Model
+        Print it to see the columns' roles, the classes and the held-out quality.
+
+    Raises
+    ------
+    OdlibError
+        If the table or an option is wrong. The message gives the cause and the remedy.
+
+    Examples
+    --------
+    >>> from odlib.datasets import digits
+    >>> history, tonight = digits()
+    >>> model = fit(history, label="label", ids=["id"])
+    >>> list(model.score(tonight))
+    ['score', 'is_outlier', 'kind', 'probability', 'novelty', 'rejected']
+    """
+    given = _given(
+        label=label,
+        normal=normal,
+        id=ids,
+        exclude=exclude,
+        method=method,
+        seed=seed,
+        number=number,
+        category=category,
+        timestamp=timestamp,
+        false_alarm_rate=false_alarm_rate,
+        contamination=contamination,
+        missing=missing,
+        expectations=expectations,
+        decimal=decimal,
+        date_format=date_format,
+        sample_rows=sample_rows,
+        scaling=scaling,
+        dimension=dimension,
+        shards=shards,
+        sigma=sigma,
+        depth=depth,
+        epochs=epochs,
+        activation=activation,
+        pca_weight=pca_weight,
+        ae_weight=ae_weight,
+        neighbours=neighbours,
+        trees=trees,
+        score_threshold=score_threshold,
+    )
+    settings = FitOptions.checked(given | options)
+    frame = as_frame(frame)
+    table = Frame.from_pandas(frame, column_names(frame), settings.decimal)
+    suite = settings.expectations and read_suite(settings.expectations)
+    return Model(Training(InProcess()).run(table, settings, suite, "The frame"))
+
+
+def load(folder: PathOrURL, version: str | None = None) -> Model:
+    """Open a saved model.
+
+    Parameters
+    ----------
+    folder : path or fsspec URL
+        A model's folder, or the folder of one version.
+    version : str, optional
+        The version's name, as `odlib models` lists it. By default the current one.
+
+    Returns
+    -------
+    Model
+
+    Raises
+    ------
+    OdlibError
+        If there is no such model, it is damaged, or a later odlib wrote it.
+    """
+    return Model(load_model(versions.find(Location.from_url(folder), version)))
+
+
+def _given(**keywords: Any) -> dict[str, Any]:
+    """The keywords that were set. The others take their defaults from `odlib.options`."""
+    return {name: value for name, value in keywords.items() if value is not None}

@@ -1,0 +1,3 @@
+"""The command line."""
+
+import odlib.tasks  # noqa: F401  (switches telemetry off before anything here imports Prefect)

@@ -1,0 +1,60 @@
+"""The examples that a model learns from, and what an extractor takes and gives."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+import numpy as np
+
+from odlib.kernels.tiles import Tiles
+from odlib.options import MethodOptions
+from odlib.stats.sampling import UNLABELLED
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The bounded sample that a model learns from, in the table's order."""
+
+    x: np.ndarray  # (rows, features): float32, scaled, finite, within +-1e12
+    y: np.ndarray  # each row's class, or UNLABELLED; every class has a row
+    weights: np.ndarray  # how many rows of the table each row stands for
+    outlier: np.ndarray  # for each class, whether it is an outlier kind; empty without labels
+    sources: np.ndarray  # for each feature, the number of the input column that it came from
+    copies: np.ndarray | None = None  # for each row, a number that it shares with its copies alone
+
+    @property
+    def is_outlier(self) -> np.ndarray:
+        """For each row, whether it is labelled as an outlier kind."""
+        return np.append(self.outlier, False)[self.y]
+
+    @property
+    def is_normal(self) -> np.ndarray:
+        """For each row, whether it is labelled as a normal class."""
+        return np.append(~self.outlier, False)[self.y]
+
+    @property
+    def class_sizes(self) -> np.ndarray:
+        """For each class, how many rows of the table have it."""
+        labelled = self.y != UNLABELLED
+        return np.bincount(self.y[labelled], self.weights[labelled], len(self.outlier))
+
+    @property
+    def counts_as_normal(self) -> np.ndarray:
+        """As `is_normal`, but a table without labels is taken to be normal throughout."""
+        return self.is_normal if len(self.outlier) else np.ones(len(self.y), bool)
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        copies = None if self.copies is None else self.copies[rows]
+        return replace(self, x=self.x[rows], y=self.y[rows], weights=self.weights[rows], copies=copies)
+
+
+class Extractor(Protocol):
+    @classmethod
+    def fit(cls, examples: Examples, options: MethodOptions) -> Self: ...
+
+    def __call__(self, x: Tiles) -> Tiles: ...
+
+
+def table_weights(examples: Examples, rows: np.ndarray) -> np.ndarray:
+    """Weights by which some of the examples stand for the whole table, each class at its real size."""
+    group, weights = examples.y - UNLABELLED, examples.weights[rows]
+    return weights * np.bincount(group, examples.weights)[group[rows]] / np.bincount(group[rows], weights)[group[rows]]

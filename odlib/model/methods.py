@@ -1,0 +1,73 @@
+"""The table of methods. A method is a feature extractor and a detector, with the settings that suit them."""
+
+from dataclasses import dataclass
+
+from odlib.detectors.auto.encoder import TunedEncoder
+from odlib.detectors.auto.ensemble import Ensemble
+from odlib.detectors.auto.unlabelled import UnlabelledDetector
+from odlib.detectors.base import Detector
+from odlib.detectors.iforest import IsolationForest
+from odlib.detectors.knn import NearestNeighbours
+from odlib.detectors.pnn import ShardedPNN
+from odlib.detectors.rf import RandomForest
+from odlib.errors import OdlibError, suggestion
+from odlib.features.autoencoder import Autoencoder, StackedEncoders
+from odlib.features.base import Extractor
+from odlib.features.hybrid import Hybrid
+from odlib.features.pca import PrincipalComponents
+from odlib.features.raw import Raw
+from odlib.options import FitOptions, Missing, Scaling
+
+EXTRACTORS: dict[str, type[Extractor]] = {
+    "raw": Raw,
+    "pca": PrincipalComponents,
+    "ae": Autoencoder,
+    "sae": StackedEncoders,
+    "hybrid": Hybrid,
+}
+DETECTORS: dict[str, type[Detector]] = {
+    "pnn": ShardedPNN,
+    "knn": NearestNeighbours,
+    "iforest": IsolationForest,
+    "rf": RandomForest,
+}
+
+
+@dataclass(frozen=True)
+class Method:
+    """The defaults are those of the papers' methods, which stay as published."""
+
+    extractor: type[Extractor]
+    detector: type[Detector]
+    scaling: Scaling = "standard"
+    missing: Missing = "auto"
+    target_encoding: bool = False  # whether a level's outlier rate is a feature
+    scores_novelty: bool = False  # whether novelty feeds the score
+    # The options that the extractor does not read. Models that differ only in these can share their features.
+    detector_options: frozenset[str] = frozenset({"shards", "sigma", "neighbours", "trees", "score_threshold"})
+
+
+_AUTO = Method(
+    TunedEncoder, Ensemble, "robust", target_encoding=True, scores_novelty=True, detector_options=frozenset()
+)
+_AUTO_UNLABELLED = Method(Raw, UnlabelledDetector, "robust", scores_novelty=True)
+_PUBLISHED_VARIANTS = {"hybrid-iforest": Method(Hybrid, IsolationForest, missing="drop")}
+
+
+def method_for(options: FitOptions) -> Method:
+    """The method that the options name: `auto`, `DETECTOR` or `EXTRACTOR-DETECTOR`."""
+    name = options.method
+    labelled = options.label is not None
+    if name == "auto":
+        return _AUTO if labelled else _AUTO_UNLABELLED
+    extractor, _, detector = name.rpartition("-")
+    extractor = extractor or "raw"
+    if extractor not in EXTRACTORS or detector not in DETECTORS:
+        names = ["auto", *DETECTORS, *(f"{first}-{second}" for first in EXTRACTORS for second in DETECTORS)]
+        raise OdlibError(
+            f"There is no method {name!r}.{suggestion(name, names)} Use auto, a detector ({', '.join(DETECTORS)}), "
+            f"or an extractor ({', '.join(EXTRACTORS)}) and a detector joined by '-'."
+        )
+    if DETECTORS[detector].needs_labels and not labelled:
+        raise OdlibError(f"The method {name!r} learns from labels. Give --label, or use auto or an iforest method.")
+    return _PUBLISHED_VARIANTS.get(name) or Method(EXTRACTORS[extractor], DETECTORS[detector])

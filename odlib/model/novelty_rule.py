@@ -1,0 +1,91 @@
+"""How novelty feeds the default method's score, so that it also ranks kinds that training never saw."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from odlib.detectors.novelty import UNPRECEDENTED
+from odlib.kernels.lanes import kernel
+
+_NEVER = 100.0  # no row is this novel
+_SOFTNESS = 4.0  # the log-odds past the threshold at which the detector's vote is half of its most
+_LIFT, _RAMP = 2.0, 0.5  # enough to outrank any vote, and the rise in novelty over which it is added
+_FURTHER = 0.75  # past that, novelty adds itself up to this much, to rank the lifted rows
+_UNSEEN_SHARE = 0.08  # of future outliers, those taken to be of a new kind
+_LESS_NOVEL = 0.5  # by how much a new kind may be less novel than the labelled ones
+_NUISANCE = 0.15  # the cost of a false alarm that outranks no outlier, against that of a missed outlier
+_MOST_INTRUDERS = 0.15  # normal rows lifted, for each outlier
+_FALSE_ALARMS = 0.01  # how many normal rows novelty alone may flag, for each outlier
+_LOWEST_LIFT, _LOWEST_ALARM = 2.5, 4.0
+_ABOVE, _BELOW = 0.05, 1.0  # the floor's slopes
+
+
+@dataclass(frozen=True)
+class NoveltyRule:
+    """With labels, score = max(vote + lift, floor), and the threshold is 0.
+
+    The vote is the detector's log-odds, bent to lie between -1 and 1: far from its training rows, its certainty means
+    little. The lift lets a novel row outrank a certain one. The floor flags a row that is novel enough, whatever the
+    detector says, but ranks it low among the alerts. Without labels the detector's score only gets the floor.
+    """
+
+    cut: float  # the threshold on the detector's own score
+    alarm: float  # the novelty above which a row is flagged
+    lifted: float | None = None  # the novelty that earns a lift of _LIFT; None without labelled outliers
+    strangest: float = UNPRECEDENTED  # no labelled kind is known to be more novel
+
+    @classmethod
+    def fit(cls, cut: float, novelty: np.ndarray, is_outlier: np.ndarray, weights: np.ndarray) -> "NoveltyRule":
+        """From the held-out rows that have labels."""
+        if not is_outlier.any():
+            return cls(cut, UNPRECEDENTED)
+        share, outliers = np.average(is_outlier, weights=weights), novelty[is_outlier]
+        alarm = float(np.clip(-np.log10(_FALSE_ALARMS * share), _LOWEST_ALARM, UNPRECEDENTED))
+        lifted = _worth_lifting(outliers, novelty[~is_outlier], share)
+        return cls(cut, alarm, lifted, max(UNPRECEDENTED, float(outliers.max()) + 0.5))
+
+    @property
+    def threshold(self) -> float:
+        return self.cut if self.lifted is None else 0.0
+
+    def __call__(self, score: np.ndarray, novelty: np.ndarray) -> np.ndarray:
+        if self.lifted is None:
+            past = novelty - np.float64(self.alarm)
+            return np.where(past > 0, np.maximum(score, self.cut + past), score)
+        return _blend(score, novelty, self.cut, self.lifted, self.alarm)
+
+    def is_unknown(self, score: np.ndarray, novelty: np.ndarray) -> np.ndarray:
+        """Whether a row, if flagged, is so for its novelty rather than for its likeness to a labelled kind."""
+        tipped = novelty > min(self.alarm - 1 / _BELOW, (self.lifted or _NEVER) - _RAMP)
+        return tipped & ((score <= np.float64(self.cut)) | (novelty > self.strangest))
+
+
+def _worth_lifting(outliers: np.ndarray, normal: np.ndarray, share: float) -> float:
+    """The novelty from which lifting rows to the top should gain the most average precision, if it gains any.
+
+    Half of the new kinds are taken to be as novel as the labelled outliers, and half somewhat less. The normal rows
+    above a level are lifted too, past every outlier below it: that is cheap only where outliers are common and novel.
+    """
+    levels = np.arange(_LOWEST_LIFT, UNPRECEDENTED, 0.125)
+
+    def above(side: np.ndarray, by: float = 0.0) -> np.ndarray:
+        return len(side) - np.searchsorted(np.sort(side), levels + by, "right")
+
+    # The added counts err on the side of no lift where rows are few.
+    caught, surely = (above(outliers, by) / (len(outliers) + 2) for by in (0, _LESS_NOVEL))
+    intruders = np.maximum((above(normal) + 3) / (len(normal) + 3), 10**-levels) / share
+    loss = intruders * (np.log((1 + intruders) / (caught + intruders)) + _NUISANCE)
+    gain = _UNSEEN_SHARE * (caught + surely) / 2 - loss
+    gain[intruders > _MOST_INTRUDERS] = 0
+    return float(levels[gain.argmax()]) if gain.max() > 0 else _NEVER
+
+
+@kernel
+def _blend(score: np.ndarray, novelty: np.ndarray, cut: float, lifted: float, alarm: float) -> np.ndarray:
+    out = np.empty(len(score))
+    for row in range(len(score)):
+        odds, past = score[row] - cut, novelty[row] - alarm
+        lift = _LIFT * min(max((novelty[row] - lifted) / _RAMP + 1, 0.0), 1.0)
+        lift += min(max(novelty[row] - lifted, 0.0), _FURTHER)
+        out[row] = max(odds / (_SOFTNESS + abs(odds)) + lift, min(_ABOVE * past, _BELOW * past))
+    return out

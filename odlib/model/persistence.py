@@ -1,0 +1,49 @@
+"""A fitted model to its stored records, and back."""
+
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+from odlib.locations import Location
+from odlib.model.fitted import FittedModel
+from odlib.model.tags import PARTS
+from odlib.storage import versions
+from odlib.storage.records import Record, map_records
+from odlib.storage.versions import StoredModel
+from odlib.validation.contract import generated_suite
+
+_TAGS = {part: tag for tag, part in PARTS.items()}
+_NOT_PARTS = ("user_suite", "version")
+_SUITE, _USER_SUITE = "suite.json", "user_suite.json"
+
+
+def to_stored(model: FittedModel) -> StoredModel:
+    parts = {each.name: to_records(getattr(model, each.name)) for each in fields(model) if each.name not in _NOT_PARTS}
+    documents = {_SUITE: generated_suite(model.schema)}
+    if model.user_suite:
+        documents[_USER_SUITE] = model.user_suite
+    return StoredModel(parts, documents)
+
+
+def to_records(value: Any) -> Any:
+    """The value, with a record in place of each part in it."""
+    if is_dataclass(value):
+        content = {each.name: to_records(getattr(value, each.name)) for each in fields(value)}
+        return Record(_TAGS[type(value)], content)
+    if isinstance(value, dict):
+        return {key: to_records(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return tuple(map(to_records, value))
+    return value
+
+
+def load_model(version: Location) -> FittedModel:
+    stored = versions.read(version)
+    with versions.explaining_damage(version):
+        parts = map_records(stored.parts, _build_part)
+        return FittedModel(**parts, user_suite=stored.documents.get(_USER_SUITE), version=version.name)
+
+
+def _build_part(record: Record) -> Any:
+    if record.tag not in PARTS:
+        raise ValueError(f"{record.tag!r} is not a part of a model")
+    return PARTS[record.tag](**record.fields)

@@ -1,0 +1,86 @@
+"""The tag under which each part of a model is stored. Loading builds these classes and no others.
+
+A class may be moved or renamed freely. Changing a tag or a field of a released format needs a migration, in
+`storage/migrations.py`.
+"""
+
+from odlib.detectors.auto.blending import Blend
+from odlib.detectors.auto.encoder import Encoder, TunedEncoder
+from odlib.detectors.auto.ensemble import Ensemble
+from odlib.detectors.auto.members import Member
+from odlib.detectors.auto.network import Network
+from odlib.detectors.auto.unlabelled import UnlabelledDetector
+from odlib.detectors.auto.voters import RandomTrees
+from odlib.detectors.novelty import Novelty
+from odlib.features.encoding import CategoryEncoder, Encoding, NumberEncoder, TimestampEncoder
+from odlib.features.hybrid import ScaledReduction
+from odlib.kernels.centres import Centres
+from odlib.kernels.curves import Curves
+from odlib.kernels.dense import Dense
+from odlib.kernels.density import Patterns
+from odlib.kernels.excursions import ColumnScales
+from odlib.kernels.neighbours import LabelledPoints
+from odlib.kernels.trees import Forest
+from odlib.model.decision import Decision
+from odlib.model.diagnostics import Diagnostics
+from odlib.model.methods import DETECTORS, EXTRACTORS
+from odlib.model.novelty_rule import NoveltyRule
+from odlib.model.profile import CategoricalProfile, NumericProfile, Profile
+from odlib.model.quality import Quality
+from odlib.model.reasons import TypicalValues
+from odlib.model.reference_sample import ReferenceSample
+from odlib.model.reviews import Reviews
+from odlib.model.summary import TrainingSummary
+from odlib.stats.calibration import Calibration
+from odlib.stats.thresholds import ScoreQuantiles
+from odlib.tables.classes import Classes
+from odlib.tables.schema import Column, Schema
+
+PARTS: dict[str, type] = {
+    # Columns and classes
+    "schema": Schema,
+    "column": Column,
+    "classes": Classes,
+    # Kernels
+    "centres": Centres,
+    "column_scales": ColumnScales,
+    "curves": Curves,
+    "dense": Dense,
+    "forest": Forest,
+    "labelled_points": LabelledPoints,
+    "patterns": Patterns,
+    # The encoding
+    "encoding": Encoding,
+    "number_encoder": NumberEncoder,
+    "timestamp_encoder": TimestampEncoder,
+    "category_encoder": CategoryEncoder,
+    # The papers' methods
+    **{f"extractor/{name}": part for name, part in EXTRACTORS.items()},
+    **{f"detector/{name}": part for name, part in DETECTORS.items()},
+    "scaled_reduction": ScaledReduction,
+    # The default method
+    "tuned_encoder": TunedEncoder,
+    "encoder": Encoder,
+    "ensemble": Ensemble,
+    "member": Member,
+    "blend": Blend,
+    "voter/pnn": Network,
+    "voter/random_trees": RandomTrees,
+    "unlabelled_detector": UnlabelledDetector,
+    # From a detection to the score columns
+    "novelty": Novelty,
+    "decision": Decision,
+    "calibration": Calibration,
+    "score_quantiles": ScoreQuantiles,
+    "novelty_rule": NoveltyRule,
+    "reviews": Reviews,
+    "reference_sample": ReferenceSample,
+    # Reasons, drift and the report
+    "typical_values": TypicalValues,
+    "profile": Profile,
+    "numeric_profile": NumericProfile,
+    "categorical_profile": CategoricalProfile,
+    "quality": Quality,
+    "diagnostics": Diagnostics,
+    "training_summary": TrainingSummary,
+}

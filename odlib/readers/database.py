@@ -1,0 +1,95 @@
+"""A PostgreSQL query as the input, streamed through ADBC."""
+
+import contextlib
+import datetime
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from odlib.errors import OdlibError, Unavailable
+from odlib.passwords import with_password_quoted, without_password
+from odlib.readers.text import Block
+
+_BLOCK_CELLS = 1_000_000
+_FIRST_BLOCK = 1000  # rows; they show how large a row is
+_BLOCK_BYTES = 2**25
+_NATIVE = (
+    *(pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_string),
+    *(pa.types.is_date, pa.types.is_timestamp),
+)
+
+
+@contextlib.contextmanager
+def transaction(url: str) -> Iterator[Any]:
+    """A cursor in one transaction, which is committed unless the block fails."""
+    try:
+        from adbc_driver_postgresql import dbapi
+    except ImportError:
+        raise OdlibError("PostgreSQL needs odlib's `sql` extra: run `pip install '.[sql]'` in its folder.") from None
+    try:
+        connection = dbapi.connect(with_password_quoted(url))
+    except dbapi.Error as error:
+        raise Unavailable(f"Cannot connect to {url}: {_cause(error)}. Check the URL and the server.") from None
+    try:
+        with connection, connection.cursor() as cursor:
+            # COPY takes neither parameters nor cursors.
+            cursor.adbc_statement.set_options(**{"adbc.postgresql.use_copy": "false"})
+            yield cursor
+            connection.commit()
+    except dbapi.Error as error:
+        # These classes of SQLSTATE are faults of the connection or the server, not of the statement.
+        passing = (error.sqlstate or "08")[:2] in ("08", "40", "53", "57", "58")
+        raise (Unavailable if passing else OdlibError)(f"The database {url} answered: {_cause(error)}.") from None
+
+
+def _cause(error: Exception) -> str:
+    first = str(error).splitlines()[0]
+    return re.sub(r"^.*(ERROR:|FATAL:|\[libpq\])\s*", "", first).rstrip(".")
+
+
+@dataclass(frozen=True, repr=False)
+class Query:
+    """It stands where an `InputFile` does. Its size and its contents are unknown until it runs."""
+
+    url: str
+    text: str
+    date: datetime.date
+    size = 0
+    stamp = None
+
+    def __repr__(self) -> str:
+        return without_password(self.url)
+
+    def has_rows(self) -> bool:
+        with transaction(self.url) as cursor:
+            self._declare(cursor, "SELECT 1 FROM {} AS query LIMIT 1")
+            return cursor.execute("FETCH 1 FROM odlib").fetch_arrow_table().num_rows > 0
+
+    def blocks(self) -> Iterator[Block]:
+        """The driver holds a whole result whose statement has parameters, so the rows come from a server's cursor."""
+        with transaction(self.url) as cursor:
+            self._declare(cursor, "SELECT * FROM {} AS query LIMIT 0")
+            schema = cursor.execute("FETCH 1 FROM odlib").fetch_arrow_table().schema
+            cursor.execute("CLOSE odlib")
+            # The server writes NUMERIC, UUID, enums and the like as text, exactly. They are then read as in a CSV file.
+            keys = [f"c{n}" for n in range(len(schema))]
+            native = [any(check(kind) for check in _NATIVE) for kind in schema.types]
+            columns = ", ".join(key if plain else f"{key}::text" for key, plain in zip(keys, native, strict=True))
+            self._declare(cursor, f"SELECT {columns} FROM {{}} AS query({', '.join(keys)})")
+            rows = _FIRST_BLOCK
+            while len(table := cursor.execute(f"FETCH {rows} FROM odlib").fetch_arrow_table()):
+                yield Block(table.rename_columns(schema.names))
+                rows = max(min(_BLOCK_CELLS // len(schema), _BLOCK_BYTES * len(table) // table.nbytes), 1)
+
+    def _declare(self, cursor: Any, around: str) -> None:
+        cursor.execute("SET TRANSACTION READ ONLY")
+        cursor.execute("SET LOCAL cursor_tuple_fraction = 1")
+        text = re.sub(r"'\{date\}'|\{date\}", "$1", self.text.strip().rstrip(";"))
+        # The line break ends a closing comment. WITH uses the parameter, so that the query need not.
+        select = around.format(f"({text}\n)")
+        cursor.execute(
+            f"DECLARE odlib NO SCROLL CURSOR FOR WITH odlib_night AS (SELECT $1::date) {select}", [self.date]
+        )

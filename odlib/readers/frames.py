@@ -1,0 +1,76 @@
+"""A pandas DataFrame, read as a table."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from odlib.errors import OdlibError
+from odlib.tables.batches import Batch
+from odlib.tables.cells import Cells, one_array
+from odlib.tables.names import named, positions
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The columns of a frame, without a copy wherever they are already numbers or Arrow arrays."""
+
+    columns: dict[str, Cells]
+    start: int
+    rows: int
+    decimal: str | None = None
+    folder_names: tuple[str, ...] = ()
+
+    @classmethod
+    def from_pandas(cls, frame: pd.DataFrame, wanted: tuple[str, ...], decimal: str | None = None) -> "Frame":
+        """Those of the wanted columns that the frame has."""
+        found = positions(wanted, column_names(frame))
+        # A Series for each column would cost more than scoring a small frame does.
+        columns = {name: _cells(frame._get_column_array(n)) for name, n in found.items()}
+        return cls(columns, 0, len(frame), decimal)
+
+    @property
+    def parts(self) -> tuple["Frame"]:
+        return (self,)
+
+    def names(self, implied: bool = False) -> tuple[str, ...]:
+        return tuple(self.columns)
+
+    def stretch(self, start: int, rows: int) -> "Frame":
+        return replace(self, start=start, rows=min(rows, self.rows - start))
+
+    def batches(self, names: tuple[str, ...], batch_rows: int) -> Iterator[Batch]:
+        end = self.start + self.rows
+        decimals = dict.fromkeys(names, self.decimal) if self.decimal else {}
+        for start in range(self.start, end, batch_rows):
+            rows = slice(start, min(start + batch_rows, end))
+            cells = {name: self.columns[name][rows] for name in names if name in self.columns}
+            yield Batch(rows.stop - start, start, cells, decimals=decimals)
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """A DataFrame from one, from a matrix, or from an Arrow or Polars table."""
+    if isinstance(table, pd.DataFrame):
+        return table
+    if isinstance(table, np.ndarray) and table.ndim == 2:
+        return pd.DataFrame(table)
+    if hasattr(table, "__arrow_c_stream__") and not isinstance(table, pd.Series):
+        return pa.table(table).to_pandas(types_mapper=pd.ArrowDtype)
+    raise OdlibError(f"Expected a pandas DataFrame, not {type(table).__name__}.")
+
+
+def column_names(frame: pd.DataFrame) -> tuple[str, ...]:
+    return named(map(str, frame.columns.tolist()))
+
+
+def _cells(values: Any) -> Cells:
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iuf" and values.dtype.isnative:
+        return values if values.dtype.char not in "eg" else values.astype(np.float64)
+    try:
+        array = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):  # cells of several types
+        array = pa.array(pd.Series(values).astype("str"))
+    return one_array(array)

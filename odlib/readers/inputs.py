@@ -1,0 +1,93 @@
+"""What a job reads: finding it, waiting for it, and keeping output away from it."""
+
+import datetime
+import logging
+import os
+import re
+import time
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+from fsspec.utils import glob_translate
+
+from odlib.errors import NoInput, OdlibError
+from odlib.locations import Location
+from odlib.options import TableJob, is_database
+from odlib.readers.database import Query
+from odlib.readers.files import InputFile, list_files
+
+log = logging.getLogger(__name__)
+
+Input: TypeAlias = InputFile | Query
+
+_ANY_DATE = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
+_FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 30.0  # seconds
+
+
+def find_input(job: TableJob, date: datetime.date) -> Sequence[Input]:
+    """The job's files or its query, once they are there."""
+    patience = job.wait_for_input.total_seconds()
+    if not patience:
+        return _listed(job, date)
+    deadline, pause = time.monotonic() + patience, min(_FIRST_PAUSE, patience / 10)
+    before: Sequence[Input] | None = None
+    while True:
+        late = time.monotonic() >= deadline
+        try:
+            found = _listed(job, date)
+            if isinstance(found[0], Query) and not found[0].has_rows():
+                raise NoInput(f"The query gives no rows for {date}.")
+        except NoInput as error:
+            if late:
+                raise NoInput(f"Waited {job.wait_for_input} for the input. {error}") from None
+            if before is None:
+                log.info("The input for %s is not there yet. Waiting up to %s.", date, job.wait_for_input)
+            found, pause = [], min(_LONGEST_PAUSE, patience / 10)
+        # Files that differ between two looks are still being written.
+        if found and found == before:
+            return found
+        if late and before and time.monotonic() >= deadline + 2 * pause:
+            raise NoInput(f"The input for {date} was still changing after {job.wait_for_input}. Run again later.")
+        before = found
+        time.sleep(pause)
+
+
+def _listed(job: TableJob, date: datetime.date) -> Sequence[Input]:
+    return [Query(job.data, job.query, date)] if job.query else list_files(job.data, date)
+
+
+def samples(inputs: Sequence[Input]) -> list[Location]:
+    """A few of the files, by which to tell whether a worker can read them."""
+    files = [each.location for each in inputs if isinstance(each, InputFile) and each.size]
+    return files[:: len(files) // 3 + 1]
+
+
+def refuse_overlap(data: str, inputs: Sequence[Input], folder: Location, written: Iterable[str]) -> None:
+    """Stop if writing into `folder` would change the input, on this date or any other.
+
+    `written` are examples of the paths that will be written, relative to the folder.
+    """
+    if is_database(data):
+        return
+    named = Location.from_url(data)
+    if named.fs.protocol != folder.fs.protocol:
+        return
+    path = _real(named)
+    pattern = re.compile(glob_translate(path.replace("{date}", _ANY_DATE)))
+    examples = list(written)
+    for target in (_real(folder / example) for example in examples):
+        # A folder that the input names is read with all that is below it.
+        above = (target[: cut.start()] or "/" for cut in re.finditer(r"/|$", target))
+        if any(each == path or pattern.match(each) for each in above):
+            raise OdlibError(
+                f"{folder} falls inside the input {data}, so a later run would read what this one "
+                "writes. Name a folder outside it."
+            )
+    owned = tuple({_real(folder / example.partition("/")[0]) + "/" for example in examples})
+    for file in (each for each in inputs if isinstance(each, InputFile)):
+        if f"{_real(file.location)}/".startswith(owned):
+            raise OdlibError(f"The input {file} is where odlib writes in {folder}. Move it, or name another folder.")
+
+
+def _real(location: Location) -> str:
+    return os.path.realpath(location.path) if location.is_local else location.path

@@ -1,0 +1,35 @@
+"""The account of a model that training prints."""
+
+from collections.abc import Iterator
+
+from odlib.errors import listing
+from odlib.model.fitted import FittedModel
+from odlib.tables.schema import Schema
+
+
+def roles(schema: Schema) -> dict[str, str]:
+    """Each column's role, in words."""
+    used = {c.name: f"{c.kind}{', optional' if c.optional else ''}" for c in schema.features}
+    return used | {name: why if why in ("id", "label") else f"left out: {why}" for name, why in schema.left_out.items()}
+
+
+def describe(model: FittedModel) -> Iterator[str]:
+    summary = model.training_summary
+    rejected = sum(summary.rejected.values())
+    yield "Columns"
+    by_role: dict[str, list[str]] = {}
+    for name, role in roles(model.schema).items():
+        by_role.setdefault(role, []).append(name)
+    for role, names in by_role.items():
+        yield f"  {role} ({len(names)}): {listing(names, 60)}"
+    yield f"Rows: {summary.read:,} read, {summary.read - rejected:,} kept, {rejected:,} rejected"
+    for cause, rows in list(summary.rejected.items())[:8]:
+        yield f"  {rows:,} {cause}"
+    if summary.by_class:
+        yield "Classes"
+        normal = model.classes.named(outlier=False)
+        for name, (read, lost) in summary.by_class.items():
+            role = "normal" if name in normal else "outlier" if name in model.classes.names else "dropped"
+            yield f"  {name!r}: {role}, {read:,} rows, {lost:,} lost"
+    yield from (f"Warning: {warning}" for warning in summary.warnings)
+    yield f"{'Held-out quality' if model.classes.names else 'Unsupervised'}: {model.quality}"

@@ -1,0 +1,94 @@
+"""Scores, reasons and drift for a DataFrame, in this process."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from odlib.drift.comparison import DRIFT, compare, drift_columns
+from odlib.model.fitted import FittedModel
+from odlib.model.outputs import REASON_FIELDS, input_names, kind_names
+from odlib.readers.frames import Frame, column_names
+from odlib.scoring.batches import scored_batches
+from odlib.scoring.columns import ScoreColumns
+from odlib.scoring.summary import NightSummary
+from odlib.tables.batches import batch_rows
+from odlib.tables.names import require
+from odlib.threads import in_threads
+from odlib.validation.contract import columns_to_read
+from odlib.validation.rules import Rule
+from odlib.validation.screening import screen
+
+_TEXT = pd.StringDtype("pyarrow", np.nan)
+
+
+def score_frame(model: FittedModel, frame: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
+    table, rules = _table_and_rules(model, frame, decimal)
+    whole = ScoreColumns.allocate(len(frame))
+    names = kind_names(model.kinds).cast(pa.large_string())
+    # Threads share a wide frame in shorter stretches. GX has a fixed cost a call, which longer ones spread.
+    stretch = 2**20 if rules else min(batch_rows(len(table.columns)), 2**17)
+
+    def score_stretch(start: int) -> list[tuple[pa.Array, pa.Array]]:
+        """Fills the number columns, and gives the two text columns of each batch."""
+        texts = []
+        for screened, _ in scored_batches(table.stretch(start, stretch), model, rules, into=whole):
+            columns = whole.view(screened.batch.position, screened.batch.size)
+            rejected = None
+            if screened.kept is not None:
+                columns.move_to(screened.kept)
+                rejected = screened.rejections.mask
+            kinds = names.take(pa.array(columns.kind, mask=rejected))
+            texts.append((kinds, screened.rejections.reason_column()))
+        return texts
+
+    stretches = in_threads(score_stretch, range(0, len(frame), stretch))
+    texts = [batch for batches in stretches for batch in batches]
+    columns = {
+        "score": whole.score,
+        "is_outlier": whole.is_outlier,
+        "kind": _text_column([kinds for kinds, _ in texts]),
+        "probability": whole.probability,
+        "novelty": whole.novelty,
+        "rejected": _text_column([reasons for _, reasons in texts]),
+    }
+    return pd.DataFrame(columns, frame.index, copy=False)
+
+
+def explain_frame(model: FittedModel, frame: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
+    table, rules = _table_and_rules(model, frame, decimal)
+    parts = [REASON_FIELDS.empty_table()]
+    for screened in screen(table, model.schema, rules):
+        reasons = pa.table(model.reasons(screened.rows), schema=REASON_FIELDS)
+        rejected = screened.rejections.mask
+        place_among_kept = pa.array(np.cumsum(~rejected) - 1, mask=rejected)
+        parts.append(reasons.take(place_among_kept))
+    return pa.concat_tables(parts).to_pandas().set_axis(frame.index)
+
+
+def drift_of_frame(model: FittedModel, frame: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
+    table, rules = _table_and_rules(model, frame, decimal)
+    summary = NightSummary.empty(model)
+    for screened, columns in scored_batches(table, model, rules):
+        summary += NightSummary.from_batch(screened, columns, model, table.rows)
+    drifts = compare(model, summary.counts, summary.validation_stats)
+    return pa.table(drift_columns(drifts), schema=DRIFT).to_pandas()
+
+
+def _table_and_rules(model: FittedModel, frame: pd.DataFrame, decimal: str | None) -> tuple[Frame, tuple[Rule, ...]]:
+    """The columns of a frame that scoring reads, and the user's rules that can reject its rows."""
+    present = column_names(frame)
+    rules = tuple(rule for rule in model.rules(present) if rule.rejects)
+    trained_names = columns_to_read(model.schema, rules)
+    frame_names = input_names(trained_names, present, model.schema)
+    table = Frame.from_pandas(frame, frame_names, decimal)
+    if len(table.columns) < len(trained_names):
+        require(frame_names, present, "The frame")
+    if frame_names != trained_names:
+        table = replace(table, columns=dict(zip(trained_names, table.columns.values(), strict=True)))
+    return table, rules
+
+
+def _text_column(chunks: list[pa.Array]) -> pd.arrays.ArrowStringArray:
+    return pd.arrays.ArrowStringArray(pa.chunked_array(chunks, pa.large_string()), dtype=_TEXT)

@@ -1,0 +1,88 @@
+"""Bringing a stored model up to the current format.
+
+A migration works on records alone, and spells out every value that it adds. It must give the same result whatever
+later happens to the classes and their defaults.
+"""
+
+from typing import Any
+
+from odlib.storage.records import Record, map_records
+
+_FORMAT_1_TAGS = {
+    "odlib.auto.blending:Blend": "blend",
+    "odlib.auto.encoder:Encoder": "encoder",
+    "odlib.auto.encoder:TunedEncoder": "tuned_encoder",
+    "odlib.auto.ensemble:Ensemble": "ensemble",
+    "odlib.auto.members:Member": "member",
+    "odlib.auto.network:Network": "voter/pnn",
+    "odlib.auto.unlabelled:Unlabelled": "unlabelled_detector",
+    "odlib.auto.voters:RandomTrees": "voter/random_trees",
+    "odlib.detectors.iforest:IsolationForest": "detector/iforest",
+    "odlib.detectors.knn:NearestNeighbours": "detector/knn",
+    "odlib.detectors.novelty:Novelty": "novelty",
+    "odlib.detectors.pnn:ShardedPNN": "detector/pnn",
+    "odlib.detectors.rf:RandomForest": "detector/rf",
+    "odlib.drift.profile:Mix": "categorical_profile",
+    "odlib.drift.profile:Profile": "profile",
+    "odlib.drift.profile:Spread": "numeric_profile",
+    "odlib.features.autoencoder:Autoencoder": "extractor/ae",
+    "odlib.features.autoencoder:Stacked": "extractor/sae",
+    "odlib.features.encoding:Category": "category_encoder",
+    "odlib.features.encoding:Clock": "timestamp_encoder",
+    "odlib.features.encoding:Encoding": "encoding",
+    "odlib.features.encoding:Number": "number_encoder",
+    "odlib.features.hybrid:Hybrid": "extractor/hybrid",
+    "odlib.features.hybrid:Share": "scaled_reduction",
+    "odlib.features.pca:PrincipalComponents": "extractor/pca",
+    "odlib.features.raw:Raw": "extractor/raw",
+    "odlib.kernels.centres:Centres": "centres",
+    "odlib.kernels.curves:Curves": "curves",
+    "odlib.kernels.dense:Dense": "dense",
+    "odlib.kernels.density:Patterns": "patterns",
+    "odlib.kernels.excursions:Scales": "column_scales",
+    "odlib.kernels.neighbours:LabelledPoints": "labelled_points",
+    "odlib.kernels.trees:Forest": "forest",
+    "odlib.scoring.background:Background": "reference_sample",
+    "odlib.scoring.calibration:Calibration": "calibration",
+    "odlib.scoring.decision:Decision": "decision",
+    "odlib.scoring.reasons:Typical": "typical_values",
+    "odlib.scoring.reviews:Reviews": "reviews",
+    "odlib.scoring.thresholds:Tail": "score_quantiles",
+    "odlib.scoring.unseen:Unseen": "novelty_rule",
+    "odlib.tables.classes:Classes": "classes",
+    "odlib.tables.schema:Column": "column",
+    "odlib.tables.schema:Schema": "schema",
+    "odlib.training.quality:Quality": "quality",
+    "odlib.training.study:Study": "diagnostics",
+    "odlib.training.summary:Intake": "training_summary",
+}
+_FORMAT_1_PART_NAMES = {
+    "intake": "training_summary",
+    "study": "diagnostics",
+    "typical": "typical_values",
+    "background": "reference_sample",
+}
+_FORMAT_1_FIELD_NAMES = {
+    "decision": {"unseen": "novelty_rule"},
+    "encoding": {"coders": "encoders"},
+}
+# By tag, the fields that format 1 lacked, with the values under which its models were trained and scored.
+_FORMAT_1_IMPLIED: dict[str, dict[str, Any]] = {}
+
+
+def migrate(parts: dict[str, Any], stored_format: int) -> dict[str, Any]:
+    """A model's parts, or some of them, in the current format."""
+    if stored_format == 1:
+        parts = map_records(_renamed(parts, _FORMAT_1_PART_NAMES), _from_format_1)
+    return parts
+
+
+def _from_format_1(record: Record) -> Record:
+    tag = _FORMAT_1_TAGS[record.tag]
+    fields = _renamed(record.fields, _FORMAT_1_FIELD_NAMES.get(tag, {}))
+    fields |= _FORMAT_1_IMPLIED.get(tag, {})
+    return Record(tag, fields)
+
+
+def _renamed(values: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
+    return {names.get(name, name): value for name, value in values.items()}

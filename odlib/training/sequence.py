@@ -1,0 +1,77 @@
+"""The stages of training, in their order. The train flow, `odlib.fit` and `odlib evaluate` all run them from here."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from odlib.model.fitted import FittedModel
+from odlib.model.methods import method_for
+from odlib.model.summary import TrainingSummary
+from odlib.options import FitOptions, TableOptions
+from odlib.tables.batches import Table
+from odlib.training import fitting, sampling, survey
+from odlib.training.checks import check_table
+from odlib.training.sampling import ClassCounts
+from odlib.training.survey import TrainingSetup
+from odlib.training.workers import Handle, Workers
+from odlib.validation.rules import Rule, rules_of
+
+StageRunner = Callable[[str, Callable[[], Any]], Any]
+
+
+def _run_directly(name: str, work: Callable[[], Any]) -> Any:
+    return work()
+
+
+@dataclass(frozen=True)
+class Training:
+    """The sample and the features stay on the workers. Only summaries and the finished model come back."""
+
+    workers: Workers
+    stage: StageRunner = _run_directly  # the flows run each stage as a Prefect task
+
+    def run(self, table: Table, options: FitOptions, user_suite: str | None, source: str) -> FittedModel:
+        """`source` names the table in messages."""
+        table_options = TableOptions.from_options(options, missing=options.missing or method_for(options).missing)
+        rules = rules_of(user_suite)
+        setup = self.survey(table, table_options, rules, source)
+        sample, summary = self.draw_sample(table, setup, rules, options.seed)
+        features = self.fit_features(sample, setup, options)
+        model = self.fit_detector(features, summary)
+        return replace(model, user_suite=user_suite)
+
+    def survey(self, table: Table, options: TableOptions, rules: Sequence[Rule], source: str) -> TrainingSetup:
+        def survey_table() -> TrainingSetup:
+            scope = survey.scope_of(table, options, rules, source)
+            surveys = self._on_parts("Surveying", survey.survey_part, table, scope)
+            return self._fetch(survey.setup_from_surveys, surveys, scope, options)
+
+        return self.stage("survey columns and classes", survey_table)
+
+    def draw_sample(
+        self, table: Table, setup: TrainingSetup, rules: Sequence[Rule], seed: int
+    ) -> tuple[Handle, TrainingSummary]:
+        def filter_table() -> tuple[Handle, ClassCounts]:
+            parts = self._on_parts("Filtering", sampling.sample_part, table, setup, rules, seed)
+            return self.workers.call(sampling.join_samples, parts), self._fetch(sampling.total_counts, parts)
+
+        sample, counts = self.stage("filter rows", filter_table)
+        summary = self.stage("validate", lambda: check_table(counts, setup, rules, table.names()))
+        return sample, summary
+
+    def fit_features(self, sample: Handle, setup: TrainingSetup, options: FitOptions) -> Handle:
+        return self.stage("fit features", lambda: self.workers.call(fitting.fit_features, sample, setup, options))
+
+    def fit_detector(self, features: Handle, summary: TrainingSummary) -> FittedModel:
+        def build_shards() -> list[Handle]:
+            jobs = self._fetch(fitting.detector_jobs, features)
+            return self.workers.map("Building shards", fitting.run_job, jobs, features)
+
+        shards = self.stage("build shards", build_shards)
+        return self.stage("merge and calibrate", lambda: self._fetch(fitting.merge, shards, features, summary))
+
+    def _on_parts(self, title: str, function: Callable[..., Any], table: Table, *shared: Any) -> list[Handle]:
+        return self.workers.map(title, function, table.parts, *shared, rows=[part.rows for part in table.parts])
+
+    def _fetch(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self.workers.result(self.workers.call(function, *arguments))

@@ -1,0 +1,42 @@
+"""Where the work of training runs: in this process, or on a cluster that meets the same protocol."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+from odlib.threads import in_threads
+
+Handle: TypeAlias = Any  # a result that stays where it was made, and can be passed as an argument in its place
+
+
+class Workers(Protocol):
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Handle:
+        """Run `function(*arguments)` to its end."""
+
+    def map(
+        self, title: str, function: Callable[..., Any], items: Sequence[Any], *shared: Any, rows: Sequence[int] = ()
+    ) -> list[Handle]:
+        """Run `function(item, *shared)` for each item. `title` and each item's `rows` are for showing progress."""
+
+    def result(self, handle: Handle) -> Any:
+        """Bring a result to this process."""
+
+
+@dataclass(frozen=True)
+class InProcess:
+    """Here a handle is the result itself."""
+
+    threads: bool = True
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return function(*arguments)
+
+    def map(
+        self, title: str, function: Callable[..., Any], items: Sequence[Any], *shared: Any, rows: Sequence[int] = ()
+    ) -> list[Any]:
+        if self.threads:
+            return in_threads(lambda item: function(item, *shared), items)
+        return [function(item, *shared) for item in items]
+
+    def result(self, handle: Any) -> Any:
+        return handle

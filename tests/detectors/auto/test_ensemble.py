@@ -1,0 +1,138 @@
+"""The default method with labels, from examples to a detection."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import odlib
+from odlib.detectors.auto.encoder import TunedEncoder
+from odlib.detectors.auto.ensemble import Ensemble
+from odlib.detectors.auto.folds import folds_of
+from odlib.detectors.base import detect
+from odlib.kernels.tiles import to_tiles
+from odlib.model.persistence import to_records
+from odlib.options import MethodOptions
+from odlib.stats.metrics import average_precision, roc_auc
+from odlib.stats.sampling import UNLABELLED
+from odlib.storage.records import flatten
+from tests.paper_parts import clouds, examples_of, trained
+
+
+def fit(examples, **options):
+    encoder = TunedEncoder.fit(examples, MethodOptions(**options))
+    return (*trained(Ensemble, examples, encoder, **options), encoder)
+
+
+@pytest.fixture(scope="module")
+def large():
+    """A sample whose 8,000 normal rows stand for 80,000, and the table itself."""
+    sample = clouds([8000, 300])
+    return *fit(replace(sample, weights=np.where(sample.y, 1.0, 10.0))), clouds([80_000, 300], seed=1)
+
+
+def test_scores_are_log_odds_at_the_tables_balance(large):
+    ensemble, _, encoder, table = large
+    chance = 1 / (1 + np.exp(-detect(ensemble, encoder, table.x).score))
+    assert chance.sum() == pytest.approx(300, rel=0.25)
+    best = table.x[:, 1] - table.x[:, 0]
+    assert average_precision(table.y, chance) > average_precision(table.y, best) - 0.05
+
+
+def test_the_screen_spares_most_rows_and_costs_no_precision(large):
+    ensemble, _, encoder, table = large
+    screened, full = (detect(e, encoder, table.x).score for e in (ensemble, replace(ensemble, clearly_normal=-np.inf)))
+    assert np.mean(screened != full) > 0.6
+    assert average_precision(table.y, screened) == pytest.approx(average_precision(table.y, full), abs=0.003)
+
+
+def test_a_screened_score_depends_on_the_row_alone(large):
+    ensemble, _, encoder, table = large
+    together = detect(ensemble, encoder, table.x).score
+    rows = np.argsort(together)[[0, 1000, 40_000, 70_000, 79_000, -1]]
+    assert [detect(ensemble, encoder, table.x[[row]]).score[0] for row in rows] == together[rows].tolist()
+
+
+def test_each_shard_has_its_own_sigma_and_few_patterns(large):
+    networks = [member.network.patterns for member in large[0].members]
+    assert len({network.sigmas[0] for network in networks}) == 4
+    assert all(len(network.centres) <= 64 and set(network.classes) == {0, 1} for network in networks)
+
+
+def test_the_pnn_detects_by_itself(large):
+    ensemble, _, _, table = large
+    assert roc_auc(table.y, ensemble.opinion(to_tiles(table.x)).pnn[: len(table.y)]) > 0.99
+
+
+def test_held_out_scores_cannot_know_random_labels():
+    rng = np.random.default_rng(0)
+    examples = examples_of(rng.normal(size=(600, 12)), (rng.random(600) < 0.2) * 1)
+    ensemble, held_out, _ = fit(examples)
+    assert sorted(held_out.rows) == list(range(600))
+    assert roc_auc(examples.y[held_out.rows], held_out.detection.score) < 0.6
+    assert roc_auc(examples.y, ensemble.opinion(to_tiles(examples.x)).boosted[:600]) > 0.9
+
+
+@pytest.mark.parametrize("outliers", [1, 3])
+def test_a_few_outliers_are_enough(outliers):
+    ensemble, _, encoder = fit(clouds([400, outliers], apart=4))
+    table = clouds([1000, 50], apart=4, seed=1)
+    assert average_precision(table.y, detect(ensemble, encoder, table.x).score) > 0.9
+
+
+def test_twenty_kinds_one_of_a_single_row_two_normal_classes_and_unlabelled_rows():
+    shape = {"outlier": [False] * 2 + [True] * 20, "apart": 9, "columns": 22}
+    examples = clouds([500, 300, *[12] * 19, 1], **shape)
+    examples.y[:800:3] = UNLABELLED
+    ensemble, held_out, encoder = fit(examples)
+    assert len(held_out.rows) == len(examples.y) - 1
+    table = clouds([20] * 22, seed=1, **shape)
+    found = detect(ensemble, encoder, table.x)
+    named = np.where(table.is_outlier, found.outlier_class, found.normal_class)
+    assert np.mean(named == table.y) > 0.95
+    assert np.mean(named[-20:] == 21) > 0.5
+
+
+def test_the_seed_decides_the_model_whatever_the_threads():
+    examples, before = clouds([300, 20]), torch.get_num_threads()
+    alone = flatten(to_records(fit(examples, shards=2)[0]))
+    try:
+        torch.set_num_threads(3)
+        encoder = TunedEncoder.fit(examples, options := MethodOptions(shards=2))
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(before)
+    jobs = pickle.loads(pickle.dumps(Ensemble.jobs(examples, encoder, options)))
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(lambda job: job(examples), jobs))
+    assert flatten(to_records(Ensemble.merge(results, examples, encoder, options)[0])) == alone
+    assert flatten(to_records(fit(examples, shards=2, seed=1)[0])) != alone
+
+
+def test_options_set_the_shards_sigma_and_dimension():
+    examples = clouds([300, 20])
+    ensemble, held_out, _ = fit(examples, shards=1, sigma=0.7, dimension=3)
+    (patterns,) = (member.network.patterns for member in ensemble.members)
+    assert patterns.centres.shape[1] == 3 and set(patterns.sigmas) == {0.7}
+    assert np.array_equal(held_out.rows, np.flatnonzero(folds_of(examples, MethodOptions()) == 0))
+
+
+def test_unlabelled_rows_train_the_autoencoder(monkeypatch):
+    examples = clouds([300, 20])
+    examples.y[:100] = UNLABELLED
+    # With the centre and scale fixed, only reconstruction can notice that these rows changed.
+    monkeypatch.setattr("odlib.detectors.auto.tuning._standards", lambda *_: (np.zeros(5, "f4"), np.ones(5, "f4")))
+    shuffled = np.vstack([np.random.default_rng(0).permuted(examples.x[:100], axis=0), examples.x[100:]])
+    encoders = (TunedEncoder.fit(replace(examples, x=x), MethodOptions(shards=1)) for x in (examples.x, shuffled))
+    one, other = (encoder(to_tiles(examples.x)) for encoder in encoders)
+    assert np.abs(one - other).max() > 0.01
+
+
+def test_one_shard_may_hold_out_no_normal_row():
+    frame = pd.DataFrame({"a": [5.0, 6.5, 7.0, 6.0, 5.5, 0.1, 0.4], "label": ["bad"] * 5 + ["ok"] * 2})
+    score = odlib.fit(frame, label="label", normal="ok", shards=1).score(frame)["score"]
+    assert score[:5].min() > score[5:].max()
