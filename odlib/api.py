@@ -211,6 +211,7 @@ class Model:
         label: str | None = None,
         normal: Any = None,
         *,
+        new_kind: Any = None,
         missing: Missing | None = None,
         decimal: DecimalMark | None = None,
         date_format: str | None = None,
@@ -226,6 +227,8 @@ class Model:
             The column of labels. By default it has its training name, or is named "label".
         normal : value or list of values, optional
             Labels that the model does not know, and that mean a normal row.
+        new_kind : value or list of values, optional
+            Labels that the model does not know, and that name a new outlier kind.
         missing, decimal, date_format
             As in `score`.
         **options
@@ -236,7 +239,9 @@ class Model:
         Model
             A new model, which gives these rows and those close to them the analyst's labels. It is not saved.
         """
-        given = _given(label=label, normal=normal, missing=missing, decimal=decimal, date_format=date_format)
+        given = _given(
+            label=label, normal=normal, new_kind=new_kind, missing=missing, decimal=decimal, date_format=date_format
+        )
         settings = ReviewOptions.checked(given | options)
         frame = as_frame(frame)
         columns = learning.columns_of(self.fitted, column_names(frame), settings.label, "The frame")

@@ -9,6 +9,7 @@ from odlib.model.tags import PARTS
 from odlib.storage import versions
 from odlib.storage.records import Record, map_records
 from odlib.storage.versions import StoredModel
+from odlib.tables.schema import Schema
 from odlib.validation.contract import generated_suite
 
 _TAGS = {part: tag for tag, part in PARTS.items()}
@@ -18,7 +19,7 @@ _SUITE, _USER_SUITE = "suite.json", "user_suite.json"
 
 def to_stored(model: FittedModel) -> StoredModel:
     parts = {each.name: to_records(getattr(model, each.name)) for each in fields(model) if each.name not in _NOT_PARTS}
-    documents = {_SUITE: generated_suite(model.schema)}
+    documents = {_SUITE: generated_suite(model.schema, model.training_summary.learned_rules)}
     if model.user_suite:
         documents[_USER_SUITE] = model.user_suite
     return StoredModel(parts, documents)
@@ -47,3 +48,11 @@ def _build_part(record: Record) -> Any:
     if record.tag not in PARTS:
         raise ValueError(f"{record.tag!r} is not a part of a model")
     return PARTS[record.tag](**record.fields)
+
+
+def current_schema(folder: Location) -> Schema | None:
+    """The schema of the version in use. None if there is none or it is damaged, since training anew must still work."""
+    try:
+        return map_records(versions.read_plain_parts(versions.find(folder))["schema"], _build_part)
+    except (ValueError, KeyError, TypeError):
+        return None

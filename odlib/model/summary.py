@@ -1,6 +1,7 @@
 """What training took in."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -10,3 +11,4 @@ class TrainingSummary:
     by_class: dict[str, tuple[int, int]] = field(default_factory=dict)  # rows read and rows lost
     warnings: tuple[str, ...] = ()
     empty: tuple[int, ...] = ()  # for each feature, the rows read that had no usable value
+    learned_rules: tuple[dict[str, Any], ...] = ()  # expectations that training drew from the rows, as in a suite

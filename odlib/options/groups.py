@@ -128,7 +128,8 @@ class ReviewOptions(ReadOptions):
     """What the labels of reviewed rows mean."""
 
     label: Text | None = option(None, "the column of the analyst's labels (default: as in training, or label)", "COL")
-    normal: Texts = option((), "a new label that means a normal row; any other new one is an outlier kind", "VALUE")
+    normal: Texts = option((), "a label that the model does not know, and that means a normal row", "VALUE")
+    new_kind: Texts = option((), "a label that the model does not know, and that names a new outlier kind", "VALUE")
     missing: Missing | None = option(None, "incomplete rows: keep learns from them too (default: as in training)")
 
 

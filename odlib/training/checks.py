@@ -33,7 +33,7 @@ def check_table(
     findings = check_table_rules(class_counts.validation_stats, setup.schema, rules, columns)
     if critical := [finding for finding in findings if finding.critical]:
         raise OdlibError(f"The training table breaks its suite: {'; '.join(map(str, critical))}.")
-    warnings = list(map(str, findings))
+    warnings = [*setup.warnings, *map(str, findings)]
     if (share := class_counts.validation_stats.rejected / class_counts.validation_stats.read) > ScoreJob.model_fields[
         "max_rejected"
     ].default:

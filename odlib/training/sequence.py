@@ -9,6 +9,7 @@ from odlib.model.methods import method_for
 from odlib.model.summary import TrainingSummary
 from odlib.options import FitOptions, TableOptions
 from odlib.tables.batches import Table
+from odlib.tables.schema import Schema
 from odlib.training import fitting, sampling, survey
 from odlib.training.checks import check_table
 from odlib.training.sampling import ClassCounts
@@ -30,21 +31,25 @@ class Training:
     workers: Workers
     stage: StageRunner = _run_directly  # the flows run each stage as a Prefect task
 
-    def run(self, table: Table, options: FitOptions, user_suite: str | None, source: str) -> FittedModel:
-        """`source` names the table in messages."""
+    def run(
+        self, table: Table, options: FitOptions, user_suite: str | None, source: str, previous: Schema | None = None
+    ) -> FittedModel:
+        """`source` names the table in messages. `previous` is the schema of the version that this one follows."""
         table_options = TableOptions.from_options(options, missing=options.missing or method_for(options).missing)
         rules = rules_of(user_suite)
-        setup = self.survey(table, table_options, rules, source)
+        setup = self.survey(table, table_options, rules, source, previous)
         sample, summary = self.draw_sample(table, setup, rules, options.seed)
         features = self.fit_features(sample, setup, options)
         model = self.fit_detector(features, summary)
         return replace(model, user_suite=user_suite)
 
-    def survey(self, table: Table, options: TableOptions, rules: Sequence[Rule], source: str) -> TrainingSetup:
+    def survey(
+        self, table: Table, options: TableOptions, rules: Sequence[Rule], source: str, previous: Schema | None = None
+    ) -> TrainingSetup:
         def survey_table() -> TrainingSetup:
             scope = survey.scope_of(table, options, rules, source)
             surveys = self._on_parts("Surveying", survey.survey_part, table, scope)
-            return self._fetch(survey.setup_from_surveys, surveys, scope, options)
+            return self._fetch(survey.setup_from_surveys, surveys, scope, options, previous)
 
         return self.stage("survey columns and classes", survey_table)
 

@@ -17,7 +17,7 @@ from odlib.tables.classes import Classes, count_classes
 from odlib.tables.names import require
 from odlib.tables.roles import infer_schema
 from odlib.tables.schema import Column, Rows, Schema
-from odlib.validation.filtering import choose_optional_columns
+from odlib.training.optional_columns import choose_optional_columns
 from odlib.validation.rules import Rule
 
 _SURVEY_CELLS = 2_000_000
@@ -45,6 +45,7 @@ class TrainingSetup:
     schema: Schema
     classes: Classes
     rates: np.ndarray  # the share of rows to keep: for each class, and last for unlabelled rows
+    warnings: tuple[str, ...] = ()
 
 
 def scope_of(table: Table, options: TableOptions, rules: Sequence[Rule], source: str = "The table") -> TableScope:
@@ -75,7 +76,9 @@ def survey_part(part: Part, scope: TableScope) -> Survey:
     return Survey(labels, tuple(sample))
 
 
-def setup_from_surveys(surveys: Sequence[Survey], scope: TableScope, options: TableOptions) -> TrainingSetup:
+def setup_from_surveys(
+    surveys: Sequence[Survey], scope: TableScope, options: TableOptions, previous: Schema | None = None
+) -> TrainingSetup:
     batches = [batch for survey in surveys for batch in survey.sample if batch.size]
     if not batches:
         raise OdlibError("No line has as many cells as the header. Check the file, or give --header-line.")

@@ -39,10 +39,10 @@ def generated_rules(schema: Schema) -> list[dict[str, Any]]:
     return [{"type": name, "kwargs": arguments} for name, arguments in rules]
 
 
-def generated_suite(schema: Schema) -> str:
+def generated_suite(schema: Schema, learned_rules: Sequence[dict[str, Any]] = ()) -> str:
     from odlib.validation.engine import suite_json
 
-    return json.dumps(suite_json("odlib", generated_rules(schema)), indent=1)
+    return json.dumps(suite_json("odlib", [*generated_rules(schema), *learned_rules]), indent=1)
 
 
 def check_table_rules(
