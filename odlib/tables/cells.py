@@ -24,6 +24,7 @@ _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}((,\d\d)*({gap}\d{{3}})+)({mark}\d*)?$"
 _CURRENCY = r"[$€£¥₹]"
 UNIX_TIME = "%s"
+TIME_OF_DAY = "%H:%M:%S"
 _STRAY = 0.01  # of a column's cells: so few that are unclear cost their rows, not the run
 _EITHER_MARK = r"^[+-]?[1-9]\d{0,2},\d{3}$"  # 1,234: about one, or about a thousand
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from odlib.errors import OdlibError
 from odlib.options import Missing
 from odlib.tables.batches import Batch
-from odlib.tables.cells import Levels, read_booleans, read_levels, read_numbers, read_timestamps
+from odlib.tables.cells import TIME_OF_DAY, Levels, read_booleans, read_levels, read_numbers, read_timestamps
 from odlib.tables.names import plain
 
 Kind: TypeAlias = Literal["number", "boolean", "timestamp", "category"]
@@ -25,6 +25,11 @@ class Column:
     optional: bool = False  # whether a row may leave it empty
     date_format: str | None = None
     decimal: str | None = None  # the mark at training, for text that does not show its own
+
+    @property
+    def is_time_of_day(self) -> bool:
+        """Whether it holds times with no date, as seconds since midnight. Those put the rows in no order."""
+        return self.kind == "timestamp" and self.date_format == TIME_OF_DAY
 
     def read(self, batch: Batch) -> tuple[Values, np.ndarray | None]:
         """The column's values, and the mask of cells that do not parse, if any."""
