@@ -24,15 +24,22 @@ def stopwatch() -> dict[str, float]:
 
 
 def stage(name: str) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
-    """A named task whose arguments Prefect neither hashes, searches nor stores: they may be plans or models."""
+    """A named task whose arguments Prefect neither hashes, searches nor stores: they may be plans or models.
+
+    It is never retried, whatever Prefect's default is. A stage uses up files that earlier ones staged, so a second try
+    would work on what the first left. Retrying the whole flow is safe.
+    """
 
     def decorate(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-        named = task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)(function)
+        as_task = task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False, retries=0)
+        prefect_task = as_task(function)
 
         @wraps(function)
         def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
             start = time.perf_counter()
-            result = named(*map(quote, args), **{key: quote(value) for key, value in kwargs.items()})  # type: ignore
+            quoted_args = [quote(value) for value in args]
+            quoted_kwargs = {key: quote(value) for key, value in kwargs.items()}
+            result = prefect_task(*quoted_args, **quoted_kwargs)  # type: ignore
             _SECONDS.get({})[name] = time.perf_counter() - start
             return result
 

@@ -18,16 +18,21 @@ class Batch:
     position: int  # of the first row, in the whole table
     cells: Mapping[str, Cells]
     broken: pa.Array | None = None  # the text of each line that is no row of the table
-    decimals: Mapping[str, str | None] = field(default_factory=dict)  # the marks that options or the cells settle
+    decimals: Mapping[str, str | None] = field(default_factory=dict)  # given by the user, or proved by the column
     source_file: pa.DictionaryArray | None = None
     source_row: np.ndarray | None = None
+    guessed_decimal: str | None = None  # the mark that the file's other columns suggest
 
     def column(self, name: str) -> Cells:
         return self.cells[name] if name in self.cells else pa.nulls(self.size)
 
+    def decimal_mark(self, name: str, trained: str | None = None) -> str | None:
+        """A column's decimal mark: the one that is given or proved, else training's, else a guess from the file."""
+        return self.decimals.get(name) or trained or self.guessed_decimal
+
 
 class Part(Protocol):
-    """A share of a table that one worker reads: a partition of files, or a stretch of a DataFrame."""
+    """A share of a table that one worker reads: a partition of files, or a slice of a DataFrame."""
 
     @property
     def rows(self) -> int: ...
@@ -52,4 +57,7 @@ class Table(Protocol):
 
 def batch_rows(columns: int, cells: int = 4_000_000) -> int:
     """How many rows to hold at once. Wide tables get twice the cells, since each column has a fixed cost a batch."""
-    return min(cells * (2 if columns > 250 else 1) // max(columns, 1), cells // 16)
+    most_rows = cells // 16
+    if columns > 250:
+        cells *= 2
+    return min(cells // max(columns, 1), most_rows)
