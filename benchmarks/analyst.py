@@ -74,7 +74,7 @@ def taught(model: odlib.Model, test: pd.DataFrame, kind: str, seed: int) -> dict
     rows = test[test["label"] == kind].sample(frac=1, random_state=seed)
     normal = test[test["label"] == "normal"]
     start = time.perf_counter()
-    first = model.learn(rows[:REVIEWED])
+    first = model.learn(rows[:REVIEWED], new_kind=kind)
     seconds = time.perf_counter() - start
     before, after = (each.score(normal)["is_outlier"] for each in (model, first))
     caused = normal[after & ~before].sample(frac=1, random_state=seed)[:REVIEWED]

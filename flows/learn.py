@@ -14,11 +14,30 @@ from odlib.training.learning import LearnResult
 
 @reporting_flow("learn")
 def learn(job: LearnJob) -> LearnResult:
-    """Teach the current model an analyst's labels, and save it as a new version. Reviews are few: no cluster runs."""
+    """Teach the current model an analyst's labels, and save it as a new version. Reviews are few: no cluster runs.
+
+    Parameters
+    ----------
+    job : odlib.options.LearnJob
+        The options of `odlib learn`.
+
+    Returns
+    -------
+    LearnResult
+        Print it to see how each label was taken. `model.version` names the version that is now current, and `changed`
+        is false if the reviews held nothing new.
+
+    Examples
+    --------
+    >>> from odlib.options import LearnJob
+    >>> job = LearnJob(reviewed="reviewed.csv", model="model", normal=["cleared"], new_kind=["card testing"])
+    >>> print(learn(job))  # doctest: +SKIP
+    """
+    folder = Location.from_url(job.model)
     files = list_files(job.reviewed, datetime.date.today())
-    load(job.model)  # a wrong path must fail before a folder is made for it
-    # Runs take turns with each other and with training, so that none builds on a version that is being replaced.
-    with staging_folder(Location.from_url(job.model), "train") as staging:
+    learning.check_model_folder(folder)
+    # The lock is training's too, so that no run builds on a version that is being replaced.
+    with staging_folder(folder, "train") as staging:
         model = load(job.model).fitted
         reviewed = learning.read_reviews(files, staging.spool, model, job)
         learned = learning.place_patterns(model, reviewed, job)

@@ -22,7 +22,8 @@ _COMMON = 10  # equal rows among the normal ones
 _FALSE_ALARMS = 0.001  # the share of the normal training rows that a new kind's patterns may cover
 _OVERLAP = 0.95  # leaves room for the sum of patterns to reach further than any one
 _LEAST_SHRUNK = 0.5  # so that a few training rows that were of the kind all along cannot veto it
-_SMALLEST = 1e-3
+_SMALLEST = 1e-3  # radius
+_DISTANCES_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True)
@@ -41,15 +42,18 @@ class ReferenceSample:
     @classmethod
     def fit(cls, examples: Examples, encode: Callable[[np.ndarray], np.ndarray], seed: int) -> "ReferenceSample":
         """`encode` gives the examples at some positions as scoring would, without the noise of cross-fitting."""
-        rng, most = np.random.default_rng(seed), int(np.clip(_CELLS // examples.x.shape[1], 1000, 4000))
-        normal = encode(normal_sample(examples, rng, most))
+        random = np.random.default_rng(seed)
+        normal_rows = int(np.clip(_CELLS // examples.x.shape[1], 1000, 4000))
+        normal = encode(normal_sample(examples, random, normal_rows))
         scales = ColumnScales.fit(normal)
         space = Curves.through(map(_space_curve, np.sort(normal.T), scales.medians, scales.deviations))
+
         kinds = np.flatnonzero(examples.outlier)
         if not len(kinds):
             return cls(space, normal, normal[:0], examples.y[:0])
-        each = max(most // 4 // len(kinds), 10)
-        outliers = np.concatenate([rng.permutation(np.flatnonzero(examples.y == k))[:each] for k in kinds])
+        rows_per_kind = max(normal_rows // 4 // len(kinds), 10)
+        rows_by_kind = [np.flatnonzero(examples.y == kind) for kind in kinds]
+        outliers = np.concatenate([random.permutation(rows)[:rows_per_kind] for rows in rows_by_kind])
         return cls(space, normal, encode(outliers), examples.y[outliers])
 
     def reference_points(self, flagged: np.ndarray) -> "ReferencePoints":
@@ -60,7 +64,7 @@ class ReferenceSample:
 
 @dataclass(frozen=True)
 class ReferencePoints:
-    """The background's rows as points in its space."""
+    """The reference sample's rows as points in its space."""
 
     normal: np.ndarray
     outliers: np.ndarray
@@ -71,43 +75,64 @@ class ReferencePoints:
 
         The radius is 0 for an outlier that is the same as many normal rows: to flag it would flood the alerts.
         """
-        reach = _REACH * _nth_distance(points, alike, min(2, len(alike) - 1))
-        reach = reach.clip(self._spread / 2)
-        others = self.outliers[self.kinds != label]
-        room = np.minimum(_nth_distance(points, unlike, 0), _nth_distance(points, others, _TOLERATED))
-        radii = np.minimum(reach, _MARGIN * room).clip(_SMALLEST)
-        if (
-            label == REVIEWED_NORMAL
-        ):  # to silence alerts wrongly is the greater harm, so a false alarm's label spreads less
-            return radii.clip(None, max(self._spread, _SMALLEST))
+        to_alike = _nth_distance(points, alike, min(2, len(alike) - 1))  # the nearest is the point itself
+        reach = np.maximum(_REACH * to_alike, self._normal_spacing / 2)
+        to_unlike = _nth_distance(points, unlike, 0)
+        to_other_kinds = _nth_distance(points, self.outliers[self.kinds != label], _TOLERATED)
+        room = _MARGIN * np.minimum(to_unlike, to_other_kinds)
+        radii = np.minimum(reach, room)
 
-        radii = np.minimum(radii, _MARGIN * _nth_distance(points, self.normal, _TOLERATED)).clip(_SMALLEST)
-        distinct = _nth_distance(points, self.normal, _COMMON) > _SMALLEST
+        if label == REVIEWED_NORMAL:
+            # To silence alerts wrongly is the greater harm, so a false alarm's label spreads less.
+            return np.minimum(radii, self._normal_spacing).clip(min=_SMALLEST)
+        return self._clear_of_normal_rows(points, radii, label)
+
+    def _clear_of_normal_rows(self, points: np.ndarray, radii: np.ndarray, kind: int) -> np.ndarray:
+        """The radii of outliers, shrunk until they cause few false alarms."""
+        to_normal = _nth_distance(points, self.normal, _TOLERATED)
+        radii = np.minimum(radii, _MARGIN * to_normal).clip(min=_SMALLEST)
+        is_distinct = _nth_distance(points, self.normal, _COMMON) > _SMALLEST
+
         # Each pattern covers few normal rows, but together they may cover many. A trained kind may add none.
-        allowed = 0 if label in self.kinds else int(_FALSE_ALARMS * len(self.normal))
-        nearest = np.sort(_nth_distance(self.normal, points[distinct], 0, radii[distinct]))
-        return distinct * (radii * np.clip(_OVERLAP * nearest[allowed], _LEAST_SHRUNK, 1)).clip(_SMALLEST)
+        allowed_false_alarms = 0 if kind in self.kinds else int(_FALSE_ALARMS * len(self.normal))
+        radii_to_nearest_pattern = _nth_distance(self.normal, points[is_distinct], 0, units=radii[is_distinct])
+        widest_factor = np.sort(radii_to_nearest_pattern)[allowed_false_alarms]
+        factor = np.clip(_OVERLAP * widest_factor, _LEAST_SHRUNK, 1)
+        shrunk = (radii * factor).clip(min=_SMALLEST)
+        return np.where(is_distinct, shrunk, 0)
 
     @cached_property
-    def _spread(self) -> float:
+    def _normal_spacing(self) -> float:
         """How far a normal row usually is from the nearest of 20 others."""
-        return float(np.median(_nth_distance(self.normal[1::2], self.normal[:40:2], 0))) if len(self.normal) > 1 else 0
+        if len(self.normal) < 2:
+            return 0
+        odd_rows = self.normal[1::2]
+        twenty_even_rows = self.normal[:40:2]
+        return float(np.median(_nth_distance(odd_rows, twenty_even_rows, 0)))
 
 
 def _space_curve(ordered: np.ndarray, median: float, deviation: float) -> tuple[np.ndarray, np.ndarray]:
-    """Ranks plus bent z-scores: by rank alone, a wild value is next to a merely high one."""
-    knots, ranks = rank_curve(ordered)
-    more = np.r_[knots, median + deviation * np.r_[-_STEPS, _STEPS]]
-    return more, np.interp(more, knots, ranks) + np.arcsinh((more - median) / deviation / 2) / 2
+    """Ranks plus compressed z-scores: by rank alone, a wild value is next to a merely high one."""
+    rank_knots, ranks = rank_curve(ordered)
+    far_knots = median + deviation * np.concatenate([-_STEPS, _STEPS])
+    knots = np.concatenate([rank_knots, far_knots])
+    z_scores = (knots - median) / deviation
+    return knots, np.interp(knots, rank_knots, ranks) + np.arcsinh(z_scores / 2) / 2
 
 
 def _nth_distance(rows: np.ndarray, others: np.ndarray, n: int, units: np.ndarray | float = 1.0) -> np.ndarray:
-    """From each row to the nearest of the others but n, in each other's own unit; infinite if there is none."""
+    """From each row to its n-th nearest of the others, counted from 0, or infinity if there are too few.
+
+    The distance to each of the others is measured in that one's unit.
+    """
     if len(others) <= n:
         return np.full(len(rows), np.inf)
     others = others.astype(np.float64)
-    norms, found = np.square(others).sum(axis=1), []
-    for some in np.array_split(rows.astype(np.float64), 1 + len(rows) * len(others) // 2**21):
-        squared = norms - 2 * some @ others.T + np.square(some).sum(axis=1, keepdims=True)
-        found.append(np.partition(squared / np.square(units), n, axis=1)[:, n])
-    return np.sqrt(np.concatenate(found).clip(0))
+    squared_norms = np.square(others).sum(axis=1)
+    block_count = 1 + len(rows) * len(others) // _DISTANCES_AT_ONCE
+    nearest = []
+    for block in np.array_split(rows.astype(np.float64), block_count):
+        squared = squared_norms - 2 * block @ others.T + np.square(block).sum(axis=1, keepdims=True)
+        partitioned = np.partition(squared / np.square(units), n, axis=1)
+        nearest.append(partitioned[:, n].copy())  # a view would keep the whole block alive
+    return np.sqrt(np.concatenate(nearest).clip(min=0))

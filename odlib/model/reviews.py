@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from odlib.detectors.base import Detection
 from odlib.kernels.density import Patterns
+from odlib.kernels.lanes import WIDTH
 from odlib.kernels.tiles import Tiles, apply, to_tiles
 from odlib.model.decision import NORMAL, Decision, Predictions
 from odlib.model.reference_sample import REVIEWED_NORMAL, ReferenceSample
-
-_SIGMAS = 6.0  # in a pattern's radius; so steep that overlapping patterns hardly reach further than one
-_PEAK = _SIGMAS**2 / 2
 
 Predictor = Callable[[Tiles, int], Predictions]
 
@@ -25,62 +24,130 @@ class Reviews:
     A class's log density is above 0 inside its patterns' radii.
     """
 
-    x: np.ndarray  # (rows, features), encoded
-    y: np.ndarray  # an outlier kind, or ORDINARY
+    x: np.ndarray  # (rows, features), encoded, in the order of `_row_keys`
+    y: np.ndarray  # an outlier kind, or REVIEWED_NORMAL
     new_kinds: tuple[str, ...] = ()  # numbered on from the trained classes
     patterns: Patterns | None = None  # of class y + 1
     threshold: float = 0.0  # the trained one
-    span: float = 0.0  # how far to either side of it a pattern moves the score
+    span: float = 0.0  # how far past the threshold in use a pattern moves the score at its centre
+    probability_span: float = 0.45  # how far past 0.5 it moves the probability there
+    # The log density at a pattern's centre. This puts its radius at 6 sigmas: so steep that overlapping patterns
+    # hardly reach further than one.
+    peak: float = 18.0
 
-    def adding(self, x: np.ndarray, y: np.ndarray) -> "Reviews":
-        """With more rows. Of equal rows the last one counts, so a review can be corrected. The order is not kept."""
-        x, y = np.concatenate([self.x, x])[::-1] + np.float32(0), np.concatenate([self.y, y])[::-1]  # -0 + 0 = 0
-        _, kept = np.unique(np.ascontiguousarray(x).view(f"V{x.itemsize * x.shape[1]}"), return_index=True)
-        return replace(self, x=x[kept], y=y[kept].astype(np.int32))
+    def with_rows(self, x: np.ndarray, y: np.ndarray) -> "Reviews":
+        """With more rows. Of equal rows the last one counts, so a review can be corrected."""
+        latest_first_x = np.concatenate([self.x, x])[::-1]
+        latest_first_y = np.concatenate([self.y, y])[::-1]
+        _, kept = np.unique(_row_keys(latest_first_x), return_index=True)
+        return replace(self, x=latest_first_x[kept], y=latest_first_y[kept].astype(np.int32))
 
     def misjudged(self, predict: Predictor) -> np.ndarray:
-        """For each row, whether a model's verdict differs from its label."""
+        """For each row, whether a model's prediction differs from its label."""
         predictions = predict(to_tiles(self.x), len(self.x))
-        return np.where(
-            self.y == REVIEWED_NORMAL, predictions.is_outlier, ~predictions.is_outlier | (predictions.kind != self.y)
-        )
+        flagged_as_labelled = predictions.is_outlier & (predictions.kind == self.y)
+        return np.where(self.y == REVIEWED_NORMAL, predictions.is_outlier, ~flagged_as_labelled)
 
-    def taught(self, predict: Predictor, reference_sample: ReferenceSample, decision: Decision) -> "Reviews":
-        """With a pattern for each row that `judge`, the trained model, does not give its label."""
+    def with_patterns(self, predict: Predictor, sample: ReferenceSample, decision: Decision) -> "Reviews":
+        """With a pattern for each row to which `predict`, the trained model, does not give its label."""
+        already_flagged = predict(to_tiles(sample.normal), len(sample.normal)).is_outlier
+        reference = sample.reference_points(already_flagged)
+        points = apply(sample.space, self.x)
+
         wrong = self.misjudged(predict)
-        reference_points = reference_sample.reference_points(
-            predict(to_tiles(reference_sample.normal), len(reference_sample.normal)).is_outlier
-        )
-        points, radii = apply(reference_sample.space, self.x), np.zeros(len(self.y))
-        for k in np.unique(self.y[wrong]):
-            alike = self.y == k
-            radii[wrong & alike] = reference_points.radii(points[wrong & alike], k, points[alike], points[~alike])
-        if not (used := radii > 0).any():
-            return replace(self, patterns=None)
-        patterns = Patterns.from_arrays(
-            points[used], _PEAK, radii[used] / _SIGMAS, self.y[used] + 1, int(self.y.max()) + 2
-        )
-        span = abs(decision.threshold - decision.normal_rows.threshold(0.5)) / 2 or 1.0
-        return replace(self, patterns=patterns, threshold=decision.threshold, span=span)
+        radii = np.zeros(len(self.y))
+        for label in np.unique(self.y[wrong]):
+            alike = self.y == label
+            radii[wrong & alike] = reference.radii(points[wrong & alike], label, points[alike], points[~alike])
+
+        patterns = None
+        if (used := radii > 0).any():
+            patterns = Patterns.from_arrays(
+                centres=points[used],
+                log_weights=self.peak,
+                sigmas=radii[used] / np.sqrt(2 * self.peak),
+                classes=self.y[used] + 1,
+                class_count=int(self.y.max()) + 2,
+            )
+        median_normal_score = decision.normal_rows.threshold(0.5)
+        span = abs(decision.threshold - median_normal_score) / 2
+        return replace(self, patterns=patterns, threshold=decision.threshold, span=span or 1.0)
 
     def overrule(self, predictions: Predictions, detection: Detection, points: Tiles, threshold: float) -> Predictions:
-        """The verdict, changed for the rows inside a pattern's radius. `points` are in the background's space."""
+        """The predictions, changed for the rows inside a pattern's radius.
+
+        `points` are the rows in the reference sample's space, and `threshold` is the one in use.
+        """
         assert self.patterns is not None
-        density = self.patterns.log_density(points)
-        strength = density.max(axis=1).ravel() / _PEAK
-        rows = np.flatnonzero(strength > 0)
-        tile, lane = np.divmod(rows, points.shape[2])
-        label = density[tile, :, lane].argmax(axis=1) - 1
-        is_kind, strength = label != REVIEWED_NORMAL, np.minimum(strength[rows], 1)
+        log_density = self.patterns.log_density(points)
+        highest = log_density.max(axis=1).ravel()
+        rows = np.flatnonzero(highest > 0)
+        labels = _take_rows(log_density, rows).argmax(axis=1) - 1
+        is_outlier = labels != REVIEWED_NORMAL
+        strength = np.minimum(highest[rows] / self.peak, 1)  # from 0 at the radius to 1 at the centre
 
-        def moved(values: np.ndarray, middle: float, span: float) -> np.ndarray:
-            values, up, down = values.astype(np.float64), middle + span * strength, middle - span * strength
-            values[rows] = np.where(is_kind, np.maximum(values[rows], up), np.minimum(values[rows], down))
-            return values
+        score = _moved_past(predictions.score, rows, is_outlier, threshold, self.span * strength)
+        probability = predictions.probability
+        if probability is not None:
+            probability = _moved_past(probability, rows, is_outlier, 0.5, self.probability_span * strength)
+        moved = replace(predictions, score=score, probability=probability)
+        return _relabelled(moved, detection, rows, labels, threshold)
 
-        score, kind = moved(predictions.score, self.threshold, self.span), predictions.kind.copy()
-        flagged = score > threshold
-        normal_kind = NORMAL if detection.normal_class is None else detection.normal_class[rows]
-        kind[rows] = np.where(flagged[rows], np.where(is_kind, label, kind[rows]), normal_kind)
-        probability = None if predictions.probability is None else moved(predictions.probability, 0.5, 0.45)
-        return Predictions(score, flagged, kind, probability, predictions.novelty)
+    def uphold(self, predictions: Predictions, detection: Detection, x: Tiles, threshold: float) -> Predictions:
+        """The predictions, with each reviewed row kept on its side of a threshold that is not the trained one.
+
+        This is for the rows that the trained model got right. They have no pattern, which would slow every night.
+        Only a row that lies between the two thresholds can have changed sides, so only those are looked up.
+        """
+        if threshold == self.threshold:
+            return predictions
+        flagged_as_trained = predictions.score > np.float64(self.threshold)
+        between = np.flatnonzero(flagged_as_trained != predictions.is_outlier)
+        keys = _row_keys(_take_rows(x, between))
+        nearest = np.searchsorted(self._keys, keys).clip(max=len(self.y) - 1)
+        is_reviewed = self._keys[nearest] == keys
+
+        rows = between[is_reviewed]
+        labels = self.y[nearest[is_reviewed]]
+        is_outlier = labels != REVIEWED_NORMAL
+        least_margin = np.spacing(abs(threshold) + 1.0)
+        score = _moved_past(predictions.score, rows, is_outlier, threshold, least_margin)
+        return _relabelled(replace(predictions, score=score), detection, rows, labels, threshold)
+
+    @cached_property
+    def _keys(self) -> np.ndarray:
+        return _row_keys(self.x)
+
+
+def _row_keys(x: np.ndarray) -> np.ndarray:
+    """Each row's bytes as one value, which can be sorted and searched for."""
+    without_negative_zeros = np.ascontiguousarray(x + np.float32(0))
+    return without_negative_zeros.view(f"V{x.itemsize * x.shape[1]}").ravel()
+
+
+def _take_rows(tiles: Tiles, rows: np.ndarray) -> np.ndarray:
+    """Some of the tiles' rows, as a (rows, columns) matrix."""
+    tile, lane = np.divmod(rows, WIDTH)
+    return tiles[tile, :, lane]
+
+
+def _moved_past(
+    values: np.ndarray, rows: np.ndarray, is_outlier: np.ndarray, middle: float, margin: np.ndarray | float
+) -> np.ndarray:
+    """A copy in which, of these rows, the outliers are at least `margin` above the middle and the others below it."""
+    moved = values.astype(np.float64)
+    raised = np.maximum(moved[rows], middle + margin)
+    lowered = np.minimum(moved[rows], middle - margin)
+    moved[rows] = np.where(is_outlier, raised, lowered)
+    return moved
+
+
+def _relabelled(
+    predictions: Predictions, detection: Detection, rows: np.ndarray, labels: np.ndarray, threshold: float
+) -> Predictions:
+    """With `is_outlier` and `kind` to match the scores of these rows, which were moved to agree with their labels."""
+    flagged = predictions.score > threshold
+    normal_kind = NORMAL if detection.normal_class is None else detection.normal_class[rows]
+    kind = predictions.kind.copy()
+    kind[rows] = np.where(flagged[rows], labels, normal_kind)
+    return replace(predictions, is_outlier=flagged, kind=kind)

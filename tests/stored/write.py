@@ -52,7 +52,7 @@ def main():
         (suite := Path(name, "suite.json")).write_text(json.dumps(SUITE))
         auto = odlib.fit(history, label="label", ids=["id"], shards=2, expectations=suite)
         models = {method: odlib.fit(history, label="label", ids=["id"], method=method, **SMALL) for method in METHODS}
-        models["auto-with-reviews"] = auto.learn(table(5, 2).assign(amount=0.5, label="small"))
+        models["auto-with-reviews"] = auto.learn(table(5, 2).assign(amount=0.5, label="small"), new_kind="small")
         models["auto-unlabelled"] = odlib.fit(history.drop(columns="label"), ids=["id"])
         for method, model in models.items():
             version = model.save(folder / "models" / method)
