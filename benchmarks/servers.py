@@ -45,7 +45,8 @@ def is_listening(port: int) -> bool:
 
 
 def family(pid: int) -> list[psutil.Process]:
-    return [root := psutil.Process(pid), *root.children(recursive=True)]
+    root = psutil.Process(pid)
+    return [root, *root.children(recursive=True)]
 
 
 def alive(processes: Sequence[psutil.Process]) -> list[psutil.Process]:
@@ -81,7 +82,8 @@ def running(module: str, *arguments: Any, **how: Any) -> Iterator[subprocess.Pop
 @contextlib.contextmanager
 def object_store() -> Iterator[dict[str, str]]:
     """moto's S3, and the environment of its clients."""
-    with running("moto.server", "-H", HOST, "-p", port := free_port()):
+    port = free_port()
+    with running("moto.server", "-H", HOST, "-p", port):
         until(lambda: is_listening(port))
         yield {
             "AWS_ENDPOINT_URL": f"http://{HOST}:{port}",
@@ -111,22 +113,62 @@ def postgres_programs() -> Path | None:
 
 
 @contextlib.contextmanager
-def postgres(programs: Path, password: str) -> Iterator[str]:
-    """The address of a new server whose one user is `odlib`. PostgreSQL refuses to run as root."""
+def _unprivileged_folder() -> Iterator[dict[str, Any]]:
+    """Popen's arguments for a quiet program in a new folder. PostgreSQL and PgBouncer refuse to run as root."""
     with tempfile.TemporaryDirectory() as folder:
         how: dict[str, Any] = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        Path(folder, "password").write_text(password)
         if os.getuid() == 0:
-            shutil.chown(folder, how.setdefault("user", "nobody"))
+            how["user"] = "nobody"
+            shutil.chown(folder, "nobody")
+        yield how
+
+
+@contextlib.contextmanager
+def postgres(programs: Path, password: str) -> Iterator[str]:
+    """The address of a new server whose one user is `odlib`."""
+    with _unprivileged_folder() as how:
+        Path(how["cwd"], "password").write_text(password)
         start = "--no-sync", "--username=odlib", "--pwfile=password", "--auth=scram-sha-256", "-E", "UTF8", "--locale=C"
         subprocess.run([programs / "initdb", "-D", "data", *start], check=True, **how)
-        where = "-h", HOST, "-p", str(port := free_port())
+        port = free_port()
+        where = "-h", HOST, "-p", str(port)
         with subprocess.Popen([programs / "postgres", "-D", "data", "-F", "-k", "", *where], **how) as server:
             try:
                 until(lambda: subprocess.run([programs / "pg_isready", *where], **how).returncode == 0, 60)
                 yield f"{HOST}:{port}"
             finally:
                 server.send_signal(signal.SIGQUIT)
+
+
+def pgbouncer_program() -> str | None:
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+@contextlib.contextmanager
+def pgbouncer(program: str, server_port: int, password: str) -> Iterator[str]:
+    """The address of a pooler in transaction mode. All its clients share one session of the server."""
+    port = free_port()
+    settings = f"""
+[databases]
+* = host={HOST} port={server_port}
+[pgbouncer]
+listen_addr = {HOST}
+listen_port = {port}
+unix_socket_dir =
+auth_type = scram-sha-256
+auth_file = users.txt
+pool_mode = transaction
+default_pool_size = 1
+"""
+    with _unprivileged_folder() as how:
+        Path(how["cwd"], "pgbouncer.ini").write_text(settings)
+        Path(how["cwd"], "users.txt").write_text(f'"odlib" "{password}"\n')
+        with subprocess.Popen([program, "pgbouncer.ini"], **how) as pooler:
+            try:
+                until(lambda: is_listening(port), 60)
+                yield f"{HOST}:{port}"
+            finally:
+                pooler.kill()
 
 
 class Inbox(http.server.HTTPServer):
@@ -150,7 +192,8 @@ class Inbox(http.server.HTTPServer):
         """Save a notification block on the current Prefect server, and give its slug."""
         from prefect.blocks.notifications import CustomWebhookNotificationBlock
 
-        url, name = f"http://{HOST}:{self.server_port}/", f"inbox-{self.server_port}"
+        url = f"http://{HOST}:{self.server_port}/"
+        name = f"inbox-{self.server_port}"
         CustomWebhookNotificationBlock(name=name, url=url, json_data={"text": "{{body}}"}).save(name, overwrite=True)
         return f"custom-webhook/{name}"
 

@@ -37,18 +37,35 @@ class Backfill:
 
 @reporting_flow("backfill")
 def backfill(job: BackfillJob) -> Backfill:
-    """Score each night of a range with one model version, oldest first, and carry on past those that fail."""
-    folder, out = Location.from_url(job.model), Location.from_url(job.out)
+    """Score each night of a range with one model version, oldest first, and carry on past those that fail.
+
+    Parameters
+    ----------
+    job : odlib.options.BackfillJob
+        The options of `odlib backfill`.
+
+    Returns
+    -------
+    Backfill
+        The model's `version`, and the dates that were `published` or skipped as `unchanged`.
+
+    Raises
+    ------
+    odlib.errors.NightsFailed
+        After the last night, if some were not published. The message gives each one's cause.
+    """
+    folder = Location.from_url(job.model)
+    out = Location.from_url(job.out)
     version = versions.find(folder)
     load_model(version).with_options(job)  # a mistake that would fail every night is reported once
     refuse_overlap(job.data, (), out, Results(out, job.from_).examples)
     pinned = job.model if version == folder else f"{job.model.rstrip('/')}/{version.name}"
-    outcome = Backfill(version.name, [], [], {})
+    outcome = Backfill(version.name, published=[], unchanged=[], failed={})
     with one_cluster():
-        if job.scheduler:
+        if job.scheduler:  # a cluster that cannot be used is reported once too
             with cluster_for(job, 0, [version / versions.MANIFEST]):
                 pass
-        for date in (job.from_ + datetime.timedelta(days) for days in range((job.to - job.from_).days + 1)):
+        for date in _dates(job.from_, job.to):
             night = ScoreJob.from_options(job, model=pinned, date=date, wait_for_input=0)
             try:
                 if not job.force and _is_unchanged(night, Results(out, date), version.name):
@@ -56,7 +73,8 @@ def backfill(job: BackfillJob) -> Backfill:
                     log.info("%s: unchanged", date)
                 else:
                     # The stages run as this flow's own tasks: a subflow would cost more than a small night does.
-                    log.info("%s: %s", date, next(score.fn(night).describe()))
+                    run = score.fn(night)
+                    log.info("%s: %s", date, next(run.describe()))
                     outcome.published.append(date)
             except Exception as error:
                 known = explain(error)
@@ -68,6 +86,12 @@ def backfill(job: BackfillJob) -> Backfill:
     return outcome
 
 
+def _dates(first: datetime.date, last: datetime.date) -> list[datetime.date]:
+    nights = (last - first).days + 1
+    return [first + datetime.timedelta(days) for days in range(nights)]
+
+
 def _is_unchanged(night: ScoreJob, results: Results, version: str) -> bool:
-    now, row = fingerprint(night, find_input(night, results.date), version), results.published()
+    now = fingerprint(night, find_input(night, results.date), version)
+    row = results.published()
     return now is not None and row is not None and row.get("fingerprint") == now

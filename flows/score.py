@@ -6,7 +6,7 @@ from dataclasses import replace
 from odlib.locations import Location
 from odlib.model.persistence import load_model
 from odlib.options import ScoreJob
-from odlib.readers.inputs import find_input, refuse_overlap, samples
+from odlib.readers.inputs import find_input, refuse_overlap, samples, unchanged_input
 from odlib.scoring.fingerprint import fingerprint
 from odlib.scoring.run import Run, prepare_night
 from odlib.storage import versions
@@ -21,23 +21,43 @@ from odlib.tasks.stage import stopwatch
 
 @reporting_flow("score")
 def score(job: ScoreJob) -> Run:
-    """Score one night's table with the current model, and publish the night whole or not at all."""
+    """Score one night's table with the current model, and publish the night whole or not at all.
+
+    Parameters
+    ----------
+    job : odlib.options.ScoreJob
+        The options of `odlib score`.
+
+    Returns
+    -------
+    odlib.scoring.run.Run
+        The night's row in the `runs` table, with fields such as `rows_read` and `rows_flagged`.
+
+    Raises
+    ------
+    odlib.errors.NoInput
+        If the input is absent, is still being written, or changes during the run.
+    odlib.errors.NightRefused
+        If the night breaks its contract. Earlier results are unchanged.
+    """
     results = Results(Location.from_url(job.out), job.date or job.date_at())
     files = find_input(job, results.date)
     refuse_overlap(job.data, files, results.folder, results.examples)
     results.check_no_foreign_files()
-    started, seconds = datetime.datetime.now(datetime.UTC), stopwatch()
+    started = datetime.datetime.now(datetime.UTC)
+    seconds = stopwatch()
     version = versions.find(Location.from_url(job.model))
     model = load_model(version).with_options(job)
     with staging_folder(results.folder, str(results.date)) as staging:
         needs = [*samples(files), version / versions.MANIFEST, staging.mark]
-        with cluster_for(job, sum(file.size for file in files), needs) as cluster:
-            plan = plan_partitions(cluster, files, staging.spool, job, model.schema.names)
-            night = prepare_night(model, version, plan, job, results, staging)
-            summary = scoring.score_partitions(cluster, plan, night)
-            run = scoring.check_night(summary, night, plan, job, tuple(map(str, files)), started)
-            top = None if run.failures else scoring.rank_alerts(cluster, summary, night, run.alerts)
-        run = scoring.report_night(run.timed(seconds), summary, top, night, results)
+        with unchanged_input(job.data, results.date, files):
+            with cluster_for(job, sum(file.size for file in files), needs) as cluster:
+                plan = plan_partitions(cluster, files, staging.spool, job, model.schema.names, model.schema)
+                night = prepare_night(model, version, plan, job, results, staging)
+                summary = scoring.score_partitions(cluster, plan, night)
+                run = scoring.check_night(summary, night, plan, job, tuple(map(str, files)), started)
+                top = None if run.failures else scoring.rank_alerts(cluster, summary, night, run.alerts)
+            run = scoring.report_night(run.timed(seconds), summary, top, night, results)
         run = replace(run.timed(seconds), fingerprint=fingerprint(job, files, version.name))
         scoring.publish(run, results, staging, job)
     return run

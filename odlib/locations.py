@@ -73,5 +73,6 @@ class Location:
         self.fs.pipe_file(self.path, content)
 
     def remove(self) -> None:
+        """s3fs says nothing of a delete that the store denies. Where that matters, look again afterwards."""
         if self.exists():
             self.fs.rm(self.path, recursive=True)

@@ -1,5 +1,8 @@
 """The stages of scoring a night."""
 
+import math
+from itertools import chain
+
 import pyarrow as pa
 
 from odlib.drift.comparison import write_drift
@@ -21,15 +24,16 @@ from odlib.tasks.cluster import Cluster
 from odlib.tasks.reporting import summarise
 from odlib.tasks.stage import stage
 
-_MERGED = 32  # shortlists that one task merges
+_SHORTLISTS_PER_TASK = 32
 
 check_night = stage("check the night")(run.check_night)
 
 
 @stage("filter, validate and score")
 def score_partitions(cluster: Cluster, plan: Plan, night: NightContext) -> NightSummary:
-    scored = cluster.stream("Scoring", score_partition, plan.parts, night, rows=[part.rows for part in plan.parts])
-    return sum(scored, NightSummary.empty(night.model))
+    rows = [part.rows for part in plan.parts]
+    summaries = cluster.stream("Scoring", score_partition, plan.parts, night, rows=rows)
+    return sum(summaries, NightSummary.empty(night.model))
 
 
 @stage("rank and explain alerts")
@@ -37,10 +41,12 @@ def rank_alerts(cluster: Cluster, summary: NightSummary, night: NightContext, al
     """Stage the alerts table. Only its first rows come back, for the report."""
     names = sorted(summary.shortlists)
     while len(names) > 1:
-        groups = [names[first : first + _MERGED] for first in range(0, len(names), _MERGED)]
-        names = sorted(name for merged in cluster.stream("Ranking", night.alerts.merge, groups) for name in merged)
-    files = range(max(-(-alerts // FILE_ROWS), 1))
-    return cluster.map("Explaining", write_alerts, files, names, night)[0].result()
+        groups = [names[first : first + _SHORTLISTS_PER_TASK] for first in range(0, len(names), _SHORTLISTS_PER_TASK)]
+        merged = cluster.stream("Ranking", night.alerts.merge, groups)
+        names = sorted(chain.from_iterable(merged))
+    file_count = max(math.ceil(alerts / FILE_ROWS), 1)
+    written = cluster.map("Explaining", write_alerts, range(file_count), names, night)
+    return written[0].result()
 
 
 @stage("measure drift and report")

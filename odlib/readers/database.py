@@ -11,15 +11,22 @@ import pyarrow as pa
 
 from odlib.errors import OdlibError, Unavailable
 from odlib.passwords import with_password_quoted, without_password
-from odlib.readers.text import Block
+from odlib.readers.blocks import Block
+from odlib.readers.decimals import DecimalMarks
 
 _BLOCK_CELLS = 1_000_000
 _FIRST_BLOCK = 1000  # rows; they show how large a row is
 _BLOCK_BYTES = 2**25
 _NATIVE = (
-    *(pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_string),
-    *(pa.types.is_date, pa.types.is_timestamp),
+    pa.types.is_integer,
+    pa.types.is_floating,
+    pa.types.is_boolean,
+    pa.types.is_string,
+    pa.types.is_date,
+    pa.types.is_timestamp,
 )
+_PASSING_FAULTS = ("08", "40", "53", "57", "58")  # the classes of SQLSTATE that blame the connection or the server
+_UNTRANSLATABLE = "22P05"
 
 
 @contextlib.contextmanager
@@ -37,12 +44,18 @@ def transaction(url: str) -> Iterator[Any]:
         with connection, connection.cursor() as cursor:
             # COPY takes neither parameters nor cursors.
             cursor.adbc_statement.set_options(**{"adbc.postgresql.use_copy": "false"})
+            # The driver takes all text for UTF-8, and the server would send and expect the database's own encoding.
+            # LOCAL leaves a pooled connection as it was.
+            cursor.execute("SET LOCAL client_encoding = 'UTF8'")
             yield cursor
             connection.commit()
     except dbapi.Error as error:
-        # These classes of SQLSTATE are faults of the connection or the server, not of the statement.
-        passing = (error.sqlstate or "08")[:2] in ("08", "40", "53", "57", "58")
-        raise (Unavailable if passing else OdlibError)(f"The database {url} answered: {_cause(error)}.") from None
+        message = f"The database {url} answered: {_cause(error)}."
+        if error.sqlstate == _UNTRANSLATABLE:
+            message += " Use a database whose encoding is UTF8."
+        if not error.sqlstate or error.sqlstate.startswith(_PASSING_FAULTS):
+            raise Unavailable(message) from None
+        raise OdlibError(message) from None
 
 
 def _cause(error: Exception) -> str:
@@ -68,28 +81,35 @@ class Query:
             self._declare(cursor, "SELECT 1 FROM {} AS query LIMIT 1")
             return cursor.execute("FETCH 1 FROM odlib").fetch_arrow_table().num_rows > 0
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self, decimal: str | None = None) -> Iterator[Block]:
         """The driver holds a whole result whose statement has parameters, so the rows come from a server's cursor."""
         with transaction(self.url) as cursor:
             self._declare(cursor, "SELECT * FROM {} AS query LIMIT 0")
             schema = cursor.execute("FETCH 1 FROM odlib").fetch_arrow_table().schema
             cursor.execute("CLOSE odlib")
             # The server writes NUMERIC, UUID, enums and the like as text, exactly. They are then read as in a CSV file.
-            keys = [f"c{n}" for n in range(len(schema))]
-            native = [any(check(kind) for check in _NATIVE) for kind in schema.types]
-            columns = ", ".join(key if plain else f"{key}::text" for key, plain in zip(keys, native, strict=True))
-            self._declare(cursor, f"SELECT {columns} FROM {{}} AS query({', '.join(keys)})")
+            aliases = [f"c{n}" for n in range(len(schema))]
+            columns = []
+            marks = []
+            for alias, kind in zip(aliases, schema.types, strict=True):
+                is_native = any(check(kind) for check in _NATIVE)
+                columns.append(alias if is_native else f"{alias}::text")
+                marks.append(decimal if is_native else ".")
+            self._declare(cursor, f"SELECT {', '.join(columns)} FROM {{}} AS query({', '.join(aliases)})")
             rows = _FIRST_BLOCK
             while len(table := cursor.execute(f"FETCH {rows} FROM odlib").fetch_arrow_table()):
-                yield Block(table.rename_columns(schema.names))
-                rows = max(min(_BLOCK_CELLS // len(schema), _BLOCK_BYTES * len(table) // table.nbytes), 1)
+                yield Block(table.rename_columns(schema.names), decimals=DecimalMarks(tuple(marks)))
+                rows_by_cells = _BLOCK_CELLS // len(schema)
+                rows_by_bytes = _BLOCK_BYTES * len(table) // table.nbytes
+                rows = max(min(rows_by_cells, rows_by_bytes), 1)
 
-    def _declare(self, cursor: Any, around: str) -> None:
+    def _declare(self, cursor: Any, template: str) -> None:
+        """Open the server's cursor on a SELECT, in whose `template` the query stands for `{}`."""
         cursor.execute("SET TRANSACTION READ ONLY")
         cursor.execute("SET LOCAL cursor_tuple_fraction = 1")
         text = re.sub(r"'\{date\}'|\{date\}", "$1", self.text.strip().rstrip(";"))
         # The line break ends a closing comment. WITH uses the parameter, so that the query need not.
-        select = around.format(f"({text}\n)")
+        select = template.format(f"({text}\n)")
         cursor.execute(
             f"DECLARE odlib NO SCROLL CURSOR FOR WITH odlib_night AS (SELECT $1::date) {select}", [self.date]
         )

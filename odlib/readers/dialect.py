@@ -1,4 +1,4 @@
-"""How a delimited file is written: its separator, its header line and its decimal mark."""
+"""How a delimited file is written: its separator, its quoting and its header line."""
 
 import csv
 import re
@@ -8,21 +8,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+from typing import Any, NamedTuple
 
 from odlib.errors import OdlibError
 from odlib.options import ReadOptions
+from odlib.readers.quoting import Quoting, QuotingSniffer
 from odlib.tables.names import named, plain
 
 _TITLE_LINES = 30
-_BODY_LINES = 100
+BODY_LINES = 100
 _SNIFF = "SELECT Delimiter FROM sniff_csv(?, all_varchar=true, comment='', ignore_errors=true)"
-_FRACTION = re.compile(r"-?\d*[.,]\d+([eE][+-]?\d+)?")
+_VALUE = re.compile(r"[^\w]*\d([\W\d]|(?<=\d)[eETZ])*")  # a number, a date or a time
+_NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "\\n")
 _lock = threading.Lock()
 _delimiters: dict[str, str] = {}  # by header line: the files of one table share it, and sniffing is the slow step
 csv.field_size_limit(2**30)
@@ -31,104 +30,179 @@ csv.field_size_limit(2**30)
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
+    quoting: Quoting
+    title_lines: int  # above the header
     header_lines: int  # up to and including the header
     names: tuple[str, ...]
 
 
+class _Rank(NamedTuple):
+    """Of two candidates, the greater is the likelier header."""
+
+    has_expected_names: bool
+    fits_rows: bool
+    width: int  # 0 unless it fits the rows
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """A line taken for the header, and the rows below it."""
+
+    dialect: Dialect
+    header: list[str]
+    rows: list[list[str]]
+    known_names: int
+    rank: _Rank
+
+
 @cache
-def database() -> Any:
-    """One DuckDB connection for the process. It never fetches extensions."""
+def duckdb_connection() -> Any:
+    """One for the process. It never fetches extensions."""
     import duckdb
 
     return duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
 
 
-def find_dialect(lines: Sequence[str], options: ReadOptions, expected: Sequence[str]) -> Dialect | None:
-    """The dialect of a file that starts with these lines, or None if it is blank.
+def find_dialect(
+    lines: Sequence[str], options: ReadOptions, expected: Sequence[str], quoting: Quoting | None = None
+) -> Dialect | None:
+    """The dialect of a file that starts with these lines, or None if it is blank. `quoting` is given if it is known.
 
-    The header is the first line that holds most of the `expected` names and heads the rows below it. Failing that, it
-    is the widest that heads them. Lines above it are a title.
+    The header is the first line that holds most of the `expected` names and fits the rows below it. Failing that, it
+    is the widest that fits them. Lines above it are a title.
     """
-    starts = [options.header_line - 1] if options.header_line else range(_TITLE_LINES)
-    starts = [n for n in starts if n < len(lines) and lines[n].strip(' \t\r\n,;|"')]
+    allowed = [options.header_line - 1] if options.header_line else range(_TITLE_LINES)
+    starts = [n for n in allowed if n < len(lines) and lines[n].strip(' \t\r\n,;|"')]
     if not starts:
         if options.header_line and any(line.strip() for line in lines):
             raise OdlibError(f"line {options.header_line} is empty, so it cannot be the header")
         return None
     wanted = set(map(plain, expected))
-    best: tuple[tuple[int, ...], Dialect] | None = None
-    for start, delimiter in _candidates(lines, starts, options.delimiter):
-        reader = csv.reader(lines[start : start + _BODY_LINES], delimiter=delimiter)
-        header, header_lines = next(reader), start + reader.line_num
-        rows = [row for row in reader if any(map(str.strip, row))]
-        names, heads = _fitted(header, rows)
-        known = len(wanted & set(map(plain, names)))
-        rank = (2 * known > len(wanted), heads, heads * len(names))
-        if best and heads and rank[1:] == best[0][1:] and known < 2:  # a row under the header, whatever it holds
-            if start > best[1].header_lines + 2:
+    best: _Candidate | None = None
+    for start, delimiter in _starts_and_delimiters(lines, starts, options.delimiter):
+        candidate = _candidate(lines, start, delimiter, quoting, wanted)
+        if best and _is_row_under(best, candidate):
+            if start > best.dialect.header_lines + 2:
                 break
             continue
-        if best is None or rank > best[0]:
-            best = rank, Dialect(delimiter, header_lines, names)
-        if rank[2] > 1 and (rank[0] or not wanted) and all(len(row) == len(names) for row in rows[:3]):
+        if best is None or candidate.rank > best.rank:
+            best = candidate
+        if _is_surely_header(candidate, wanted):
             if not options.delimiter:
                 _delimiters[lines[start]] = delimiter
             break
     assert best is not None
-    if not options.header_line and 2 * sum(bool(_FRACTION.fullmatch(name)) for name in best[1].names) > len(
-        best[1].names
-    ):
-        raise OdlibError("no line names its columns. Add a header, or give --header-line")
-    return best[1]
+    if not options.header_line and not best.rank.has_expected_names and _looks_like_data(best.header, best.rows):
+        line = best.dialect.header_lines
+        raise OdlibError(
+            f"no line names its columns: line {line} looks like the rows below it. "
+            f"Add a header, or give --header-line {line} if that line is one"
+        )
+    return best.dialect
 
 
-def _candidates(lines: Sequence[str], starts: Sequence[int], given: str | None) -> Iterator[tuple[int, str]]:
+def _starts_and_delimiters(lines: Sequence[str], starts: Sequence[int], given: str | None) -> Iterator[tuple[int, str]]:
     """Each line with the separator sniffed from it, then with that of the rows below: names may hold commas."""
-    sniffed = cache(lambda start: given or _delimiters.get(lines[start]) or _sniff(lines[start : start + _BODY_LINES]))
+
+    @cache
+    def delimiter_from(start: int) -> str:
+        return given or _delimiters.get(lines[start]) or _sniff_delimiter(lines[start : start + BODY_LINES])
+
     for start in starts:
-        yield start, sniffed(start)
-        if start + 1 in starts and sniffed(start + 1) != sniffed(start):
-            yield start, sniffed(start + 1)
+        yield start, delimiter_from(start)
+        if start + 1 in starts and delimiter_from(start + 1) != delimiter_from(start):
+            yield start, delimiter_from(start + 1)
 
 
-def _sniff(lines: Sequence[str]) -> str:
+def _sniff_delimiter(lines: Sequence[str]) -> str:
     import duckdb
 
     with tempfile.TemporaryDirectory() as folder, _lock:
         sample = Path(folder, "sample.csv")
-        sample.write_text("\n".join(line.rstrip("\r\n") for line in lines) + "\n", encoding="utf-8")
+        sample.write_text("".join(line.rstrip("\r\n") + "\n" for line in lines), encoding="utf-8")
         try:
-            return database().execute(_SNIFF, [str(sample)]).fetchone()[0]
+            return duckdb_connection().execute(_SNIFF, [str(sample)]).fetchone()[0]
         except duckdb.Error:
             raise OdlibError("its separator is not clear. Give --delimiter") from None
 
 
-def _fitted(header: list[str], rows: list[list[str]]) -> tuple[tuple[str, ...], bool]:
-    """The names, less or plus an empty one where only the header or only the rows end in a separator; and whether
-    they can head these rows: as many as their usual number of cells, and over half not blank."""
-    names = [name.strip() for name in header]
-    width = Counter(map(len, rows)).most_common(1)[0][0] if rows else len(names)
-    if not any(names[width:]) and not any(cell for row in rows if len(row) == width for cell in row[len(names) :]):
-        names = (names + [""] * width)[:width]
-    used = [n for n, name in enumerate(names) if name or any(row[n] for row in rows if len(row) > n)]
-    heads = len(names) == width and (
-        2 * sum(map(bool, names)) > len(used) or names[1:] == [name for name in names[1:] if name]
-    )
-    return named(names), heads
+def _candidate(
+    lines: Sequence[str], start: int, delimiter: str, quoting: Quoting | None, wanted: set[str]
+) -> _Candidate:
+    sample = lines[start : start + BODY_LINES]
+    quoting = quoting or QuotingSniffer.for_lines(sample, delimiter).best
+    reader = quoting.reader(sample, delimiter)
+    header = [name.strip() for name in next(reader)]
+    header_lines = start + reader.line_num
+    rows = [row for row in reader if any(map(str.strip, row))]
+
+    width = Counter(map(len, rows)).most_common(1)[0][0] if rows else len(header)
+    names = _padded(header, rows, width)
+    fits_rows = len(names) == width and _names_most_columns(names, rows)
+    known_names = len(wanted & set(map(plain, named(names))))
+    rank = _Rank(2 * known_names > len(wanted), fits_rows, len(names) if fits_rows else 0)
+    dialect = Dialect(delimiter, quoting, title_lines=start, header_lines=header_lines, names=named(names))
+    return _Candidate(dialect, header, rows, known_names, rank)
 
 
-# Cells that show their decimal mark: they cannot be whole numbers with grouped thousands.
-_SHOWS = r"^[^A-Za-z\d]*(\d+({other}\d\d\d)+{mark}\d+|\d*{mark}(\d\d?|\d{{4,}})|(0|\d{{4,}}){mark}\d+)[^A-Za-z\d]*$"
-_SHOWS_COMMA = _SHOWS.format(mark=",", other=r"[. \xa0]") + r"|^-?\d{1,3}(\.\d{3}){2,}$"
-_SHOWS_POINT = _SHOWS.format(mark=r"\.", other=r"[, \xa0]") + r"|^-?\d{1,3}(,\d{3}){2,}$"
+def _padded(header: list[str], rows: list[list[str]], width: int) -> list[str]:
+    """The names, less or plus empty ones where only the header or only the rows end in separators."""
+    spare_names = header[width:]
+    spare_cells = [cell for row in rows if len(row) == width for cell in row[len(header) :]]
+    if any(spare_names) or any(spare_cells):
+        return header
+    return (header + [""] * width)[:width]
 
 
-def find_decimals(table: pa.Table, delimiter: str, head: str) -> tuple[str | None, ...]:
-    """Each column's decimal mark: the one its own cells show, or else the file's, or else None."""
-    if not re.search(r'"[^",\n]*\d,\d' if delimiter == "," else r",\d", head):
-        shown = re.search(r"\.\d" if delimiter == "," else r"\.(\d\d?|\d{4,})\b|\b(0|\d{4,})\.\d", head)
-        return ("." if shown else None,) * table.num_columns
-    cells = pa.concat_arrays([column.combine_chunks() for column in table.slice(0, 2000).columns])
-    comma, point = (pc.match_substring_regex(cells, shows).fill_null(False) for shows in (_SHOWS_COMMA, _SHOWS_POINT))
-    leads = (np.asarray(comma, int) - np.asarray(point, int)).reshape(table.num_columns, -1).sum(axis=1)
-    return tuple((None, ",", ".")[np.sign(lead or leads.sum())] for lead in leads)
+def _names_most_columns(names: list[str], rows: list[list[str]]) -> bool:
+    """A title in a spreadsheet has as many cells as the rows, but most are blank."""
+    if all(names[1:]):  # pandas leaves its index without a name
+        return True
+    used_columns = [n for n, name in enumerate(names) if name or any(row[n] for row in rows if len(row) > n)]
+    return 2 * sum(map(bool, names)) > len(used_columns)
+
+
+def _is_row_under(best: _Candidate, candidate: _Candidate) -> bool:
+    """Whatever one of its cells holds, a line as wide as the best header so far is one of its rows."""
+    return candidate.rank.fits_rows and candidate.rank.width == best.rank.width and candidate.known_names < 2
+
+
+def _is_surely_header(candidate: _Candidate, wanted: set[str]) -> bool:
+    rank = candidate.rank
+    first_rows_fit = all(len(row) == rank.width for row in candidate.rows[:3])
+    return rank.width > 1 and first_rows_fit and (rank.has_expected_names or not wanted)
+
+
+def _looks_like_data(header: list[str], rows: list[list[str]]) -> bool:
+    """Whether the line is the first row of a file that has no header."""
+    rows = [row for row in rows if len(row) >= len(header)]
+    rows = [row for row in rows if row != header] or rows  # files that were joined repeat their header
+    if not rows or _is_series(header):
+        return False
+    values = []
+    repeated_words = 0
+    for position, name in enumerate(header):
+        cells = [row[position].strip() for row in rows]
+        filled = [cell for cell in cells if cell.lower() not in _NO_VALUE]
+        holds_values = 2 * sum(bool(_VALUE.fullmatch(cell)) for cell in filled) > len(filled)
+        if _VALUE.fullmatch(name):
+            if holds_values:
+                values.append(name)
+        elif holds_values and name.lower() not in _NO_VALUE and any(map(str.isalpha, name)):
+            return False  # a word above numbers
+        elif name and name in cells:
+            repeated_words += 1
+    if 2 * repeated_words > len(header):
+        return True
+    return bool(values) and (repeated_words > 0 or not _is_series(values))
+
+
+def _is_series(names: list[str]) -> bool:
+    """Columns may be named 0, 1, 2 or 2024, 2025, 2026."""
+    if not all(name.isdecimal() for name in names):
+        return False
+    numbers = [int(name) for name in names]
+    steps = {after - before for before, after in pairwise(numbers)}
+    if len(numbers) < 3:
+        return steps == {1} or numbers == [0]
+    return min(steps) > 0 and (len(steps) == 1 or len(numbers) >= 8)

@@ -3,25 +3,28 @@
 import datetime
 import logging
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 from fsspec import AbstractFileSystem
-from fsspec.utils import infer_compression
 
 from odlib.errors import NoInput, listing
 from odlib.locations import Location
+from odlib.readers.lakes import SPARK_SCRATCH, check_finished, refuse_lake_tables
 
 log = logging.getLogger(__name__)
 
+Entries: TypeAlias = dict[str, dict[str, Any]]  # what a file system says of each path
 
 FORMATS = {
     **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
     **dict.fromkeys((".csv", ".tsv", ".tab", ".psv"), "csv"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
 }
+_COMPRESSED = (".gz", ".gzip", ".bz2", ".xz", ".lzma", ".zip", ".zst", ".lz4", ".snappy")
 _STAMPS = "mtime", "created", "ETag", "etag", "generation"  # what file systems change when a file is written
 _WILDCARD = re.compile(r"[*?\[]")
 
@@ -34,60 +37,112 @@ class InputFile:
     stamp: str | None = None  # it differs once the file is written again, on the file systems that tell
 
     @classmethod
-    def listed(cls, location: Location, entry: dict[str, Any], root: str) -> "InputFile":
+    def from_entry(cls, location: Location, entry: dict[str, Any], root: str) -> "InputFile":
         if entry.get("islink") and entry["size"]:  # a listing gives the times of the link, not of its file
             entry = location.fs.info(location.path)
-        return cls(location, entry["size"], root, " ".join(str(entry[key]) for key in _STAMPS if key in entry) or None)
+        stamp = " ".join(str(entry[key]) for key in _STAMPS if key in entry)
+        return cls(location, entry["size"], root, stamp or None)
 
     def __str__(self) -> str:
         return str(self.location)
 
-    @property
-    def format(self) -> str | None:
-        """By the file's name, apart from a compression suffix."""
-        name = PurePosixPath(self.location.name.lower())
-        return FORMATS.get((name.with_suffix("") if infer_compression(name.name) else name).suffix)
-
     def hive_values(self, below_root: bool = False) -> dict[str, str | None]:
         """The `key=value` folders above the file."""
-        folders = self.location.parent.path.removeprefix(self.root if below_root else "").split("/")
-        pairs = (folder.split("=", 1) for folder in folders if "=" in folder[1:])
-        return {unquote(k): None if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v) for k, v in pairs}
+        folders = self.location.parent.path.removeprefix(self.root if below_root else "")
+        values = {}
+        for folder in folders.split("/"):
+            key, equals, value = folder.partition("=")
+            if key and equals:
+                values[unquote(key)] = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        return values
 
 
-def list_files(data: str, date: datetime.date) -> list[InputFile]:
-    """The files of a table, in the order of their paths."""
+def list_files(data: str, date: datetime.date, quiet: bool = False) -> list[InputFile]:
+    """The files of a table, in the order of their paths. Unless `quiet`, it logs those that it skips."""
     named = Location.from_url(data.replace("{date}", date.isoformat()))
-    fs, root = named.fs, named.path
-    if named.exists() and not fs.isdir(root):
-        return [InputFile.listed(named, fs.info(root), named.parent.path)]
-    if named.exists():
-        found = _files_under(fs, root)
-    elif wildcard := _WILDCARD.search(root):
-        found, root = {}, root[: wildcard.start()].rpartition("/")[0]
-        for path, entry in fs.glob(named.path, detail=True).items():
-            if not path.rpartition("/")[2].startswith(("_", ".")):
-                found |= _files_under(fs, path) if entry["type"] == "directory" else {path: entry}
+    fs = named.fs
+    exists = named.exists()
+    if exists and not fs.isdir(named.path):
+        root = named.parent.path
+        entries = {named.path: fs.info(named.path)}
+    elif exists:
+        root = named.path
+        entries = _files_under(fs, root)
+        check_finished(named)
+    elif wildcard := _WILDCARD.search(named.path):
+        root = named.path[: wildcard.start()].rpartition("/")[0]
+        entries = _files_matching(named, root)
     else:
         raise NoInput(f"There is no file or folder {named}. Check the path.")
-    files = [InputFile.listed(Location(fs, at), found[at], root) for at in sorted(found) if not at.endswith("/")]
-    if not files:
+
+    paths = sorted(path for path in entries if not path.endswith("/"))
+    if not paths:
         raise NoInput(f"There are no files in {named}. Check the path.")
-    # Beside tables, a file with some other suffix is a note or a checksum. One with no suffix may be data.
-    if any(file.format for file in files):
-        skipped = {file.location.path for file in files if not file.format and "." in file.location.name}
-        if skipped:
-            log.warning("Skipped files that are not named as tables: %s.", listing(sorted(skipped), 5))
-        files = [file for file in files if file.location.path not in skipped]
-    return files
+    refuse_lake_tables(fs, [path for path in paths if format_by_name(path) not in ("csv", "jsonl")])
+    tables = without_notes(paths, quiet)
+    return [InputFile.from_entry(Location(fs, path), entries[path], root) for path in tables]
 
 
-def _files_under(fs: AbstractFileSystem, folder: str) -> dict[str, dict[str, Any]]:
-    """Entries by path. Names that start with `_` or `.` are writers' markers or leftovers, unless Hive keys."""
-    found: dict[str, dict[str, Any]] = {}
-    for path, entry in fs.find(folder, detail=True).items():
-        if any(re.match(r"\.|_[^=]*$", name) for name in path.removeprefix(folder).split("/")):
+def format_by_name(path: str) -> str | None:
+    """By the file's suffix, apart from one for compression."""
+    name = PurePosixPath(path.lower())
+    if name.suffix in _COMPRESSED:
+        name = name.with_suffix("")
+    return FORMATS.get(name.suffix)
+
+
+def is_hidden(name: str) -> bool:
+    """Names that start with `_` or `.` are writers' markers or leftovers, unless they are Hive keys."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
+def without_notes(paths: Sequence[str], quiet: bool = False) -> list[str]:
+    """Beside tables, a file with some other suffix is a note or a checksum. One with no suffix may be data."""
+    if not any(map(_is_named_as_table, paths)):
+        return list(paths)
+    notes = {path for path in paths if PurePosixPath(path).suffix and not _is_named_as_table(path)}
+    if notes and not quiet:
+        log.warning("Skipped files that are not named as tables: %s.", listing(sorted(notes), 5))
+    return [path for path in paths if path not in notes]
+
+
+def _is_named_as_table(path: str) -> bool:
+    """Athena and Firehose give their files no suffix but `.gz`."""
+    return format_by_name(path) is not None or path.lower().endswith(_COMPRESSED)
+
+
+def _files_under(fs: AbstractFileSystem, folder: str) -> Entries:
+    found: Entries = {}
+    for path, entry in fs.find(folder, withdirs=True, detail=True).items():
+        *parents, name = path.removeprefix(folder).split("/")
+        if any(map(is_hidden, parents)):
             continue
-        linked = entry.get("islink") and fs.isdir(path)
-        found |= _files_under(fs, path) if linked else {path: entry}
+        if name == SPARK_SCRATCH:
+            check_finished(Location(fs, path).parent)
+        if not name or is_hidden(name) or entry["type"] == "directory":
+            continue
+        is_linked_folder = entry.get("islink") and fs.isdir(path)
+        found |= _files_under(fs, path) if is_linked_folder else {path: entry}
+    return found
+
+
+def _files_matching(pattern: Location, root: str) -> Entries:
+    """A wildcard never matches a hidden name. One that the pattern spells out is read."""
+    fs = pattern.fs
+    spelled_out = set(pattern.path.split("/"))
+
+    def is_visible(path: str) -> bool:
+        names = path.removeprefix(root).split("/")
+        return not any(is_hidden(name) and name not in spelled_out for name in names)
+
+    # A job that has committed no file yet leaves nothing else to match.
+    for scratch in fs.glob((pattern.parent / SPARK_SCRATCH).path):
+        if is_visible(Location(fs, scratch).parent.path):
+            check_finished(Location(fs, scratch).parent)
+    found: Entries = {}
+    for path, entry in fs.glob(pattern.path, detail=True).items():
+        if is_visible(path):
+            is_folder = entry["type"] == "directory" or (entry.get("islink") and fs.isdir(path))
+            found |= _files_under(fs, path) if is_folder else {path: entry}
+    check_finished(*{Location(fs, path).parent for path in found})
     return found

@@ -12,6 +12,7 @@ from odlib.errors import OdlibError
 from odlib.tables.batches import Batch
 from odlib.tables.cells import Cells, one_array
 from odlib.tables.names import named, positions
+from odlib.tables.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Frame:
         return tuple(self.columns)
 
     def stretch(self, start: int, rows: int) -> "Frame":
+        """Consecutive rows, without a copy."""
         return replace(self, start=start, rows=min(rows, self.rows - start))
 
     def batches(self, names: tuple[str, ...], batch_rows: int) -> Iterator[Batch]:
@@ -66,9 +68,32 @@ def column_names(frame: pd.DataFrame) -> tuple[str, ...]:
     return named(map(str, frame.columns.tolist()))
 
 
+def check_matrix_width(frame: pd.DataFrame, schema: Schema, label: str | None = None) -> None:
+    """Columns without names are matched by position, so one more or fewer may have shifted all the others.
+
+    Only the last may be left off or added, if it is the label: training's, or the one that `label` names.
+    """
+    width = len(frame.columns)
+    if frame.columns.dtype.kind != "i" or frame.columns.tolist() != list(range(width)):
+        return
+    trained = {column.name for column in (*schema.features, *schema.others)} | set(schema.ids)
+    if schema.label is not None:
+        trained.add(schema.label)
+    trained_width = len(trained)
+    if trained != {str(n) for n in range(trained_width)}:
+        return
+    label_left_off = width == trained_width - 1 and schema.label == str(width)
+    label_added = width == trained_width + 1 and label == str(trained_width)
+    if width != trained_width and not label_left_off and not label_added:
+        raise OdlibError(
+            f"The matrix has {width:,} columns, and the model was trained on {trained_width:,}. "
+            "Give the same columns in the same order, or use frames with named columns."
+        )
+
+
 def _cells(values: Any) -> Cells:
     if isinstance(values, np.ndarray) and values.dtype.kind in "iuf" and values.dtype.isnative:
-        return values if values.dtype.char not in "eg" else values.astype(np.float64)
+        return values.astype(np.float64) if values.dtype in (np.float16, np.longdouble) else values
     try:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):  # cells of several types

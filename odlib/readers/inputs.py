@@ -1,16 +1,18 @@
-"""What a job reads: finding it, waiting for it, and keeping output away from it."""
+"""What a job reads: finding it, waiting for it, checking that it stays as it was, and keeping output away from it."""
 
+import contextlib
 import datetime
 import logging
 import os
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePosixPath
 from typing import TypeAlias
 
 from fsspec.utils import glob_translate
 
-from odlib.errors import NoInput, OdlibError
+from odlib.errors import NoInput, OdlibError, listing
 from odlib.locations import Location
 from odlib.options import TableJob, is_database
 from odlib.readers.database import Query
@@ -21,7 +23,8 @@ log = logging.getLogger(__name__)
 Input: TypeAlias = InputFile | Query
 
 _ANY_DATE = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
-_FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 30.0  # seconds
+_FIRST_PAUSE = 2.0  # seconds
+_LONGEST_PAUSE = 30.0
 
 
 def find_input(job: TableJob, date: datetime.date) -> Sequence[Input]:
@@ -29,7 +32,8 @@ def find_input(job: TableJob, date: datetime.date) -> Sequence[Input]:
     patience = job.wait_for_input.total_seconds()
     if not patience:
         return _listed(job, date)
-    deadline, pause = time.monotonic() + patience, min(_FIRST_PAUSE, patience / 10)
+    deadline = time.monotonic() + patience
+    pause = min(_FIRST_PAUSE, patience / 10)
     before: Sequence[Input] | None = None
     while True:
         late = time.monotonic() >= deadline
@@ -42,7 +46,8 @@ def find_input(job: TableJob, date: datetime.date) -> Sequence[Input]:
                 raise NoInput(f"Waited {job.wait_for_input} for the input. {error}") from None
             if before is None:
                 log.info("The input for %s is not there yet. Waiting up to %s.", date, job.wait_for_input)
-            found, pause = [], min(_LONGEST_PAUSE, patience / 10)
+            found = []
+            pause = min(_LONGEST_PAUSE, patience / 10)
         # Files that differ between two looks are still being written.
         if found and found == before:
             return found
@@ -54,6 +59,44 @@ def find_input(job: TableJob, date: datetime.date) -> Sequence[Input]:
 
 def _listed(job: TableJob, date: datetime.date) -> Sequence[Input]:
     return [Query(job.data, job.query, date)] if job.query else list_files(job.data, date)
+
+
+@contextlib.contextmanager
+def unchanged_input(data: str, date: datetime.date, inputs: Sequence[Input]) -> Iterator[None]:
+    """Stop after the block unless `data` still names these files, as they were. Read in it, and publish after it.
+
+    A query needs no check: it reads one snapshot.
+    """
+    files = [each for each in inputs if isinstance(each, InputFile)]
+    try:
+        yield
+    except (OdlibError, OSError):
+        # A file that is replaced while it is read often looks damaged.
+        with contextlib.suppress(OSError):
+            _check_unchanged(data, date, files)
+        raise
+    _check_unchanged(data, date, files)
+
+
+def _check_unchanged(data: str, date: datetime.date, files: Sequence[InputFile]) -> None:
+    if not files:
+        return
+    before = {str(file): file for file in files}
+    try:
+        now = {str(file): file for file in list_files(data, date, quiet=True)}
+    except NoInput as error:
+        raise NoInput(f"The input changed while it was being read, so nothing was saved. {error}") from None
+    changes = {
+        "written again": [path for path in before if path in now and now[path] != before[path]],
+        "removed": [path for path in before if path not in now],
+        "added": [path for path in now if path not in before],
+    }
+    described = [f"{change}: {listing(paths, 3)}" for change, paths in changes.items() if paths]
+    if described:
+        raise NoInput(
+            f"The input changed while it was being read ({'; '.join(described)}), so nothing was saved. "
+            "Run again once it is complete."
+        ) from None
 
 
 def samples(inputs: Sequence[Input]) -> list[Location]:
@@ -72,22 +115,24 @@ def refuse_overlap(data: str, inputs: Sequence[Input], folder: Location, written
     named = Location.from_url(data)
     if named.fs.protocol != folder.fs.protocol:
         return
-    path = _real(named)
+    path = _real_path(named)
     pattern = re.compile(glob_translate(path.replace("{date}", _ANY_DATE)))
     examples = list(written)
-    for target in (_real(folder / example) for example in examples):
+    for example in examples:
+        target = _real_path(folder / example)
         # A folder that the input names is read with all that is below it.
-        above = (target[: cut.start()] or "/" for cut in re.finditer(r"/|$", target))
-        if any(each == path or pattern.match(each) for each in above):
+        and_above = [target, *map(str, PurePosixPath(target).parents)]
+        if any(each == path or pattern.match(each) for each in and_above):
             raise OdlibError(
                 f"{folder} falls inside the input {data}, so a later run would read what this one "
                 "writes. Name a folder outside it."
             )
-    owned = tuple({_real(folder / example.partition("/")[0]) + "/" for example in examples})
-    for file in (each for each in inputs if isinstance(each, InputFile)):
-        if f"{_real(file.location)}/".startswith(owned):
+    top_names = {example.partition("/")[0] for example in examples}
+    owned = tuple(f"{_real_path(folder / name)}/" for name in top_names)
+    for file in inputs:
+        if isinstance(file, InputFile) and f"{_real_path(file.location)}/".startswith(owned):
             raise OdlibError(f"The input {file} is where odlib writes in {folder}. Move it, or name another folder.")
 
 
-def _real(location: Location) -> str:
+def _real_path(location: Location) -> str:
     return os.path.realpath(location.path) if location.is_local else location.path

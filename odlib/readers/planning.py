@@ -9,23 +9,27 @@ from odlib.readers.database import Query
 from odlib.readers.inputs import Input
 from odlib.readers.segments import Segment, segments_of, spool_blocks
 
-Numbered = tuple[int, Input]
+NumberedInput = tuple[int, Input]
+
+_TASKS_PER_WORKER = 4
+_MOST_FILES = 200  # in a task
 
 
-def bundles(files: Sequence[Input], workers: int) -> list[list[Numbered]]:
-    """Runs of files, so that thousands of small ones do not each cost a task."""
-    numbered, size = list(enumerate(files)), min(math.ceil(len(files) / (4 * workers)), 200)
+def group_files(files: Sequence[Input], workers: int) -> list[list[NumberedInput]]:
+    """Groups of consecutive files, so that thousands of small ones do not each cost a task."""
+    numbered = list(enumerate(files))
+    size = min(math.ceil(len(files) / (_TASKS_PER_WORKER * workers)), _MOST_FILES)
     return [numbered[start : start + size] for start in range(0, len(files), size)]
 
 
 def open_files(
-    files: Sequence[Numbered], spool: Location, options: ReadOptions, expected: Sequence[str]
+    files: Sequence[NumberedInput], spool: Location, options: ReadOptions, expected: Sequence[str]
 ) -> list[Segment]:
     """`expected` are names that the header should hold, which tell it from a title."""
     segments = []
-    for n, file in files:
+    for number, file in files:
         if isinstance(file, Query):
-            segments += spool_blocks(file.blocks(), str(file), spool / str(n))
+            segments += spool_blocks(file.blocks(options.decimal), str(file), spool / str(number))
         else:
-            segments += segments_of(file, spool / str(n), options, expected)
+            segments += segments_of(file, spool / str(number), options, expected)
     return segments

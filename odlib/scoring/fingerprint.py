@@ -8,7 +8,7 @@ from odlib.options import ScoreJob, TableJob
 from odlib.readers.inputs import Input
 
 # The files and the version stand for the paths, and the other options of this class change no result.
-_DECISIVE = ScoreJob.model_fields.keys() - TableJob.model_fields.keys() - {"out", "expectations"}
+_RESULT_OPTIONS = ScoreJob.model_fields.keys() - TableJob.model_fields.keys() - {"out", "expectations"}
 
 
 def fingerprint(job: ScoreJob, inputs: Sequence[Input], version: str) -> str | None:
@@ -16,6 +16,6 @@ def fingerprint(job: ScoreJob, inputs: Sequence[Input], version: str) -> str | N
     if any(each.stamp is None for each in inputs):
         return None
     files = [(str(each), each.size, each.stamp) for each in inputs]
-    settings = sorted(job.model_dump(mode="json", include=_DECISIVE, exclude_defaults=True).items())
+    settings = sorted(job.model_dump(mode="json", include=_RESULT_OPTIONS, exclude_defaults=True).items())
     suite = job.expectations and Location.from_url(job.expectations).read()
     return hashlib.sha256(repr((files, version, settings, suite)).encode()).hexdigest()

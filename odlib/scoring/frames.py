@@ -9,7 +9,7 @@ import pyarrow as pa
 from odlib.drift.comparison import DRIFT, compare, drift_columns
 from odlib.model.fitted import FittedModel
 from odlib.model.outputs import REASON_FIELDS, input_names, kind_names
-from odlib.readers.frames import Frame, column_names
+from odlib.readers.frames import Frame, check_matrix_width, column_names
 from odlib.scoring.batches import scored_batches
 from odlib.scoring.columns import ScoreColumns
 from odlib.scoring.summary import NightSummary
@@ -25,32 +25,32 @@ _TEXT = pd.StringDtype("pyarrow", np.nan)
 
 def score_frame(model: FittedModel, frame: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
     table, rules = _table_and_rules(model, frame, decimal)
-    whole = ScoreColumns.allocate(len(frame))
-    names = kind_names(model.kinds).cast(pa.large_string())
+    all_scores = ScoreColumns.allocate(len(frame))
+    kind_texts = kind_names(model.kinds).cast(pa.large_string())
     # Threads share a wide frame in shorter stretches. GX has a fixed cost a call, which longer ones spread.
     stretch = 2**20 if rules else min(batch_rows(len(table.columns)), 2**17)
 
     def score_stretch(start: int) -> list[tuple[pa.Array, pa.Array]]:
         """Fills the number columns, and gives the two text columns of each batch."""
         texts = []
-        for screened, _ in scored_batches(table.stretch(start, stretch), model, rules, into=whole):
-            columns = whole.view(screened.batch.position, screened.batch.size)
+        for screened, _ in scored_batches(table.stretch(start, stretch), model, rules, into=all_scores):
+            columns = all_scores.view(screened.batch.position, screened.batch.size)
             rejected = None
             if screened.kept is not None:
                 columns.move_to(screened.kept)
                 rejected = screened.rejections.mask
-            kinds = names.take(pa.array(columns.kind, mask=rejected))
+            kinds = kind_texts.take(pa.array(columns.kind, mask=rejected))
             texts.append((kinds, screened.rejections.reason_column()))
         return texts
 
     stretches = in_threads(score_stretch, range(0, len(frame), stretch))
     texts = [batch for batches in stretches for batch in batches]
     columns = {
-        "score": whole.score,
-        "is_outlier": whole.is_outlier,
+        "score": all_scores.score,
+        "is_outlier": all_scores.is_outlier,
         "kind": _text_column([kinds for kinds, _ in texts]),
-        "probability": whole.probability,
-        "novelty": whole.novelty,
+        "probability": all_scores.probability,
+        "novelty": all_scores.novelty,
         "rejected": _text_column([reasons for _, reasons in texts]),
     }
     return pd.DataFrame(columns, frame.index, copy=False)
@@ -78,6 +78,7 @@ def drift_of_frame(model: FittedModel, frame: pd.DataFrame, decimal: str | None)
 
 def _table_and_rules(model: FittedModel, frame: pd.DataFrame, decimal: str | None) -> tuple[Frame, tuple[Rule, ...]]:
     """The columns of a frame that scoring reads, and the user's rules that can reject its rows."""
+    check_matrix_width(frame, model.schema)
     present = column_names(frame)
     rules = tuple(rule for rule in model.rules(present) if rule.rejects)
     trained_names = columns_to_read(model.schema, rules)

@@ -29,9 +29,10 @@ class RowKeys:
         types = []
         for name in schema.ids:
             stored = output_name(name, schema)
-            types.append(
-                earlier.field(stored).type if earlier and stored in earlier.names else _common(plan.types(name))
-            )
+            if earlier and stored in earlier.names:
+                types.append(earlier.field(stored).type)
+            else:
+                types.append(_common_type(plan.types(name)))
         return cls(schema, tuple(types))
 
     @property
@@ -41,7 +42,7 @@ class RowKeys:
 
     def arrays(self, batch: Batch, rows: np.ndarray | None) -> list[pa.Array]:
         """The keys of the rows at these positions, or of all."""
-        ids = [_exactly(batch, name, kind) for name, kind in zip(self.schema.ids, self.id_types, strict=True)]
+        ids = [_cast_exactly(batch, name, kind) for name, kind in zip(self.schema.ids, self.id_types, strict=True)]
         arrays = [*ids, batch.source_file, pa.array(batch.source_row)]
         return arrays if rows is None else [array.take(rows) for array in arrays]  # type: ignore[union-attr]
 
@@ -56,25 +57,27 @@ class RowKeys:
         return pa.schema([*self.fields, *((name, pa.string()) for name in names)])
 
     def rejected(self, screened: Screened) -> list[pa.Array]:
-        batch, rejections = screened.batch, screened.rejections
+        batch = screened.batch
+        rejections = screened.rejections
         rows = np.flatnonzero(rejections.mask)
         values = [as_text(batch.column(name).take(rows)) for name in self.schema.names]
-        why = [pa.array(np.asarray(each)[rows], pa.string()) for each in (rejections.causes, rejections.reasons)]
-        return [*self.arrays(batch, rows), *values, *why]
+        causes = pa.array(np.asarray(rejections.causes)[rows], pa.string())
+        reasons = pa.array(np.asarray(rejections.reasons)[rows], pa.string())
+        return [*self.arrays(batch, rows), *values, causes, reasons]
 
 
-def _common(types: Iterable[pa.DataType]) -> pa.DataType:
+def _common_type(types: Iterable[pa.DataType]) -> pa.DataType:
     kinds = {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in types} - {pa.null()}
     if len(kinds) == 1:
         return kinds.pop()
-    whole = [pa.types.is_integer(kind) for kind in kinds]
+    has_integers = any(map(pa.types.is_integer, kinds))
     # pandas stores whole numbers as floats in a file where one is missing.
-    if any(whole) and all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds):
+    if has_integers and all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds):
         return pa.uint64() if pa.uint64() in kinds else pa.int64()
     return pa.string()
 
 
-def _exactly(batch: Batch, name: str, kind: pa.DataType) -> pa.Array:
+def _cast_exactly(batch: Batch, name: str, kind: pa.DataType) -> pa.Array:
     ids = as_arrow(batch.column(name))
     if ids.type == kind:
         return ids

@@ -45,8 +45,10 @@ def model_for(version: Location, options: NightOptions) -> FittedModel:
 
 
 def score_partition(partition: Partition, night: NightContext) -> NightSummary:
-    model, keys = night.model, night.keys
-    summary, shortlist = NightSummary.empty(model), Shortlist(night.alerts.limit)
+    model = night.model
+    keys = night.keys
+    summary = NightSummary.empty(model)
+    shortlist = Shortlist(night.alerts.limit)
     with (
         table_writer(night.staging, "scores", partition.number, keys.scores_schema) as write_scores,
         table_writer(night.staging, "rejected", partition.number, keys.rejected_schema) as write_rejected,

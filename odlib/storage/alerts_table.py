@@ -13,7 +13,7 @@ from odlib.locations import Location
 from odlib.readers.database import transaction
 
 _INCOMING = "odlib_incoming"
-_MARKS = ("run_date", "source_row", "score")  # a table without these is not one of alerts
+_REQUIRED = ("run_date", "source_row", "score")  # a table without these is not one of alerts
 
 
 def replace_alerts(url: str, table: str, date: datetime.date, files: Sequence[Location]) -> None:
@@ -25,19 +25,25 @@ def replace_alerts(url: str, table: str, date: datetime.date, files: Sequence[Lo
     with transaction(url) as cursor:
         # Two nights must not both create or widen the table.
         cursor.execute("SELECT pg_advisory_xact_lock(hashtext($1)) IS NULL", [target]).fetchall()
+        # Behind a pooler, the server's session and its temporary tables outlive this connection.
+        cursor.execute(f"DROP TABLE IF EXISTS pg_temp.{_INCOMING}")
         for batch in _batches(files, date):
             cursor.adbc_ingest(_INCOMING, batch, mode="create_append", temporary=True)
-        wanted, present = _columns(cursor, f"pg_temp.{_INCOMING}"), _columns(cursor, target)
+        wanted = _columns(cursor, f"pg_temp.{_INCOMING}")
+        present = _columns(cursor, target)
         if not present:
             cursor.execute(f"CREATE TABLE {target} (LIKE pg_temp.{_INCOMING})")
             cursor.execute(f"CREATE INDEX ON {target} (run_date)")
-        elif lacking := [name for name in _MARKS if name not in present]:
+        elif lacking := [name for name in _REQUIRED if name not in present]:
             raise OdlibError(f"The table {table} has no column {lacking[0]!r}, so it holds no alerts. Name another.")
-        for name in wanted.keys() - present.keys() if present else ():
-            cursor.execute(f"ALTER TABLE {target} ADD COLUMN {_quoted(name)} {wanted[name]}")
+        else:
+            for name, sql_type in wanted.items():
+                if name not in present:
+                    cursor.execute(f"ALTER TABLE {target} ADD COLUMN {_quoted(name)} {sql_type}")
         names = ", ".join(map(_quoted, wanted))
         cursor.execute(f"DELETE FROM {target} WHERE run_date = $1", [date])
         cursor.execute(f"INSERT INTO {target} ({names}) SELECT {names} FROM pg_temp.{_INCOMING}")
+        cursor.execute(f"DROP TABLE pg_temp.{_INCOMING}")
 
 
 def _quoted(name: str) -> str:
@@ -60,7 +66,8 @@ def _batches(files: Sequence[Location], date: datetime.date) -> Iterator[pa.Tabl
         with file.open() as stream:
             parquet = pq.ParquetFile(stream, pre_buffer=False)
             yield _storable(parquet.schema_arrow.empty_table(), date)
-            yield from (_storable(pa.table(batch), date) for batch in parquet.iter_batches(use_threads=False))
+            for batch in parquet.iter_batches(use_threads=False):
+                yield _storable(pa.table(batch), date)
 
 
 def _storable(table: pa.Table, date: datetime.date) -> pa.Table:

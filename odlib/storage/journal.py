@@ -4,20 +4,28 @@ The steps are written to a journal first. Once it is there the replacement will 
 finish it, the next one does. Only odlib's own files are ever removed.
 """
 
+import contextlib
 import json
 import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from odlib.errors import Unavailable
 from odlib.locations import Location
 from odlib.storage import renames
 from odlib.storage.locks import DiskLock, Lease, Lock
 
 JOURNAL = "journal.json"
 _PART = re.compile(r"part-\d{5,}-[0-9a-f]{12}\.parquet")
+
+Rename = tuple[Location, Location]  # from, to
+
+
+class DeleteDenied(Unavailable):
+    """An object store kept a file that a new one must replace."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,10 @@ class Swap:
     is_table: bool = True
 
     def files(self, side: Location) -> list[Location]:
-        return parts_of(side) if self.is_table else [side] if side.exists() else []
+        """odlib's files in `staged` or in `place`."""
+        if self.is_table:
+            return parts_of(side)
+        return [side] if side.exists() else []
 
 
 def parts_of(table: Location) -> list[Location]:
@@ -38,7 +49,8 @@ def parts_of(table: Location) -> list[Location]:
 
 
 def is_our_page(page: Location) -> bool:
-    return page.exists() and page.fs.isfile(page.path) and "· odlib</title>".encode() in page.fs.head(page.path, 4096)
+    is_file = page.exists() and page.fs.isfile(page.path)
+    return is_file and "· odlib</title>".encode() in page.fs.head(page.path, 4096)
 
 
 def replace(swaps: Sequence[Swap], root: Location, folder: Location, lock: Lock) -> None:
@@ -46,20 +58,17 @@ def replace(swaps: Sequence[Swap], root: Location, folder: Location, lock: Lock)
     if isinstance(lock, DiskLock):
         for swap in swaps:
             sync_tree(swap.staged)
-        _rename_apart(root, folder, lock, list(_renames(swaps, folder / "replaced")))
-        return
-    steps = [(swap.place, swap.is_table, swap.files(swap.staged)) for swap in swaps]
-    lock.confirm()
-    (folder / JOURNAL).write(_as_json(steps, root))
-    finish(root, folder, lock)
+        _rename_in_own_process(root, folder, lock, _renames(swaps, folder / "replaced"))
+    else:
+        _replace_in_store(swaps, root, folder, lock)
 
 
 def finish(root: Location, folder: Location, lock: Lock) -> None:
     """Carry out the journal in a staging folder."""
     if isinstance(lock, DiskLock):
-        _rename_apart(root, folder, lock)
+        _rename_in_own_process(root, folder, lock)
     else:
-        _copy(root, folder, lock)
+        _finish_in_store(root, folder, lock)
 
 
 def sync_tree(location: Location) -> None:
@@ -68,28 +77,26 @@ def sync_tree(location: Location) -> None:
             renames.sync(each)
 
 
-def _renames(swaps: Sequence[Swap], aside: Location) -> Iterator[tuple[Location, Location]]:
+def _renames(swaps: Sequence[Swap], aside: Location) -> list[Rename]:
+    """Move the old places aside, move the staged ones in, and move back the files that odlib did not write."""
     aside.create()
-    standing = [(swap, aside / str(n)) for n, swap in enumerate(swaps) if swap.place.exists()]
-    yield from ((swap.place, old) for swap, old in reversed(standing))
-    foreign = [
-        (old / each.name, each)
-        for swap, old in standing
-        if swap.is_table
-        for each in swap.place.children()
-        if not _PART.fullmatch(each.name)
-    ]
-    for swap in swaps:
-        if any(each.parent == swap.place for _, each in foreign):
-            swap.staged.create()
+    moving_out, moving_in, moving_back = [], [], []
+    for number, swap in enumerate(swaps):
+        if swap.place.exists():
+            old = aside / str(number)
+            moving_out.append((swap.place, old))
+            for file in swap.place.children() if swap.is_table else ():
+                if not _PART.fullmatch(file.name):
+                    swap.staged.create()  # the file needs a folder to come back to
+                    moving_back.append((old / file.name, file))
         if swap.staged.exists():
             swap.place.parent.create()
-            yield swap.staged, swap.place
-    yield from foreign
+            moving_in.append((swap.staged, swap.place))
+    return [*reversed(moving_out), *moving_in, *moving_back]
 
 
-def _rename_apart(
-    root: Location, folder: Location, lock: DiskLock, steps: Sequence[tuple[Location, Location]] | None = None
+def _rename_in_own_process(
+    root: Location, folder: Location, lock: DiskLock, steps: Sequence[Rename] | None = None
 ) -> None:
     """The renaming process shares the lock, so the next run waits for it even if this one is dead."""
     journal = folder / JOURNAL
@@ -104,7 +111,8 @@ def _rename_apart(
         try:
             renamer.stdout.readline()  # type: ignore[union-attr]
             if steps is not None:
-                (draft := folder / f"{JOURNAL}.draft").write(_as_json(steps, root))
+                draft = folder / f"{JOURNAL}.draft"
+                draft.write(_as_json(steps, root))
                 for each in draft, folder, folder.parent, folder.parent.parent, root:
                     renames.sync(each.path)
                 os.rename(draft.path, journal.path)
@@ -117,22 +125,69 @@ def _rename_apart(
         renames.perform(journal.path, root.path)
 
 
-def _copy(root: Location, folder: Location, lease: Lease) -> None:
+def _replace_in_store(swaps: Sequence[Swap], root: Location, folder: Location, lease: Lease) -> None:
+    """The old files are first copied aside, so that they can be put back if the store will not delete them all."""
+    old_by_swap = [swap.files(swap.place) for swap in swaps]
+    old_files = [file for files in old_by_swap for file in files]
+    backups = {file: folder / "replaced" / str(number) for number, file in enumerate(old_files)}
+    _copy_files(list(backups.values()), sources=old_files)
+    steps = [(swap.place, swap.is_table, swap.files(swap.staged)) for swap in swaps]
+    lease.confirm()
+    (folder / JOURNAL).write(_as_json(steps, root))
+    try:
+        _finish_in_store(root, folder, lease)
+    except DeleteDenied:
+        for swap, files in zip(swaps, old_by_swap, strict=True):
+            remaining = set(swap.files(swap.place))
+            deleted = [file for file in files if file not in remaining]
+            lease.confirm()
+            _copy_files(deleted, sources=[backups[file] for file in deleted])
+        _close_journal(folder)
+        raise
+
+
+def _finish_in_store(root: Location, folder: Location, lease: Lease) -> None:
     """All the old files go before a new one comes, so a reader never sees two runs mixed."""
-    steps = [
-        (Swap(folder, root / place, is_table), [root / name for name in staged])
-        for place, is_table, staged in json.loads((folder / JOURNAL).read())
-    ]
+    steps = []
+    for place, is_table, staged_names in json.loads((folder / JOURNAL).read()):
+        staged = [root / name for name in staged_names]
+        steps.append((Swap(folder, root / place, is_table), staged))
     for swap, _ in reversed(steps):
-        if old := swap.files(swap.place):
-            lease.confirm()
-            root.fs.rm([each.path for each in old])
+        _clear_place(swap, lease)
     for swap, staged in steps:
-        if staged:
-            lease.confirm()
-            places = [swap.place / each.name if swap.is_table else swap.place for each in staged]
-            root.fs.copy([each.path for each in staged], [each.path for each in places], on_error="raise")
-    (folder / JOURNAL).remove()
+        lease.confirm()
+        places = [swap.place / file.name if swap.is_table else swap.place for file in staged]
+        _copy_files(places, sources=staged)
+    _close_journal(folder)
+
+
+def _clear_place(swap: Swap, lease: Lease) -> None:
+    old = swap.files(swap.place)
+    if not old:
+        return
+    lease.confirm()
+    # A store refuses the whole request, or leaves some of the files without a word. The listing tells either way.
+    with contextlib.suppress(PermissionError):
+        swap.place.fs.rm([file.path for file in old])
+    if remaining := swap.files(swap.place):
+        raise DeleteDenied(
+            f"The store did not delete {remaining[0]}, so the results cannot be replaced. "
+            "Allow these credentials to delete there (s3:DeleteObject), and run again."
+        )
+
+
+def _copy_files(targets: Sequence[Location], sources: Sequence[Location]) -> None:
+    if targets:
+        targets[0].fs.copy([file.path for file in sources], [file.path for file in targets], on_error="raise")
+
+
+def _close_journal(folder: Location) -> None:
+    """A journal that the store will not delete is emptied, or a later run would carry it out again."""
+    journal = folder / JOURNAL
+    with contextlib.suppress(PermissionError):
+        journal.remove()
+    if journal.exists():
+        journal.write(b"[]")
 
 
 def _as_json(steps: Sequence[object], root: Location) -> bytes:

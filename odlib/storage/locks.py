@@ -1,4 +1,4 @@
-"""Taking turns: a lock on a disk, and a lease in an object store. Neither outlives its holder, or leaves a file."""
+"""A lock on a disk, and a lease in an object store. Neither outlives its holder, or leaves a file."""
 
 import contextlib
 import fcntl
@@ -28,11 +28,11 @@ class DiskLock:
     def __init__(self, folder: Location, subject: str) -> None:
         self.path = Path(folder.path, f"{subject}.lock")
 
-    def take(self) -> bool:
+    def acquire(self) -> bool:
         try:
-            self.descriptor = self._opened()
+            self.descriptor = self._open_file()
         except FileNotFoundError:  # another run has just removed the empty folder
-            self.descriptor = self._opened()
+            self.descriptor = self._open_file()
         with contextlib.suppress(BlockingIOError, FileNotFoundError):
             fcntl.flock(self.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # The last holder removes the file, and a lock on a removed file keeps nobody out.
@@ -41,7 +41,7 @@ class DiskLock:
         os.close(self.descriptor)
         return False
 
-    def _opened(self) -> int:
+    def _open_file(self) -> int:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         return os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666)
 
@@ -58,11 +58,12 @@ class Lease:
     """
 
     def __init__(self, folder: Location, subject: str) -> None:
-        self.subject, self.own = subject, folder / f"{subject}.{secrets.token_hex(6)}.lease"
+        self.subject = subject
+        self.own = folder / f"{subject}.{secrets.token_hex(6)}.lease"
         self.pause = LEASE_SECONDS / 30
         self.released = threading.Event()
 
-    def take(self) -> bool:
+    def acquire(self) -> bool:
         self.renewed = time.time()
         self.own.write(b"")
         leases = (each for each in self.own.parent.children() if each.name.startswith(f"{self.subject}."))
@@ -75,7 +76,8 @@ class Lease:
 
     def _is_live(self, rival: Location) -> bool:
         with contextlib.suppress(FileNotFoundError):
-            if (rival.fs.modified(self.own.path) - rival.fs.modified(rival.path)).total_seconds() <= LEASE_SECONDS:
+            age = rival.fs.modified(self.own.path) - rival.fs.modified(rival.path)
+            if age.total_seconds() <= LEASE_SECONDS:
                 return True
             rival.remove()
         return False
@@ -85,7 +87,8 @@ class Lease:
             began = time.time()
             with contextlib.suppress(Exception):  # `confirm` tells if it goes on failing
                 self.own.write(b"")
-                self.renewed = began if self.is_held else self.renewed
+                if self.is_held:
+                    self.renewed = began
 
     @property
     def is_held(self) -> bool:
@@ -110,15 +113,15 @@ Lock: TypeAlias = DiskLock | Lease
 @contextlib.contextmanager
 def locked(folder: Location, subject: str, wait: bool = True) -> Iterator[Lock | None]:
     """The sole right to a subject. Without `wait`, None if another run has it."""
-    claim = DiskLock(folder, subject) if folder.is_local else Lease(folder, subject)
-    if not claim.take():
+    lock = DiskLock(folder, subject) if folder.is_local else Lease(folder, subject)
+    if not lock.acquire():
         if not wait:
             yield None
             return
         log.info("Waiting for another run (%s in %s) to end.", subject, folder.parent)
-        while not claim.take():
-            time.sleep(claim.pause * random.uniform(0.2, 1))  # or two contenders could go on meeting
+        while not lock.acquire():
+            time.sleep(lock.pause * random.uniform(0.2, 1))  # or two contenders could go on meeting
     try:
-        yield claim
+        yield lock
     finally:
-        claim.release()
+        lock.release()

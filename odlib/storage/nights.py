@@ -17,7 +17,7 @@ from odlib.storage.staging import FOLDER, Staging, leaving_no_empty_folders
 log = logging.getLogger(__name__)
 
 TABLES = ("scores", "rejected", "alerts", "drift", "runs")  # `runs` is last: its row says that the night is whole
-_EVIDENCE = ("rejected", "drift", "runs")
+_KEPT_IF_REFUSED = ("rejected", "drift", "runs")
 _REPORT = "report.html"
 
 
@@ -63,12 +63,14 @@ class Results:
             (row,) = pq.ParquetFile(pa.BufferReader(file.read())).read(use_threads=False).to_pylist()
         except (ValueError, OSError):
             return None
-        whole = all(any(row["run_id"] in part.name for part in parts_of(self.table(name))) for name in TABLES)
-        return row if whole else None
+        for name in TABLES:
+            if not any(row["run_id"] in part.name for part in parts_of(self.table(name))):
+                return None
+        return row
 
     def check_no_foreign_files(self) -> None:
         """Stop if a place that the night will take holds something that odlib did not put there."""
-        tables = [*map(self.table, TABLES), *(self.refused / name for name in _EVIDENCE)]
+        tables = [*map(self.table, TABLES), *(self.refused / name for name in _KEPT_IF_REFUSED)]
         taken = [each for each in tables if each.is_local and (os.path.islink(each.path) or os.path.isfile(each.path))]
         taken += [page for page in (self.report, self.refused / _REPORT) if page.exists() and not is_our_page(page)]
         if taken:
@@ -76,25 +78,29 @@ class Results:
 
     def publish(self, staging: Staging) -> None:
         """Replace the night with the staged tables and report, and clear the evidence of an earlier refusal."""
-        nothing = staging.folder / "nothing"
+        clearing = self._refusal_swaps(source=staging.folder / "nothing")
         swaps = [Swap(staging.folder / _REPORT, self.report, is_table=False)]
         swaps += [Swap(staging.folder / name, self.table(name)) for name in TABLES]
-        self._replace(staging, [*self._evidence(nothing), *swaps])
+        self._replace(staging, [*clearing, *swaps])
         for table in map(self.table, TABLES):
             ours = parts_of(table)
-            if others := [each.name for each in table.children() if each not in ours and each.name[0] not in "._"]:
+            visible = [each for each in table.children() if not each.name.startswith((".", "_"))]
+            if others := [each.name for each in visible if each not in ours]:
                 log.warning("Kept %s in %s. Readers will take it for part of the table.", listing(others, 3), table)
 
     def keep_evidence(self, staging: Staging) -> None:
         """Keep the rejected rows, the drift, the report and the run's row of a night that is not published."""
-        self._replace(staging, self._evidence(staging.folder))
+        self._replace(staging, self._refusal_swaps(staging.folder))
 
-    def _evidence(self, source: Location) -> list[Swap]:
+    def _refusal_swaps(self, source: Location) -> list[Swap]:
         report = Swap(source / _REPORT, self.refused / _REPORT, is_table=False)
-        return [report, *(Swap(source / name, self.refused / name) for name in _EVIDENCE)]
+        return [report, *(Swap(source / name, self.refused / name) for name in _KEPT_IF_REFUSED)]
 
     def _replace(self, staging: Staging, swaps: list[Swap]) -> None:
         self.check_no_foreign_files()
-        new = [swap.place.parent for swap in swaps if swap.place.is_local and not swap.place.parent.exists()]
-        with leaving_no_empty_folders(*new, *([self.refused, self.refused.parent] if self.refused.exists() else [])):
+        parents = [swap.place.parent for swap in swaps]
+        may_stay_empty = [folder for folder in parents if folder.is_local and not folder.exists()]
+        if self.refused.exists():
+            may_stay_empty += [self.refused, self.refused.parent]
+        with leaving_no_empty_folders(*may_stay_empty):
             staging.replace(swaps)

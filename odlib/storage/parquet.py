@@ -28,7 +28,8 @@ def table_writer(
             nonlocal writer
             batch = pa.record_batch(list(columns), schema.names)
             if writer is None:
-                stream = stack.enter_context(staging.writing(f"{table}/part-{number:05}-{staging.run_id}.parquet"))
+                name = f"{table}/part-{number:05}-{staging.run_id}.parquet"
+                stream = stack.enter_context(staging.writing(name))
                 writer = stack.enter_context(_writer(stream, batch.schema, schema))
             writer.write_batch(batch)
 
@@ -40,13 +41,13 @@ def table_writer(
 def _writer(stream: object, given: pa.Schema, schema: pa.Schema) -> pq.ParquetWriter:
     # Compression gains little on scores, and would cost as much as computing them.
     compression = {each.name: "none" if pa.types.is_floating(each.type) else "snappy" for each in schema}
-    whole = (each.name for each in given if each.type in (pa.int64(), pa.uint64(), pa.int32()))
+    integers = [each.name for each in given if each.type in (pa.int64(), pa.uint64(), pa.int32())]
     writer = pq.ParquetWriter(
         stream,
         given,
         use_dictionary=[name for name in _REPEATING if name in schema.names],
         compression=compression,
-        column_encoding=dict.fromkeys(whole, "DELTA_BINARY_PACKED"),
+        column_encoding=dict.fromkeys(integers, "DELTA_BINARY_PACKED"),
         write_statistics=[name for name in ("score", "is_outlier") if name in schema.names],
         write_batch_size=16_384,
         store_schema=False,

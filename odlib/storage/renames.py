@@ -25,7 +25,8 @@ def perform(journal: str, root: str) -> None:
     Nothing is renamed onto a name that is taken, which is what makes it safe to do this twice.
     """
     with open(journal) as stream:
-        renames = [(os.path.join(root, old), os.path.join(root, new)) for old, new in json.load(stream)]
+        relative = json.load(stream)
+    renames = [(os.path.join(root, old), os.path.join(root, new)) for old, new in relative]
     done = 0
     try:
         for old, new in renames:
@@ -47,7 +48,7 @@ def _rename(old: str, new: str) -> None:
         os.rename(old, new)
 
 
-def _stand_by(journal: str, root: str) -> None:
+def _wait_and_perform(journal: str, root: str) -> None:
     """The run closes the pipe once it has written the journal, or by dying."""
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         signal.signal(number, signal.SIG_IGN)
@@ -61,4 +62,4 @@ def _stand_by(journal: str, root: str) -> None:
 
 
 if __name__ == "__main__":
-    _stand_by(*sys.argv[1:])
+    _wait_and_perform(*sys.argv[1:])

@@ -63,14 +63,14 @@ class Staging:
         """Make a new folder of these files. On a disk it appears whole; in a store, file by file in this order."""
         draft = self.folder / target.name if target.is_local else target
         for name, content in files.items():
-            self._confirm()
+            self._confirm_lease()
             (draft / name).write(content)
         self._move_into_place(draft, target)
 
     def overwrite(self, target: Location, content: bytes) -> None:
         """Readers see the file's old content or the new."""
         draft = self.folder / target.name if target.is_local else target
-        self._confirm()
+        self._confirm_lease()
         draft.write(content)
         self._move_into_place(draft, target)
 
@@ -79,7 +79,7 @@ class Staging:
         assert self.lock is not None
         journal.replace(swaps, self.root, self.folder, self.lock)
 
-    def _confirm(self) -> None:
+    def _confirm_lease(self) -> None:
         if isinstance(self.lock, Lease):
             self.lock.confirm()
 
@@ -92,27 +92,22 @@ class Staging:
 
 @contextlib.contextmanager
 def staging_folder(root: Location, subject: str) -> Iterator[Staging]:
-    """A new folder under `root`, removed on exit. Runs on one subject take turns, and all clear what dead ones left."""
+    """A new folder under `root`, removed on exit. It holds the subject's lock, and clears what dead runs left."""
     area = root / FOLDER
     with _explaining_a_full_disk(root), contextlib.ExitStack() as stack:
         try:
             stack.enter_context(leaving_no_empty_folders(area))
-            held = stack.enter_context(locked(area, subject))
-            assert held is not None
-            _clear(area / subject, held)
-            staging = Staging(run_id := secrets.token_hex(6), area / subject / run_id, held)
+            lock = stack.enter_context(locked(area, subject))
+            assert lock is not None
+            _clear(area / subject, lock)
+            run_id = secrets.token_hex(6)
+            staging = Staging(run_id, area / subject / run_id, lock)
             stack.callback(_discard, staging.folder)
             staging.mark.write(b"\n")
         except (PermissionError, FileNotFoundError, FileExistsError, NotADirectoryError) as error:
             cause = "it is not a folder" if error.errno in (errno.EEXIST, errno.ENOTDIR) else error.strerror or error
             raise OdlibError(f"Cannot write to {root}: {cause}. Check the path and its permissions.") from None
-        for other in {each.name.partition(".")[0] for each in area.children()} - {subject, ""}:
-            try:
-                with locked(area, other, wait=False) as free:
-                    if free:
-                        _clear(area / other, free)
-            except OSError as error:
-                log.warning("Cannot clear what an earlier run left in %s: %s", area / other, error)
+        _clear_other_subjects(area, subject)
         yield staging
 
 
@@ -129,12 +124,25 @@ def leaving_no_empty_folders(*folders: Location) -> Iterator[None]:
                 path.rmdir()
 
 
-def _clear(home: Location, held: Lock) -> None:
+def _clear_other_subjects(area: Location, own_subject: str) -> None:
+    subjects = {each.name.partition(".")[0] for each in area.children()}
+    for subject in subjects - {own_subject, ""}:
+        try:
+            with locked(area, subject, wait=False) as lock:
+                if lock:
+                    _clear(area / subject, lock)
+        except (OSError, journal.DeleteDenied) as error:
+            log.warning("Cannot clear what an earlier run left in %s: %s", area / subject, error)
+
+
+def _clear(home: Location, lock: Lock) -> None:
     """Finish what dead runs had begun to publish, and remove their folders."""
-    for folder in (each for each in home.children() if _RUN_ID.fullmatch(each.name)):
+    for folder in home.children():
+        if not _RUN_ID.fullmatch(folder.name):
+            continue
         if (folder / journal.JOURNAL).exists():
             log.info("Finishing the publication of %s, which an earlier run began.", home.name)
-            journal.finish(home.parent.parent, folder, held)
+            journal.finish(home.parent.parent, folder, lock)
         _discard(folder)
     with leaving_no_empty_folders(home):
         pass

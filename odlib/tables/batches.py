@@ -22,6 +22,7 @@ class Batch:
     source_file: pa.DictionaryArray | None = None
     source_row: np.ndarray | None = None
     guessed_decimal: str | None = None  # the mark that the file's other columns suggest
+    untyped: frozenset[str] = frozenset()  # the columns from text files and folder names, which store no types
 
     def column(self, name: str) -> Cells:
         return self.cells[name] if name in self.cells else pa.nulls(self.size)

@@ -12,6 +12,7 @@ import odlib
 from benchmarks import servers
 from odlib.errors import OdlibError
 from odlib.locations import Location
+from odlib.passwords import with_password_quoted
 from odlib.readers import database
 from odlib.readers.database import Query, transaction
 from odlib.storage.alerts_table import replace_alerts
@@ -120,6 +121,50 @@ def test_the_alerts_table_takes_odd_values_and_new_columns_but_not_a_strangers_t
     with pytest.raises(OdlibError, match="holds no alerts"):
         send("payments")
     assert sql(url, "SELECT count(*) FROM payments") == [(800,)]
+
+
+def alerts_file(folder, shops):
+    table = pa.table({"source_row": range(len(shops)), "score": [1.5] * len(shops), "café": shops})
+    pq.write_table(table, folder / "a.parquet")
+    return [Location.from_url(folder / "a.parquet")]
+
+
+def test_each_night_has_its_own_alerts_behind_a_pooler(url, tmp_path):
+    program = servers.pgbouncer_program()
+    if program is None and os.environ.get("CI") != "true":
+        pytest.skip("needs pgbouncer")
+    address = url.rpartition("@")[2].removesuffix("/postgres")
+    with servers.pgbouncer(program, int(address.partition(":")[2]), PASSWORD) as pooler:
+        pooled = url.replace(address, pooler)
+        with transaction(pooled) as cursor:  # as an earlier release left it
+            cursor.execute("CREATE TEMPORARY TABLE odlib_incoming AS SELECT 1 AS stale")
+        dates = [DATE.replace(day=day) for day in (1, 2, 3)]
+        for date in *dates, dates[0]:
+            replace_alerts(pooled, "pooled", date, alerts_file(tmp_path, ["x"] * 10))
+            assert sum(len(block.table) for block in Query(pooled, NIGHT, DATE).blocks()) == 600
+        assert sql(pooled, "SELECT to_regclass('pg_temp.odlib_incoming') IS NULL") == [(True,)]
+    assert sql(url, "SELECT run_date, count(*) FROM pooled GROUP BY 1 ORDER BY 1") == [(date, 10) for date in dates]
+
+
+def test_a_latin1_database_is_read_and_written_in_its_own_encoding(url, tmp_path):
+    from adbc_driver_postgresql import dbapi
+
+    with dbapi.connect(with_password_quoted(url), autocommit=True) as connection, connection.cursor() as cursor:
+        cursor.execute("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
+    latin = url.removesuffix("postgres") + "latin"
+    replace_alerts(latin, "alerts", DATE, alerts_file(tmp_path, ["café"]))
+    stored = """SELECT convert_to("café", 'LATIN1'), length("café") FROM alerts"""
+    assert sql(latin, stored) == [(b"caf\xe9", 4)]
+    (block,) = Query(latin, "SELECT 'M' || chr(225) || 'laga' AS \"año\" WHERE length('é') = 1", DATE).blocks()
+    assert block.table.to_pydict() == {"año": ["Málaga"]}
+    with pytest.raises(OdlibError, match=r"no equivalent .*LATIN1.* Use a database whose encoding is UTF8"):
+        replace_alerts(latin, "alerts", DATE, alerts_file(tmp_path, ["東京"]))
+    assert sql(latin, stored) == [(b"caf\xe9", 4)]
+
+
+def test_numeric_columns_have_a_point_whatever_mark_is_given(url):
+    (block,) = Query(url, "SELECT 3.982::numeric AS exact, '3,5' AS written", DATE).blocks(decimal=",")
+    assert block.decimals.proved == (".", ",")
 
 
 def test_no_password_is_shown_or_stored(cli, url, score, tmp_path, prefect_reads, inbox, caplog):

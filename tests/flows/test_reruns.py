@@ -1,7 +1,10 @@
 import datetime
+import os
 import resource
 import shutil
 import socket
+import subprocess
+import sys
 
 import duckdb
 import pandas as pd
@@ -90,6 +93,49 @@ def test_a_version_saved_meanwhile_is_not_used(cli, job, model, payments, tmp_pa
     cli("backfill", job, "--from", "2026-04-01", "--to", "2026-04-02")
     assert pd.read_parquet(tmp_path / "out/runs").model_version.tolist() == [first, first]
     assert odlib.load(tmp_path / "model").version != first
+
+
+@pytest.mark.parametrize("name", ["2026-04-01.parquet", "2026-04-01.csv"])
+def test_input_that_changes_during_a_run_is_not_published(cli, job, payments, tmp_path, monkeypatch, name):
+    def write(table):
+        path = tmp_path / "in" / name
+        table.to_csv(path, index=False) if name.endswith("csv") else table.to_parquet(path)
+
+    def plan_then_replace(*args):
+        planned = plan(*args)
+        write(payments(50, seed=1))
+        return planned
+
+    flags = "--config", job, "--date", "2026-04-01"
+    write(payments(50))
+    cli("score", *flags)
+    before = files(tmp_path / "out")
+    plan = score_flow.plan_partitions
+    monkeypatch.setattr(score_flow, "plan_partitions", plan_then_replace)
+    said = cli("score", *flags, status=3).err
+    assert "changed while it was being read" in said and name in said
+    assert files(tmp_path / "out") == before
+
+
+TWO_TRIES = """
+from prefect import flow
+from odlib.tasks.stage import stage
+
+tries = []
+
+@stage("publish")
+def publish():
+    tries.append(1)
+    raise OSError("after the files were moved")
+
+flow(publish, name="night")(return_state=True)
+print(len(tries))
+"""
+
+
+def test_a_stage_is_tried_once_whatever_the_default_retries(prefect_server):
+    environment = os.environ | {"PREFECT_TASKS_DEFAULT_RETRIES": "1"}
+    assert subprocess.check_output([sys.executable, "-c", TWO_TRIES], env=environment, text=True) == "1\n"
 
 
 def test_models_lists_the_versions_and_goes_back(cli, job, model, tmp_path):

@@ -1,3 +1,5 @@
+import datetime
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -106,6 +108,29 @@ def test_repeating_text_is_read_as_codes_with_the_same_result(read, plan, tmp_pa
     assert pa.types.is_dictionary(batch.cells["town"].type)
     kept, _ = read(tmp_path, {"town": "category", "number": "number"}, ("nested",))
     assert kept.town.tolist() == list(filter(None, towns)) and (kept.number == 1.5 + kept.row % 2 / 2).all()
+
+
+@pytest.mark.parametrize("store_schema", [True, False])
+def test_int96_times_keep_their_year(plan, tmp_path, store_schema):
+    times = [datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 1), datetime.datetime(2026, 3, 1, 1, 2, 3, 456)]
+    settings = {"use_deprecated_int96_timestamps": True, "store_schema": store_schema}
+    pq.write_table(pa.table({"until": times}), tmp_path / "t.parquet", **settings)
+    (batch,) = plan(tmp_path).parts[0].batches(("until",), 10)
+    assert batch.cells["until"].to_pylist() == times
+
+
+def test_a_pandas_category_of_integers_stays_a_category(plan, tmp_path):
+    pd.DataFrame({"code": pd.Categorical([5411, 3000, 5411]), "count": [1, 2, 3]}).to_parquet(tmp_path / "t.parquet")
+    (batch,) = plan(tmp_path).parts[0].batches(("code", "count"), 10)
+    assert pa.types.is_dictionary(batch.cells["code"].type) and batch.cells["count"].type == pa.int64()
+    assert batch.cells["code"].to_pylist() == [5411, 3000, 5411]
+
+
+def test_a_batch_says_which_columns_have_no_stored_type(plan, tmp_path):
+    write(tmp_path / "year=2026/1.parquet", code=["007"])
+    (tmp_path / "year=2026/2.csv").write_text("code\nx07\n")
+    batches = plan(tmp_path).parts[0].batches(("code", "year"), 10)
+    assert [batch.untyped for batch in batches] == [{"year"}, {"code", "year"}]
 
 
 def test_a_wide_table_is_read_whole(plan, tmp_path):

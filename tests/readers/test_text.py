@@ -4,7 +4,7 @@ import json
 import pytest
 
 from odlib import OdlibError
-from odlib.readers.text import MAX_LINE
+from odlib.readers.streams import MAX_LINE
 
 KINDS = {"amount": "number", "count": "number", "town": "category"}
 ROWS = [(f"{n:03}", 1000 + n * 1.25, n % 7, ["Köln", "St. Ives", "NA"][n % 3]) for n in range(40)]
@@ -145,7 +145,6 @@ def test_json_lines_reject_single_rows_and_keep_large_ids(read, tmp_path):
     [
         ("t.json", b'[{"a": 1}]', "not JSON Lines"),
         ("t.csv.gz", gzip.compress(CLEAN.encode())[:-30], "damaged"),
-        ("t.csv.gz", CLEAN.encode(), "damaged"),
         ("t.parquet", b"PAR1 and no more", "damaged"),
         ("t.csv", b"1.5,2.5,3\n" * 9, "no line names its columns"),
         ("t.csv", b"total,kind\n1,cash\n2,amount\n3,cash\n", "no column 'amount'"),

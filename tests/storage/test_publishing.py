@@ -145,7 +145,8 @@ def test_a_rename_that_fails_undoes_the_others(disk, rename_fails, at):
 def test_a_store_never_shows_two_runs_and_runs_marks_a_whole_night(store, step, at):
     publish(store, "old")
     with pytest.MonkeyPatch.context() as patch, pytest.raises(PowerCut):
-        patch.setattr(store.fs, step, failing(getattr(store.fs, step), at, PowerCut))
+        backups = 1 if step == "copy" else 0  # the old night is copied aside first
+        patch.setattr(store.fs, step, failing(getattr(store.fs, step), backups + at, PowerCut))
         publish(store, "new")
     assert len(set(contents(store))) <= 1
     assert contents(store) == night("old") or not journal.parts_of(Results(store, DATE).table("runs"))
@@ -183,7 +184,7 @@ def test_killing_the_run_does_not_stop_its_renames(disk, tmp_path):
     assert not (disk / "_odlib").exists()
 
 
-def test_runs_of_one_night_take_turns(out):
+def test_runs_of_one_night_never_overlap(out):
     inside, crowded = [], []
 
     def run(name):

@@ -1,0 +1,172 @@
+"""CSV and its like, streamed as blocks of text cells."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from odlib.errors import OdlibError
+from odlib.options import ReadOptions
+from odlib.readers.blocks import Block
+from odlib.readers.decimals import DecimalMarks, find_decimal_marks
+from odlib.readers.dialect import BODY_LINES, Dialect, find_dialect
+from odlib.readers.quoting import OtherQuoting, Quoting, QuotingSniffer
+from odlib.readers.streams import MAX_LINE, Content, read_lines
+
+_HEAD = 2**18  # characters
+_CHUNK = MAX_LINE - 2**16  # with the rest of its last line, it is nearly always one of Arrow's blocks
+
+
+def csv_blocks(
+    content: Content, options: ReadOptions, expected: Sequence[str], quoting: Quoting | None = None
+) -> Iterator[Block]:
+    """Unless `quoting` is given, this raises OtherQuoting where the first lines turn out to have misled."""
+    with content.open_text(options.encoding, start_only=True) as text:
+        lines = read_lines(text, _HEAD, at_least=(options.header_line or 0) + 40)
+    start = "".join(lines[:40])[:40]
+    if start.count("\0") > len(start) / 4:
+        raise OdlibError("it is not text in this encoding. If it is UTF-16, give --encoding utf-16")
+    dialect = find_dialect(lines, options, expected, quoting)
+    if dialect is None or len(lines) <= dialect.header_lines:
+        return
+
+    chunks = _utf8_chunks(content, options.encoding)
+    if quoting is None:
+        chunks = _checking_quoting(chunks, dialect, lines)
+    if dialect.quoting.escape:
+        chunks = (dialect.quoting.protect_backslashes(chunk, dialect.delimiter) for chunk in chunks)
+    decimals = DecimalMarks.given(options.decimal, len(dialect.names)) if options.decimal else None
+    for table, broken in _parse(_ChunkStream(chunks), dialect):
+        decimals = decimals or find_decimal_marks(table, dialect.delimiter)
+        yield Block(table.rename_columns(dialect.names), broken, decimals)
+
+
+def _utf8_chunks(content: Content, encoding: str | None) -> Iterator[bytes]:
+    """The content in pieces that end where lines do."""
+    stream: Any
+    is_utf8 = encoding in (None, "utf-8")
+    with content.open() if is_utf8 else content.open_text(encoding) as stream:
+        while chunk := stream.read(_CHUNK):
+            chunk += stream.readline()
+            yield chunk if is_utf8 else chunk.encode()
+
+
+def _checking_quoting(chunks: Iterator[bytes], dialect: Dialect, head: list[str]) -> Iterator[bytes]:
+    """The first quote that tells how a file is quoted may stand anywhere in it."""
+    first_lines = head[dialect.title_lines : dialect.title_lines + BODY_LINES]
+    sniffer = QuotingSniffer.for_lines(first_lines, dialect.delimiter)
+    for chunk in chunks:
+        sniffer.add_block(chunk)
+        if sniffer.best != dialect.quoting:
+            raise OtherQuoting(sniffer.best)
+        yield chunk
+
+
+class _ChunkStream:
+    """The little of a file that Arrow needs."""
+
+    closed = False
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self.chunks = chunks
+        self.unread = b""
+
+    def read(self, size: int) -> bytes:
+        chunk = self.unread or next(self.chunks, b"")
+        self.unread = chunk[size:]
+        return chunk[:size]
+
+
+def _parse(stream: _ChunkStream, dialect: Dialect) -> Iterator[tuple[pa.Table, pa.Array | None]]:
+    """Tables of text, each with the lines that are no rows."""
+    ragged: dict[int, str] = {}  # by position among the records
+    keys = [str(n) for n in range(len(dialect.names))]
+
+    def set_aside(row: Any) -> str:
+        ragged[row.number - dialect.header_lines - 1] = row.text
+        return "skip"
+
+    reading = csv.ReadOptions(
+        use_threads=False,  # or ragged lines come without their numbers
+        block_size=MAX_LINE,
+        skip_rows=dialect.header_lines,
+        column_names=keys,
+    )
+    parsing = csv.ParseOptions(
+        delimiter=dialect.delimiter,
+        quote_char=dialect.quoting.quote or False,
+        escape_char=dialect.quoting.escape or False,
+        newlines_in_values=True,
+        invalid_row_handler=set_aside,
+    )
+    as_text = csv.ConvertOptions(
+        column_types=dict.fromkeys(keys, pa.string()), null_values=[""], strings_can_be_null=True
+    )
+    reader = csv.open_csv(stream, reading, parsing, as_text)
+    rows_done = 0
+    for batch in reader:
+        table, broken = _with_ragged_lines(pa.table(batch), ragged, rows_done)
+        rows_done += len(table)
+        _refuse_swallowed_rows([*batch.columns, broken], dialect)
+        yield _without_blanks(table, broken, dialect)
+    if ragged:
+        table, broken = _with_ragged_lines(reader.schema.empty_table(), ragged, rows_done)
+        _refuse_swallowed_rows([broken], dialect)
+        yield _without_blanks(table, broken, dialect)
+
+
+def _with_ragged_lines(table: pa.Table, ragged: dict[int, str], first_row: int) -> tuple[pa.Table, pa.Array | None]:
+    """Put the ragged lines back in their places, as empty rows, and remove them from `ragged`."""
+    texts: dict[int, str] = {}
+    for position in sorted(ragged):
+        if position - first_row <= len(table) + len(texts):
+            texts[position - first_row] = ragged.pop(position)
+    if not texts:
+        return table, None
+    is_ragged = np.zeros(len(table) + len(texts), bool)
+    is_ragged[list(texts)] = True
+    place_among_texts = pa.array(is_ragged.cumsum() - 1, mask=~is_ragged)
+    place_among_rows = pa.array((~is_ragged).cumsum() - 1, mask=is_ragged)
+    broken = pa.array(list(texts.values()), pa.string()).take(place_among_texts)
+    return table.take(place_among_rows), broken
+
+
+def _without_blanks(table: pa.Table, broken: pa.Array | None, dialect: Dialect) -> tuple[pa.Table, pa.Array | None]:
+    """Drop the rows of separators and spaces alone, which spreadsheets write for an empty line."""
+    blank = pa.repeat(True, len(table))
+    if broken is not None:
+        trimmed = pc.utf8_trim(broken, f"{dialect.delimiter} \t\x1a")
+        blank = pc.equal(trimmed, "").fill_null(True)
+    for column in table.columns:
+        blank = pc.and_(blank, pc.utf8_is_space(column.combine_chunks()).fill_null(True))
+        if not blank.true_count:
+            return table, broken
+    kept = pc.invert(blank)
+    return table.filter(kept), None if broken is None else broken.filter(kept)
+
+
+def _refuse_swallowed_rows(columns: Sequence[pa.Array | None], dialect: Dialect) -> None:
+    """A stray quote turns the lines up to the next one into a single cell, and their rows would be lost unseen."""
+    separators = max(len(dialect.names) - 1, 1)
+    for cells in columns:
+        if cells is None or not _has_line_break(cells):
+            continue
+        has_break = pc.match_substring(cells, "\n")
+        has_separators = pc.greater_equal(pc.count_substring(cells, dialect.delimiter), separators)
+        for text in cells.filter(pc.and_(has_break, has_separators)).to_pylist():
+            first, *others = filter(None, text.splitlines())
+            like_rows = sum(line.count(dialect.delimiter) == separators for line in others)
+            # Prose may have a comma or two in each line, but hardly one for each column of a wide table.
+            mostly_rows = like_rows > len(others) / 2 and like_rows >= max(6 - separators, 1)
+            closed_by_later_row = text.endswith('"') and text.count(dialect.delimiter) == separators * len(others)
+            if mostly_rows or closed_by_later_row:
+                raise OdlibError(f"a quote is never closed, at {first[:80]!r}. Close it, or write it twice in quotes")
+
+
+def _has_line_break(cells: pa.Array) -> bool:
+    """One pass over the column's bytes is much quicker than a search of each cell."""
+    _validity, _offsets, characters = cells.buffers()
+    return bool((np.frombuffer(characters or b"", np.uint8) == ord("\n")).any())

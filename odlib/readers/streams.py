@@ -1,0 +1,123 @@
+"""Opening a file's content: unpacking it, and telling its format."""
+
+import bz2
+import contextlib
+import gzip
+import io
+import lzma
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from odlib.errors import OdlibError
+from odlib.locations import Location
+from odlib.readers.files import format_by_name, is_hidden, without_notes
+
+MAX_LINE = 8 * 2**20
+_START = 512  # bytes that tell a format
+_SMALL_BLOCK = 2**18
+_ZIP = b"PK\x03\x04", b"PK\x05\x06"
+_NOT_TABLES = (".xlsx", ".xls", ".ods", ".orc", ".avro", ".feather", ".arrow", ".pkl", ".db", ".sqlite")
+_OTHER_FORMATS = b"Obj\x01", b"ARROW1", b"SQLite format", b"\xd0\xcf\x11\xe0", *_ZIP
+_WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}
+_SAVE_AS = "odlib reads Parquet, CSV, TSV and JSON Lines. Save it as one of these"
+# By first bytes, since exports often have no suffix, and a download may unpack a file without renaming it.
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ\x00|\]\x00\x00": lzma.open,
+    rb"\(\xb5/\xfd": lambda stream: io.BufferedReader(pa.CompressedInputStream(stream, "zstd")),
+    rb"\x04\"M\x18": lambda stream: io.BufferedReader(pa.CompressedInputStream(stream, "lz4")),
+}
+
+
+@dataclass(frozen=True)
+class Content:
+    """What a file holds once it is unpacked, or one member of a zip file."""
+
+    location: Location
+    member: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.member or self.location.name
+
+    @contextlib.contextmanager
+    def open(self, start_only: bool = False) -> Iterator[Any]:
+        """With `start_only`, an object store is not asked for tens of megabytes ahead."""
+        block_size = _SMALL_BLOCK if start_only else None
+        with contextlib.ExitStack() as stack:
+            stream = stack.enter_context(self.location.fs.open(self.location.path, "rb", block_size=block_size))
+            if self.member is not None:
+                archive = stack.enter_context(zipfile.ZipFile(stream))
+                stream = stack.enter_context(archive.open(self.member))
+            decompressor = _decompressor(stream.read(_START))
+            stream.seek(0)
+            yield stack.enter_context(decompressor(stream)) if decompressor else stream
+
+    @contextlib.contextmanager
+    def open_text(self, encoding: str | None, start_only: bool = False) -> Iterator[io.TextIOWrapper]:
+        with self.open(start_only) as stream:
+            yield io.TextIOWrapper(stream, "utf-8-sig" if encoding in (None, "utf-8") else encoding, newline="")
+
+    def text_format(self, encoding: str | None) -> str:
+        """Either "csv" or "jsonl": by the name, or else by the first characters."""
+        with self.open(start_only=True) as stream:
+            start = stream.read(_START)
+        if start.startswith(b"PAR1") or start[257:262] == b"ustar":
+            raise OdlibError("it is a tar archive, or Parquet inside an archive. Unpack it")
+        if start.startswith(_OTHER_FORMATS) or self.name.lower().endswith(_NOT_TABLES):
+            raise OdlibError(_SAVE_AS)
+        text = start.decode(encoding or "utf-8", errors="ignore").lstrip("\ufeff")
+        by_content = "jsonl" if re.match(r"\s*(\[\s*)?\{", text) else "csv"
+        return format_by_name(self.name) or by_content
+
+
+def is_parquet(location: Location) -> bool:
+    if format_by_name(location.name) == "parquet":
+        return True
+    return format_by_name(location.name) is None and _first_bytes(location) == b"PAR1"
+
+
+def contents_of(location: Location) -> list[Content]:
+    """The file itself, or the members of a zip file, which are chosen as a folder's files are."""
+    if not _first_bytes(location).startswith(_ZIP):
+        return [Content(location)]
+    with location.fs.open(location.path, "rb", block_size=_SMALL_BLOCK) as stream, zipfile.ZipFile(stream) as archive:
+        members = [member for member in archive.infolist() if not member.is_dir()]
+    names = sorted(member.filename for member in members)
+    if _WORKBOOK_MEMBERS.intersection(names):
+        raise OdlibError(_SAVE_AS)
+    if any(member.flag_bits & 1 for member in members):
+        raise OdlibError("it has a password. Unpack it")
+    if len(set(names)) < len(names):
+        raise OdlibError("it holds several files of one name. Pack it again")
+    visible = [name for name in names if not any(map(is_hidden, name.split("/")))]
+    return [Content(location, name) for name in without_notes(visible or names)]
+
+
+def read_lines(stream: io.TextIOWrapper, characters: int, at_least: int = 0) -> list[str]:
+    """Whole lines, until they have this many characters and are `at_least` this many."""
+    lines: list[str] = []
+    while characters > 0 or len(lines) < at_least:
+        line = stream.readline(MAX_LINE + 1)
+        if not line:
+            break
+        if len(line) > MAX_LINE:
+            raise OdlibError(f"a line is longer than the limit of {MAX_LINE >> 20} MB")
+        lines.append(line)
+        characters -= len(line)
+    return lines
+
+
+def _first_bytes(location: Location) -> bytes:
+    with location.fs.open(location.path, "rb", cache_type="none") as stream:
+        return stream.read(4)
+
+
+def _decompressor(start: bytes) -> Callable[[Any], Any] | None:
+    return next((opener for signature, opener in _DECOMPRESSORS.items() if re.match(signature, start)), None)

@@ -1,0 +1,82 @@
+import bz2
+import gzip
+import io
+import lzma
+import tarfile
+import zipfile
+
+import pyarrow as pa
+import pytest
+
+from odlib import OdlibError
+
+TEXTS = {"csv": b"x,y\n1,a\n2,b\n", "jsonl": b'\xef\xbb\xbf\n{"x": 1, "y": "a"}\n{"x": 2, "y": "b"}\n'}
+
+
+def zipped(members):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def tarred(content):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:gz") as archive:
+        member = tarfile.TarInfo("a.csv")
+        member.size = len(content)
+        archive.addfile(member, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+PACKERS = {
+    "gz": lambda text: gzip.compress(text[:9]) + gzip.compress(text[9:]),
+    "bz2": bz2.compress,
+    "xz": lzma.compress,
+    "zst": lambda text: pa.compress(text, "zstd", asbytes=True),
+    "lz4": lambda text: pa.compress(text, "lz4", asbytes=True),
+    "zip": lambda text: zipped({"rows": text}),
+    "GZ": bytes,  # unpacked by a download
+}
+
+
+@pytest.mark.parametrize("has_suffix", [True, False])
+@pytest.mark.parametrize("suffix", PACKERS)
+@pytest.mark.parametrize("form", TEXTS)
+def test_compression_and_format_are_told_from_the_content(read, tmp_path, form, suffix, has_suffix):
+    name = f"0001.{suffix}" if has_suffix else "0001"
+    (tmp_path / name).write_bytes(PACKERS[suffix](TEXTS[form]))
+    (tmp_path / "more.csv").write_text("x,y\n3,c\n")
+    assert read(tmp_path, {"x": "number"})[0].x.tolist() == [1, 2, 3]
+
+
+def test_a_zip_is_read_as_a_folder_is(plan, tmp_path):
+    members = {
+        "night/": "",
+        "night/2.csv.gz": gzip.compress(b"x\n3\n"),
+        "night/1.jsonl": TEXTS["jsonl"],
+        "night/README.md": "Read me",
+        "__MACOSX/night/._1.csv": "\0\5",
+    }
+    (tmp_path / "n.zip").write_bytes(zipped(members))
+    batches = list(plan(tmp_path).parts[0].batches(("x",), 10))
+    assert [x for batch in batches for x in batch.cells["x"].to_pylist()] == ["1", "2", "3"]
+    sources = [source for batch in batches for source in batch.source_file.to_pylist()]
+    assert sources == [f"{tmp_path}/n.zip/night/{name}" for name in ("1.jsonl", "1.jsonl", "2.csv.gz")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.tar.gz", tarred(TEXTS["csv"]), "tar archive"),
+        ("t.zip", zipped({"1.csv": TEXTS["csv"], "2.parquet": b"PAR1...."}), "2.parquet.*Unpack it"),
+        ("t.csv", zipped({"[Content_Types].xml": "<Types/>"}), "Save it as"),
+        ("t.zip", zipped({"1.csv": TEXTS["csv"]})[:-30], "damaged"),
+        ("t.zst", PACKERS["zst"](TEXTS["csv"] * 99)[:-5], "damaged"),
+        ("t.gz", gzip.compress(b'[\n{"x": 1}]'), "not JSON Lines"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_archive_that_cannot_be_read_is_named(plan, tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(OdlibError, match=message):
+        plan(tmp_path / name)
