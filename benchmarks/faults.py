@@ -24,7 +24,8 @@ os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false", OM
 os.environ.update(PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL", DASK_LOGGING__DISTRIBUTED="critical")
 if "--in" not in sys.argv:  # none of the user's own servers or history
     os.environ.pop("PREFECT_API_URL", None)
-    os.environ["PREFECT_HOME"] = (_HOME := tempfile.TemporaryDirectory()).name
+    _HOME = tempfile.TemporaryDirectory()
+    os.environ["PREFECT_HOME"] = _HOME.name
 
 import numpy as np
 import pandas as pd
@@ -37,7 +38,8 @@ from odlib.cli import main as cli
 from odlib.cli.server import prefect_api
 from odlib.storage.nights import TABLES
 
-DATE, KILLS = "2026-04-01", 30
+DATE = "2026-04-01"
+KILLS = 30
 NIGHTS = {"a": 60_000, "b": 80_000}  # rows; reruns alternate between them, so that a mixture would show
 Row = tuple[str, str]
 
@@ -75,8 +77,10 @@ class Bench:
             return pid
         try:
             os.setsid()
-            sys.stdout, sys.stderr = open(os.devnull, "w"), open(self.folder / "said", "w", 1)  # noqa: SIM115
-            os._exit(status if isinstance(status := work(), int) else 0)
+            sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+            sys.stderr = open(self.folder / "said", "w", buffering=1)  # noqa: SIM115
+            status = work()
+            os._exit(status if isinstance(status, int) else 0)
         except BaseException:
             sys.excepthook(*sys.exc_info())
         os._exit(1)
@@ -88,16 +92,18 @@ class Bench:
         return self.fork(partial(self.command, night, out))
 
     def said_disk_is_full(self) -> bool:
-        return (said := (self.folder / "said").read_text()).count("\n") == 1 and " is full " in said
+        said = (self.folder / "said").read_text()
+        return said.count("\n") == 1 and " is full " in said
 
 
 def status_of(pid: int) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
-def doomed(work: Callable[[], object], sign: str, delay: float) -> None:
+def run_until_killed(work: Callable[[], object], sign: str, delay: float) -> None:
     """Kill this whole process group a while after the work first touches a path that holds `sign`."""
-    timer, unstarted = threading.Timer(delay, os.killpg, (0, signal.SIGKILL)), threading.Lock()
+    timer = threading.Timer(delay, os.killpg, (0, signal.SIGKILL))
+    unstarted = threading.Lock()
 
     def watch(event: str, arguments: tuple) -> None:
         if event in ("open", "os.rename") and sign in str(arguments) and unstarted.acquire(blocking=False):
@@ -112,7 +118,7 @@ def published(folder: Path) -> dict[Path, bytes]:
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and "_odlib" not in path.parts}
 
 
-def verdict(out: Path, old: dict[Path, bytes], night: str) -> str:
+def found_night(out: Path, old: dict[Path, bytes], night: str) -> str:
     """Old if no byte has changed, and new if every table and the report are of one new run."""
     if (now := published(out)) == old:
         return "old"
@@ -129,21 +135,24 @@ def verdict(out: Path, old: dict[Path, bytes], night: str) -> str:
 
 def rerun(bench: Bench, out: Path) -> float:
     """Seconds for a run that must succeed and leave nothing behind."""
-    old, began = published(out), time.monotonic()
+    old = published(out)
+    began = time.monotonic()
     assert status_of(bench.score("a", out)) == 0, (bench.folder / "said").read_text()
     seconds = time.monotonic() - began
-    assert verdict(out, old, "a") == "new" and not (out / "_odlib").exists()
+    assert found_night(out, old, "a") == "new" and not (out / "_odlib").exists()
     return seconds
 
 
-def rule_counts(outcomes: Counter[str]) -> str:
+def describe_outcomes(outcomes: Counter[str]) -> str:
     assert set(outcomes) <= {"old", "new"}, outcomes
     return f"{outcomes['old']} old, {outcomes['new']} new, 0 mixed"
 
 
 def kills(bench: Bench) -> Iterator[Row]:
-    out, chance = bench.folder / "kills", random.Random(0)
-    seconds, slowest = rerun(bench, out), 0.0
+    out = bench.folder / "kills"
+    chance = random.Random(0)
+    seconds = rerun(bench, out)
+    slowest = 0.0
     # Few moments of a whole run fall in the last two phases, so each gets its own kills.
     phases = {
         "at any moment": ("", lambda: seconds),
@@ -153,37 +162,41 @@ def kills(bench: Bench) -> Iterator[Row]:
     for phase, (sign, longest) in phases.items():
         outcomes: Counter[str] = Counter()
         for _ in range(KILLS // len(phases)):
-            old, delay = published(out), longest() * chance.random() ** (2 if sign else 1)
-            pid = bench.fork(partial(doomed, partial(bench.command, "b", out), sign, delay))
+            old = published(out)
+            delay = longest() * chance.random() ** (2 if sign else 1)
+            pid = bench.fork(partial(run_until_killed, partial(bench.command, "b", out), sign, delay))
             assert status_of(pid) == -signal.SIGKILL
             died = time.monotonic()
             until(lambda: not any(out.glob("_odlib/*/*/journal.json")), 10, 0.001)
             slowest = max(slowest, time.monotonic() - died)
-            outcomes[verdict(out, old, "b")] += 1
+            outcomes[found_night(out, old, "b")] += 1
             seconds = rerun(bench, out)
-        yield f"SIGKILL of a run {phase}", f"{rule_counts(outcomes)}; each next run succeeded and cleared up"
+        yield f"SIGKILL of a run {phase}", f"{describe_outcomes(outcomes)}; each next run succeeded and cleared up"
     yield "longest time from a kill to a settled night", f"{slowest * 1000:.0f} ms"
 
     def save_for_ever() -> None:
         while True:
             bench.model.save(folder)
 
-    folder, outcomes, torn = bench.folder / "saved", Counter(), 0
+    folder = bench.folder / "saved"
+    outcomes = Counter()
+    torn = 0
     for _ in range(KILLS):
         before = bench.model.save(folder)
-        pid = bench.fork(partial(doomed, save_for_ever, "/_odlib/", chance.uniform(0, 0.05)))
+        pid = bench.fork(partial(run_until_killed, save_for_ever, "/_odlib/", chance.uniform(0, 0.05)))
         assert status_of(pid) == -signal.SIGKILL
         torn += (folder / "_odlib").exists()
         outcomes["old" if odlib.load(folder).version == before else "new"] += 1
         bench.model.save(folder)
         assert not (folder / "_odlib").exists() and all(map(odlib.load, folder.glob("2*")))
         shutil.rmtree(folder)
-    yield "SIGKILL while saving a model", f"{rule_counts(outcomes)}; the next save cleared all {torn} leftovers"
+    yield "SIGKILL while saving a model", f"{describe_outcomes(outcomes)}; the next save cleared all {torn} leftovers"
 
 
 def full_disk(bench: Bench) -> Iterator[Row]:
     """It runs again in a mount namespace of its own, where it can have a small disk."""
-    (disk := bench.folder / "disk").mkdir(exist_ok=True)
+    disk = bench.folder / "disk"
+    disk.mkdir(exist_ok=True)
     if not disk.is_mount():
         inside = 'mount -t tmpfs -o size=32m tmpfs "$1/disk" && exec "$0" -m benchmarks.faults --in "$1" full_disk'
         rows = subprocess.check_output(["unshare", "-rm", "sh", "-c", inside, sys.executable, bench.folder], text=True)
@@ -196,33 +209,38 @@ def full_disk(bench: Bench) -> Iterator[Row]:
         (disk / "ballast").unlink()
         return status
 
-    rerun(bench, out := disk / "out")
-    shares, outcomes = (0, 0.01, 0.3, 0.6, 0.9, 1, 1.1, 1.3, 3), Counter()
+    out = disk / "out"
+    rerun(bench, out)
+    shares = 0, 0.01, 0.3, 0.6, 0.9, 1, 1.1, 1.3, 3
+    outcomes = Counter()
     need = sum(map(len, published(out).values())) * NIGHTS["b"] / NIGHTS["a"]
     for share in shares:
         old = published(out)
         status = with_room(int(share * need), lambda: bench.score("b", out))
-        outcomes[found := verdict(out, old, "b")] += 1
+        found = found_night(out, old, "b")
+        outcomes[found] += 1
         assert (status, found) == (0, "new") or (status, found, bench.said_disk_is_full()) == (5, "old", True)
         assert not (out / "_odlib").exists()
         rerun(bench, out)
     yield (
         f"full disk, at {len(shares)} points of a run",
-        f"{rule_counts(outcomes)}; each failure was one line and status 5",
+        f"{describe_outcomes(outcomes)}; each failure was one line and status 5",
     )
 
-    bench.model.save(folder := disk / "model")
-    need, outcomes = sum(map(len, published(folder).values())), Counter()
+    folder = disk / "model"
+    bench.model.save(folder)
+    need = sum(map(len, published(folder).values()))
+    outcomes = Counter()
     for share in shares:
         old = published(folder)
         failed = with_room(int(share * need), lambda: bench.fork(lambda: bench.model.save(folder)))
         assert " is full " in (bench.folder / "said").read_text() if failed else odlib.load(folder)
         assert not (folder / "_odlib").exists() and (not failed or published(folder) == old)
         outcomes["old" if failed else "new"] += 1
-    yield f"full disk, at {len(shares)} points of saving a model", rule_counts(outcomes)
+    yield f"full disk, at {len(shares)} points of saving a model", describe_outcomes(outcomes)
 
 
-def alone(**settings: object) -> dict:
+def without_server(**settings: object) -> dict:
     """How to start a command that has no Prefect server configured."""
     environment = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
     environment |= {name: str(value) for name, value in settings.items()}
@@ -244,11 +262,12 @@ def signals(bench: Bench) -> Iterator[Row]:
     }
     for name, (send, number, status) in faults.items():
         out = bench.folder / number.name
-        with running("odlib", *bench.arguments("long", out), "--workers", 2, **alone()) as run:
+        with running("odlib", *bench.arguments("long", out), "--workers", 2, **without_server()) as run:
             until(lambda: any(out.glob("_odlib/*/*/scores")), pause=0.02)  # noqa: B023
             started = family(run.pid)
             send(run.pid, number)
-            ended, said = all_end(started), run.stderr.read()
+            ended = all_end(started)
+            said = run.stderr.read()
             assert run.wait() == status and "Traceback" not in said, (run.returncode, said)
             assert not published(out) and (number == signal.SIGKILL or not out.exists())
         yield f"{name}, with two worker processes", ended
@@ -257,9 +276,11 @@ def signals(bench: Bench) -> Iterator[Row]:
 def schedule(bench: Bench) -> Iterator[Row]:
     """Each run waits for input that never comes, so it is there to be killed."""
     job = 'data: "{date}.csv"\nmodel: model\nout: out\nwait_for_input: 1h\ncron: "* * * * * */15"\ntimezone: UTC\n'
-    (path := bench.folder / "job.yaml").write_text(job)
-    command = "odlib", "schedule", path, "--port", (port := free_port())
-    with webhook() as inbox, running(*command, **alone(PREFECT_RUNNER_POLL_FREQUENCY=1)) as run:
+    path = bench.folder / "job.yaml"
+    path.write_text(job)
+    port = free_port()
+    command = "odlib", "schedule", path, "--port", port
+    with webhook() as inbox, running(*command, **without_server(PREFECT_RUNNER_POLL_FREQUENCY=1)) as run:
 
         def next_run() -> None:
             assert any("Waiting up to" in line for line in run.stderr)
@@ -279,13 +300,13 @@ def schedule(bench: Bench) -> Iterator[Row]:
 
 def fresh_machine(bench: Bench) -> Iterator[Row]:
     """Neither Prefect's database nor the compiled kernels are there yet."""
-    how = alone(PREFECT_HOME=bench.folder / "home", NUMBA_CACHE_DIR=bench.folder / "kernels")
+    how = without_server(PREFECT_HOME=bench.folder / "home", NUMBA_CACHE_DIR=bench.folder / "kernels")
     with contextlib.ExitStack() as stack:
         outs = {night: bench.folder / f"fresh-{night}" for night in NIGHTS}
         runs = [stack.enter_context(running("odlib", *bench.arguments(*each), **how)) for each in outs.items()]
         for run, (night, out) in zip(runs, outs.items(), strict=True):
             said = run.stderr.read()
-            assert run.wait() == 0 and verdict(out, {}, night) == "new" and "Traceback" not in said, said
+            assert run.wait() == 0 and found_night(out, {}, night) == "new" and "Traceback" not in said, said
     yield "two jobs at once, on an empty PREFECT_HOME and kernel cache", "both published"
 
 
@@ -308,12 +329,15 @@ def main() -> None:
             print(*row, sep="\t")
         return
     with tempfile.TemporaryDirectory() as name, prefect_api() as wait_for_server:
-        (bench := Bench(Path(name))).prepare()
+        bench = Bench(Path(name))
+        bench.prepare()
         wait_for_server()
-        os.environ["PREFECT_API_URL"], rows = get_current_settings().api.url, []
-        for row in (row for part in given.parts for row in PARTS[part](bench)):
-            rows.append(row)
-            print(*row, sep=": ", file=sys.stderr)
+        os.environ["PREFECT_API_URL"] = get_current_settings().api.url
+        rows = []
+        for part in given.parts:
+            for row in PARTS[part](bench):
+                rows.append(row)
+                print(*row, sep=": ", file=sys.stderr)
     print(markdown("Faults", ["fault", "outcome"], rows))
 
 

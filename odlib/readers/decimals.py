@@ -1,13 +1,14 @@
 """Which decimal mark the numbers in a block of text are written with."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_SAMPLE_CELLS = 20_000
-_FEWEST_ROWS = 100
+_SAMPLE_ROWS = 2000
+_SHORT_SAMPLE_ROWS = 100  # where no comma stands before a digit, so that there is little to tell apart
 _LEAST_PROOF = 0.05  # of a column's cells that have a mark: fewer may be typing errors
 _MOSTLY = 0.9
 
@@ -46,7 +47,7 @@ def find_decimal_marks(table: pa.Table, delimiter: str | None = None) -> Decimal
     """The marks of a table of text, from rows spread evenly over it."""
     if not (table.num_rows and table.num_columns):
         return DecimalMarks.given(None, table.num_columns)
-    rows = max(_SAMPLE_CELLS // table.num_columns, _FEWEST_ROWS)
+    rows = _SAMPLE_ROWS if _has_comma_before_digit(table) else _SHORT_SAMPLE_ROWS
     sample = table if len(table) <= rows else table.take(np.linspace(0, len(table) - 1, rows, dtype=int))
     cells = pa.chunked_array([chunk for column in sample.columns for chunk in column.chunks]).combine_chunks()
 
@@ -71,6 +72,16 @@ def find_decimal_marks(table: pa.Table, delimiter: str | None = None) -> Decimal
     if delimiter == "," and not suggests_comma:  # where the comma marks decimals, it seldom separates cells
         suggests_point |= (holds_numbers & (with_point > 0)).any()
     return DecimalMarks(proved, guess=_one_mark(suggests_comma, suggests_point))
+
+
+def _has_comma_before_digit(table: pa.Table) -> bool:
+    """One pass over a column's bytes is much quicker than a search of each cell."""
+    for column in table.columns:
+        for chunk in column.chunks:
+            _validity, _offsets, characters = chunk.buffers()
+            if re.search(rb",\d", characters or b""):
+                return True
+    return False
 
 
 def _one_mark(comma: bool, point: bool) -> str | None:

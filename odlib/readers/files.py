@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from fsspec import AbstractFileSystem
 
-from odlib.errors import NoInput, listing
+from odlib.errors import NoInput, OdlibError, listing
 from odlib.locations import Location
 from odlib.readers.lakes import SPARK_SCRATCH, check_finished, refuse_lake_tables
 
@@ -26,6 +26,7 @@ FORMATS = {
 }
 _COMPRESSED = (".gz", ".gzip", ".bz2", ".xz", ".lzma", ".zip", ".zst", ".lz4", ".snappy")
 _STAMPS = "mtime", "created", "ETag", "etag", "generation"  # what file systems change when a file is written
+_README = re.compile(r"(^|/)(readme|licen[cs]e)(\.\w+)?$", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -80,15 +81,13 @@ def list_files(data: str, date: datetime.date, quiet: bool = False) -> list[Inpu
         raise NoInput(f"There are no files in {named}. Check the path.")
     refuse_lake_tables(fs, [path for path in paths if format_by_name(path) not in ("csv", "jsonl")])
     tables = without_notes(paths, quiet)
+    _refuse_compressed_copies(tables)
     return [InputFile.from_entry(Location(fs, path), entries[path], root) for path in tables]
 
 
 def format_by_name(path: str) -> str | None:
     """By the file's suffix, apart from one for compression."""
-    name = PurePosixPath(path.lower())
-    if name.suffix in _COMPRESSED:
-        name = name.with_suffix("")
-    return FORMATS.get(name.suffix)
+    return FORMATS.get(PurePosixPath(_without_compression(path)).suffix.lower())
 
 
 def is_hidden(name: str) -> bool:
@@ -98,17 +97,36 @@ def is_hidden(name: str) -> bool:
 
 def without_notes(paths: Sequence[str], quiet: bool = False) -> list[str]:
     """Beside tables, a file with some other suffix is a note or a checksum. One with no suffix may be data."""
-    if not any(map(_is_named_as_table, paths)):
+    notes = {path for path in paths if _README.search(path) and not format_by_name(path)}
+    if any(map(format_by_name, paths)):
+        notes |= {path for path in paths if _has_other_suffix(path)}
+    tables = [path for path in paths if path not in notes]
+    if not tables:
         return list(paths)
-    notes = {path for path in paths if PurePosixPath(path).suffix and not _is_named_as_table(path)}
     if notes and not quiet:
         log.warning("Skipped files that are not named as tables: %s.", listing(sorted(notes), 5))
-    return [path for path in paths if path not in notes]
+    return tables
 
 
-def _is_named_as_table(path: str) -> bool:
-    """Athena and Firehose give their files no suffix but `.gz`."""
-    return format_by_name(path) is not None or path.lower().endswith(_COMPRESSED)
+def _has_other_suffix(path: str) -> bool:
+    """Athena gives its files no suffix but `.gz`. A bare `.zip` is more often what the tables were unpacked from."""
+    if format_by_name(path):
+        return False
+    return path.lower().endswith(".zip") or bool(PurePosixPath(_without_compression(path)).suffix)
+
+
+def _without_compression(path: str) -> str:
+    return path.rpartition(".")[0] if path.lower().endswith(_COMPRESSED) else path
+
+
+def _refuse_compressed_copies(paths: Sequence[str]) -> None:
+    first_by_name: dict[str, str] = {}
+    for path in paths:
+        first = first_by_name.setdefault(_without_compression(path), path)
+        if first != path:
+            raise OdlibError(
+                f"{path} is named as a compressed copy of {first}. Remove one, or give only one as the input."
+            )
 
 
 def _files_under(fs: AbstractFileSystem, folder: str) -> Entries:

@@ -45,8 +45,27 @@ PACKERS = {
 def test_compression_and_format_are_told_from_the_content(read, tmp_path, form, suffix, has_suffix):
     name = f"0001.{suffix}" if has_suffix else "0001"
     (tmp_path / name).write_bytes(PACKERS[suffix](TEXTS[form]))
-    (tmp_path / "more.csv").write_text("x,y\n3,c\n")
-    assert read(tmp_path, {"x": "number"})[0].x.tolist() == [1, 2, 3]
+    assert read(tmp_path, {"x": "number"})[0].x.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("tables", "others"),
+    [
+        (["a.csv", "b.gz", "c"], ["a.zip", "a.csv.bak.gz", "notes.txt", "README"]),
+        (["a.txt", "b.txt.gz", "c.zip"], ["README.md", "LICENSE"]),
+    ],
+)
+def test_which_names_are_tables(plan, tmp_path, tables, others):
+    for name in tables + others:
+        (tmp_path / name).write_bytes(TEXTS["csv"])
+    assert [segment.source for segment in plan(tmp_path).segments] == [f"{tmp_path}/{name}" for name in tables]
+
+
+def test_a_file_beside_its_compressed_copy_is_not_read_twice(plan, tmp_path):
+    (tmp_path / "a.csv").write_bytes(TEXTS["csv"])
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(TEXTS["csv"]))
+    with pytest.raises(OdlibError, match="compressed copy"):
+        plan(tmp_path)
 
 
 def test_a_zip_is_read_as_a_folder_is(plan, tmp_path):
