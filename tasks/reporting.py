@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
-from prefect import Flow, flow
+from prefect import Flow
 from prefect.artifacts import create_markdown_artifact
 from prefect.blocks.abstract import NotificationBlock
 from prefect.blocks.core import Block
@@ -14,6 +14,7 @@ from prefect.logging.handlers import APILogHandler
 
 from odlib.errors import OdlibError
 from odlib.passwords import without_password
+from odlib.tasks.private_flow import PrivateFlow
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -26,18 +27,26 @@ _TO_PREFECT.addFilter(lambda _: FlowRunContext.get() is not None)
 
 def reporting_flow(name: str) -> Callable[[Callable[Parameters, Result]], Flow[Parameters, Result]]:
     """A flow that sends odlib's log lines to Prefect, and its failure to the block that its job names in `notify`."""
-    ours = logging.getLogger("odlib")
-    ours.addHandler(_TO_PREFECT)
-    ours.setLevel(ours.level or logging.INFO)
-    return flow(name=f"odlib-{name}", persist_result=False, on_failure=[_notify], on_crashed=[_notify])
+    odlib_log = logging.getLogger("odlib")
+    odlib_log.addHandler(_TO_PREFECT)
+    odlib_log.setLevel(odlib_log.level or logging.INFO)
+
+    def decorate(function: Callable[Parameters, Result]) -> Flow[Parameters, Result]:
+        return PrivateFlow(
+            function, name=f"odlib-{name}", persist_result=False, on_failure=[_notify], on_crashed=[_notify]
+        )
+
+    return decorate
 
 
 def summarise(command: str, subject: str, lines: Iterable[str]) -> None:
     """Attach a summary to the flow run. Prefect shows the summaries of one command and subject as a history."""
     text = "\n".join(lines)
     # A fence longer than any in the text keeps the user's column names from being read as Markdown.
-    fence = "`" * max(3, *(len(ticks) + 1 for ticks in re.findall("`*", text)))
-    key = re.sub(r"[^a-z0-9]+", "-", f"odlib {command} {without_password(subject)[-100:]}".lower()).strip("-")
+    most_backticks = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, most_backticks + 1)
+    title = f"odlib {command} {without_password(subject)[-100:]}"
+    key = re.sub(r"[^a-z0-9]+", "-", title.lower()).strip("-")
     create_markdown_artifact(f"{fence}text\n{text}\n{fence}", key)
 
 
@@ -55,25 +64,32 @@ def notification_block(slug: str) -> NotificationBlock:
 
 def _notify(flow: Any, run: Any, state: Any) -> None:
     """For a run that was killed, the process that started it calls this, with only the stored parameters to go by."""
-    job = run.parameters.get("job", run.parameters)
-    subject = f"{flow.name} {state.type.value.lower()}: {job.get('job_file') or job.get('out') or job['model']}"
+    options = run.parameters.get("job", run.parameters)  # a scheduled flow has no `job`, but a `job_file`
+    target = options.get("job_file") or options.get("out") or options["model"]
+    subject = f"{flow.name} {state.type.value.lower()}: {target}"
     cause = without_password(state.message or "").removeprefix("Flow run encountered an exception: ")
     if run.deployment_id:
         log.error("%s. %s", subject, cause)
-    if slug := _named_in_file(job.get("job_file"), flow.name) or job.get("notify"):
-        body = f"{subject}\n{cause}\nFlow run {run.name}, due at {run.expected_start_time:%Y-%m-%d %H:%M %Z}."
-        try:
-            notification_block(slug).notify(body, subject, _sync=True)  # type: ignore[call-arg,unused-coroutine]
-        except Exception as error:
-            # A webhook's address is itself a secret, and the sender's errors quote it.
-            problem = error if isinstance(error, OdlibError) else f"{slug} raised {type(error).__name__}."
-            log.error("The notification was not sent: %s", problem)
+
+    slug = _block_in_job_file(options.get("job_file"), flow.name) or options.get("notify")
+    if not slug:
+        return
+    body = f"{subject}\n{cause}\nFlow run {run.name}, due at {run.expected_start_time:%Y-%m-%d %H:%M %Z}."
+    try:
+        notification_block(slug).notify(body, subject, _sync=True)  # type: ignore[call-arg,unused-coroutine]
+    except Exception as error:
+        # A webhook's address is itself a secret, and the sender's errors quote it.
+        problem = error if isinstance(error, OdlibError) else f"{slug} raised {type(error).__name__}."
+        log.error("The notification was not sent: %s", problem)
 
 
-def _named_in_file(job_file: str | None, flow_name: str) -> str | None:
+def _block_in_job_file(job_file: str | None, flow_name: str) -> str | None:
     from odlib.options.job_files import JobFile
 
+    if not job_file:
+        return None
+    section = "train" if "train" in flow_name else "score"
     try:
-        return job_file and JobFile.read(job_file).value("train" if "train" in flow_name else "score", "notify")
+        return JobFile.read(job_file).value(section, "notify")
     except OdlibError:
         return None

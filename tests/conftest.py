@@ -7,7 +7,8 @@ from pathlib import Path
 _HOME = tempfile.TemporaryDirectory(prefix="odlib-prefect-")
 os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false", PREFECT_HOME=_HOME.name)
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL")
-os.environ.pop("PREFECT_API_URL", None)
+for _name in "PREFECT_API_URL", "PREFECT_API_AUTH_STRING", "PREFECT_SERVER_API_AUTH_STRING":
+    os.environ.pop(_name, None)
 
 import numpy as np  # noqa: E402
 import pandas as pd  # noqa: E402
@@ -22,7 +23,10 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session")
 def prefect_server():
-    """The URL of a real Prefect server, which flows in this process and in its children use."""
+    """The URL of a real Prefect server, which flows in this process and in its children use.
+
+    Its password is in PREFECT_API_AUTH_STRING.
+    """
     from prefect.settings import get_current_settings
 
     from odlib.cli.server import prefect_api

@@ -1,11 +1,15 @@
 """`odlib schedule`: serve a job file's deployments until stopped."""
 
 import asyncio
+import contextlib
 import hashlib
 import logging
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.runner import Runner
@@ -26,17 +30,36 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Entry:
+class Deployment:
     flow: Any
     schedule: CronSchedule
     notify: str | None
 
 
-def entries_of(file: JobFile) -> list[Entry]:
+def command(job: ScheduleJob) -> None:
+    file = JobFile.read(job.job_file)
+    deployments = _deployments(file)
+    log_to_console(stamped=True)
+    is_own_server = not get_current_settings().api.url
+    with prefect_api(lasting=True, port=job.port) as wait_for_server, contextlib.ExitStack() as stack:
+        wait_for_server()
+        settings = get_current_settings()
+        password_file = stack.enter_context(_password_file()) if is_own_server else None
+        runner = _runner(file, deployments)
+        log.info("Runs are shown at %s. Stop with Ctrl-C.", without_password(settings.ui_url or settings.api.url or ""))
+        if password_file:
+            log.info("Its password is in %s, which only you can read.", password_file)
+        os.environ[scheduled.SERVED_BY] = str(os.getpid())
+        os.environ["PREFECT_API_URL"] = settings.api.url or ""
+        asyncio.run(runner.start())
+
+
+def _deployments(file: JobFile) -> list[Deployment]:
     """What the file schedules. Each job is checked now, and not first at night."""
-    entries = []
+    deployments = []
     for flow, kind, section in (scheduled.nightly, ScoreJob, "score"), (scheduled.retrain, TrainJob, "train"):
-        if not (when := file.job(Timetable, section)).cron:
+        timetable = file.job(Timetable, section)
+        if not timetable.cron:
             continue
         job: Any = file.job(kind, section)
         if isinstance(job, TrainJob):
@@ -44,42 +67,55 @@ def entries_of(file: JobFile) -> list[Entry]:
         if job.date:
             raise OdlibError(f"{file.path} has a cron schedule and a fixed `date`. Remove the date.")
         try:
-            entries.append(Entry(flow, CronSchedule(cron=when.cron, timezone=when.timezone), job.notify))
+            schedule = CronSchedule(cron=timetable.cron, timezone=timetable.timezone)
         except ValueError:
             raise OdlibError(
-                f"{file.path}: {when.cron!r} is not a cron expression. It has five fields: '30 2 * * *' is 02:30 daily."
+                f"{file.path}: {timetable.cron!r} is not a cron expression. "
+                "It has five fields: '30 2 * * *' is 02:30 daily."
             ) from None
-    if not entries:
+        deployments.append(Deployment(flow, schedule, job.notify))
+    if not deployments:
         raise OdlibError(f'{file.path} has no schedule. Add one, such as `cron: "30 2 * * *"` and `timezone: UTC`.')
-    return entries
+    return deployments
 
 
-def command(job: ScheduleJob) -> None:
-    file = JobFile.read(job.job_file)
-    entries, name = entries_of(file), _deployment_name(file)
-    log_to_console(stamped=True)
-    with prefect_api(lasting=True, port=job.port) as wait_for_server:
-        wait_for_server()
-        # Without a pause, the slots that pass while this is stopped are run when it is started again.
-        runner = Runner(f"odlib-{file.path.stem}", limit=len(entries), pause_on_shutdown=False)
-        for entry in entries:
-            if entry.notify:
-                notification_block(entry.notify)
-            runner.add_flow(
-                entry.flow,
-                name=name,
-                schedules=[entry.schedule],
-                parameters={"job_file": str(file.path), "notify": entry.notify},
-                entrypoint_type=EntrypointType.MODULE_PATH,
-            )
-            log.info("Serving %s/%s at '%s', %s", entry.flow.name, name, entry.schedule.cron, entry.schedule.timezone)
-        settings = get_current_settings()
-        log.info("Runs are shown at %s. Stop with Ctrl-C.", without_password(settings.ui_url or settings.api.url or ""))
-        os.environ.update({scheduled.SERVED_BY: str(os.getpid()), "PREFECT_API_URL": settings.api.url or ""})
-        asyncio.run(runner.start())
+def _runner(file: JobFile, deployments: list[Deployment]) -> Runner:
+    # Without a pause, the slots that pass while this is stopped are run when it is started again.
+    runner = Runner(f"odlib-{file.path.stem}", limit=len(deployments), pause_on_shutdown=False)
+    name = _deployment_name(file)
+    for deployment in deployments:
+        if deployment.notify:
+            notification_block(deployment.notify)  # a wrong name must fail now
+        schedule = deployment.schedule
+        runner.add_flow(
+            deployment.flow,
+            name=name,
+            schedules=[schedule],
+            parameters={"job_file": str(file.path), "notify": deployment.notify},
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
+        log.info("Serving %s/%s at '%s', %s", deployment.flow.name, name, schedule.cron, schedule.timezone)
+    return runner
+
+
+@contextlib.contextmanager
+def _password_file() -> Iterator[Path]:
+    """The password of odlib's own server, for its owner. A log line would not do: others may read a service's log."""
+    settings = get_current_settings()
+    assert settings.api.auth_string is not None
+    path = settings.home / f"odlib-password-{urlsplit(settings.api.url).port}"
+    path.unlink(missing_ok=True)  # one that is there already may have a wider mode, or be a link
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode=0o600)
+    try:
+        with open(descriptor, "w") as file:
+            print(settings.api.auth_string.get_secret_value(), file=file)
+        yield path
+    finally:
+        path.unlink(missing_ok=True)
 
 
 def _deployment_name(file: JobFile) -> str:
     """Two jobs often have one file name, and must not replace each other on a server."""
-    plain = "".join(each if each.isalnum() else "-" for each in file.path.stem)
-    return f"{plain}-{hashlib.sha256(bytes(file.path)).hexdigest()[:6]}"
+    stem = "".join(character if character.isalnum() else "-" for character in file.path.stem)
+    path_hash = hashlib.sha256(bytes(file.path)).hexdigest()
+    return f"{stem}-{path_hash[:6]}"

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from benchmarks.servers import webhook
@@ -11,7 +13,8 @@ def prefect_reads(prefect_server):
 
     def read(what, **body):
         APILogWorker.drain_all()
-        return httpx.post(f"{prefect_server}/{what}/filter", json=body, timeout=60).raise_for_status().json()
+        auth = tuple(os.environ["PREFECT_API_AUTH_STRING"].split(":"))
+        return httpx.post(f"{prefect_server}/{what}/filter", json=body, auth=auth, timeout=60).raise_for_status().json()
 
     return read
 

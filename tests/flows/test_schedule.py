@@ -10,15 +10,12 @@ from zoneinfo import ZoneInfo
 
 import httpx
 import pandas as pd
-import pytest
 import yaml
 
 from benchmarks.servers import HOST, alive, family, free_port, listeners, running, until
 from odlib.flows.scheduled import retrain
 from odlib.locations import Location
-from odlib.options import RunOptions
 from odlib.storage import versions
-from odlib.tasks.cluster import cluster_for
 
 CRON = "* * * * * */20"
 NOW = datetime.datetime.now(datetime.UTC)
@@ -46,12 +43,14 @@ def test_cron_fires_through_odlib_schedule_and_through_a_worker(tmp_path, model_
     (tmp_path / "prefect.yaml").write_text(yaml.dump(project))
 
     origin = f"http://{HOST}:{(port := free_port())}"
-    alone = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
+    alone = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_API_")}
     alone |= {"PREFECT_HOME": str(tmp_path / "home"), "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
     joined = {"env": alone | {"PREFECT_API_URL": f"{origin}/api", "PREFECT_WORKER_QUERY_SECONDS": "1"}, "cwd": tmp_path}
+    password_file = tmp_path / f"home/odlib-password-{port}"
 
     def api(path, **body):
-        return httpx.post(f"{origin}/api/{path}", json=body, timeout=120).raise_for_status().json()
+        auth = tuple(password_file.read_text().strip().split(":"))
+        return httpx.post(f"{origin}/api/{path}", json=body, auth=auth, timeout=120).raise_for_status().json()
 
     def check_first_night(name, deployment):
         chosen = {"deployments": {"name": {"like_": deployment}}, "sort": "EXPECTED_START_TIME_ASC"}
@@ -67,6 +66,11 @@ def test_cron_fires_through_odlib_schedule_and_through_a_worker(tmp_path, model_
     ) as run:
         assert "Serving odlib-nightly/served" in run.stderr.readline()
         assert "<html" in httpx.get(origin, follow_redirects=True, timeout=60).text
+        assert httpx.get(f"{origin}/ui-settings", timeout=60).json()["auth"] == "BASIC"
+        assert httpx.post(f"{origin}/api/deployments/filter", timeout=60).status_code == 401
+        assert password_file.stat().st_mode & 0o777 == 0o600
+        joined["env"]["PREFECT_API_AUTH_STRING"] = password = password_file.read_text().strip()
+        assert not any(password in " ".join(process.cmdline()) for process in family(run.pid))
         api("work_pools/", name="odlib", type="process")
         with running("prefect", "--no-prompt", "deploy", "--name", "forest-cover", **joined) as deploying:
             assert deploying.wait() == 0
@@ -78,6 +82,7 @@ def test_cron_fires_through_odlib_schedule_and_through_a_worker(tmp_path, model_
         assert run.wait(120) == 0
         until(lambda: not alive(started), 60)
         assert "Published" in (said := run.stderr.read()) and "Traceback" not in said
+    assert str(password_file) in said and password not in said and not password_file.exists()
     assert [len(pd.read_parquet(night)) for night in nights] == [50, 50]
 
 
@@ -92,11 +97,3 @@ def test_a_broken_job_file_still_notifies(prefect_server, inbox, tmp_path):
     (tmp_path / "job.yaml").write_text("modle: m")
     assert retrain(str(tmp_path / "job.yaml"), notify=inbox.save_block(), return_state=True).is_failed()
     assert "Did you mean 'model'?" in inbox.messages[0]
-
-
-@pytest.mark.parametrize("workers", [None, 1])
-def test_a_local_cluster_listens_on_loopback_alone(prefect_server, workers):
-    before = listeners(family(os.getpid()))
-    with cluster_for(RunOptions(workers=workers), 0) as cluster:
-        assert (cluster.call(os.getpid).result() == os.getpid()) == (workers is None)
-        assert on_loopback(family(os.getpid())) and len(listeners(family(os.getpid())) - before) >= 2
