@@ -1,7 +1,6 @@
 """The flows that deployments run.
 
 They take a job file's path, so an edit holds from the next run on, and no password in it becomes a Prefect parameter.
-`notify` names the block to tell of a failure where the job file names none, or is itself what is broken.
 """
 
 import datetime
@@ -27,9 +26,23 @@ SERVED_BY = "ODLIB_SERVED_BY"  # the process id of the `odlib schedule` that sta
 
 @reporting_flow("nightly")
 def nightly(job_file: str, date: datetime.date | None = None, notify: str | None = None) -> None:
-    """Score the night that this run's slot stands for, or the given one."""
-    _follow_scheduler()
-    from odlib.flows.score import score
+    """Score the night that this run's slot stands for, or the given one.
+
+    Parameters
+    ----------
+    job_file : str
+        The job file's path, on the machine that runs the flow.
+    date : datetime.date, optional
+        The night. By default the date of the run's slot in the job's time zone, plus its `date_offset`.
+    notify : str, optional
+        The notification block, as TYPE/NAME, that hears of a failure if the job file names none or cannot be read.
+
+    Examples
+    --------
+    >>> nightly("/srv/jobs/cards.yaml", date=datetime.date(2026, 3, 1))  # doctest: +SKIP
+    """
+    _attach_to_odlib_schedule()
+    from odlib.flows.score import score  # late, so that `odlib schedule` itself stays small
 
     job = _job(job_file, ScoreJob, "score", date)
     run = score.fn(job)
@@ -38,8 +51,22 @@ def nightly(job_file: str, date: datetime.date | None = None, notify: str | None
 
 @reporting_flow("retrain")
 def retrain(job_file: str, date: datetime.date | None = None, notify: str | None = None) -> None:
-    """Train a new version of the job's model, which the later nights use."""
-    _follow_scheduler()
+    """Train a new version of the job's model, which the later nights use.
+
+    Parameters
+    ----------
+    job_file : str
+        The job file's path, on the machine that runs the flow.
+    date : datetime.date, optional
+        What fills `{date}`. By default the date of the run's slot in the job's time zone, plus its `date_offset`.
+    notify : str, optional
+        The notification block, as TYPE/NAME, that hears of a failure if the job file names none or cannot be read.
+
+    Examples
+    --------
+    >>> retrain("/srv/jobs/cards.yaml", date=datetime.date(2026, 3, 1))  # doctest: +SKIP
+    """
+    _attach_to_odlib_schedule()
     from odlib.flows.train import train
 
     model = train.fn(_job(job_file, TrainJob, "train", date))
@@ -49,10 +76,11 @@ def retrain(job_file: str, date: datetime.date | None = None, notify: str | None
 def _job(job_file: str, kind: type[Job], section: str, date: datetime.date | None) -> Job:
     job = JobFile.read(job_file).job(kind, section)
     # A run starts a little before its slot, or long after it, so the clock may show another day.
-    return job.model_copy(update={"date": date or job.date_at(flow_run.scheduled_start_time)})
+    date = date or job.date_at(flow_run.scheduled_start_time)
+    return job.model_copy(update={"date": date})
 
 
-def _follow_scheduler() -> None:
+def _attach_to_odlib_schedule() -> None:
     """Under `odlib schedule`, log as it does, and end when it does, even if it is killed."""
     parent = multiprocessing.parent_process()
     if parent is None or os.environ.get(SERVED_BY) != str(parent.pid):

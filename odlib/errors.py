@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from odlib.passwords import without_password
 
-_STORE_CLIENTS = ("botocore", "aiobotocore", "aiohttp", "s3fs", "gcsfs", "azure")
+_STORE_CLIENTS = {"botocore", "aiobotocore", "aiohttp", "s3fs", "gcsfs", "azure"}
 
 
 class OdlibError(ValueError):
@@ -44,24 +44,33 @@ class NightsFailed(OdlibError):
 def causes(error: BaseException) -> Iterator[BaseException]:
     """An error, and those that led to it."""
     yield error
-    for inner in getattr(error, "exceptions", None) or filter(None, [error.__cause__ or error.__context__]):
-        yield from causes(inner)
+    if isinstance(error, BaseExceptionGroup):
+        for member in error.exceptions:
+            yield from causes(member)
+    elif (earlier := error.__cause__ or error.__context__) is not None:
+        yield from causes(earlier)
 
 
 def explain(error: BaseException) -> OdlibError | None:
     """The message for a failure that is not a bug in odlib."""
     if isinstance(error, OdlibError):
         return error
-    if any(type(each).__module__.partition(".")[0] in _STORE_CLIENTS for each in causes(error)):
-        cause = str(error).rstrip(".")
-        return Unavailable(f"The object store failed: {cause}. Check its address, the bucket and the credentials.")
-    return Unavailable(str(error)) if isinstance(error, OSError) else None
+    packages = {type(cause).__module__.partition(".")[0] for cause in causes(error)}
+    if packages & _STORE_CLIENTS:
+        problem = str(error).rstrip(".")
+        return Unavailable(f"The object store failed: {problem}. Check its address, the bucket and the credentials.")
+    if isinstance(error, OSError):
+        return Unavailable(str(error))
+    return None
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:
     """Quote the first few names for a message."""
     quoted = [repr(str(name)) for name in names]
-    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
+    shown = ", ".join(quoted[:most])
+    if len(quoted) > most:
+        return f"{shown} and {len(quoted) - most:,} more"
+    return shown
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -24,6 +24,7 @@ def patience() -> float:
 
 
 def await_workers(client: Client) -> None:
+    """Wait until the cluster has a worker, or stop if none comes."""
     if client.nthreads():
         return
     log.info("Waiting for a Dask worker.")
@@ -42,26 +43,38 @@ def await_workers(client: Client) -> None:
 def admit(client: Client, needs: Sequence[Location]) -> None:
     """Stop, and name them, if some workers lack this version of odlib or cannot see these files."""
     await_workers(client)
-    # The question is a function of the standard library, which a worker without odlib can unpickle.
-    question = resolve_name, "odlib:__version__"
-    answers = client.run(*question, on_error="return")
+    _refuse(_version_faults(client), f"Install odlib {__version__} there")
+    _refuse(
+        _storage_faults(client, needs),
+        "Use storage that every worker reaches under the same name, and give them its credentials",
+    )
+
+
+def _version_faults(client: Client) -> dict[str, str]:
+    # `resolve_name` is of the standard library, so a worker without odlib can unpickle it.
+    answers = client.run(resolve_name, "odlib:__version__", on_error="return")
     try:
-        answers["the scheduler"] = client.run_on_scheduler(*question)  # it unpickles each task
+        answers["the scheduler"] = client.run_on_scheduler(resolve_name, "odlib:__version__")  # it unpickles each task
     except (ImportError, AttributeError) as error:
         answers["the scheduler"] = error
-    faults = {
-        name: f"has odlib {answer}" if isinstance(answer, str) else "lacks odlib"
-        for name, answer in answers.items()
-        if answer != __version__ and not isinstance(answer, OSError)  # a worker that has just left is no fault
-    }
-    _refuse(faults, f"Install odlib {__version__} there")
-    unseen = client.run(_first_unseen, tuple(needs), on_error="return")
-    faults = {
-        name: f"cannot see {answer}" if isinstance(answer, str) else f"cannot open the paths ({answer!r})"
-        for name, answer in unseen.items()
-        if answer is not None and not isinstance(answer, OSError)
-    }
-    _refuse(faults, "Use storage that every worker reaches under the same name, and give them its credentials")
+    faults = {}
+    for name, answer in answers.items():
+        if answer != __version__ and not _has_left(answer):
+            faults[name] = f"has odlib {answer}" if isinstance(answer, str) else "lacks odlib"
+    return faults
+
+
+def _storage_faults(client: Client, needs: Sequence[Location]) -> dict[str, str]:
+    faults = {}
+    for name, answer in client.run(_first_unseen, tuple(needs), on_error="return").items():
+        if answer is not None and not _has_left(answer):
+            faults[name] = f"cannot see {answer}" if isinstance(answer, str) else f"cannot open the paths ({answer!r})"
+    return faults
+
+
+def _has_left(answer: object) -> bool:
+    """A worker that left the cluster as it was asked is at no fault."""
+    return isinstance(answer, OSError)
 
 
 def _refuse(faults: dict[str, str], remedy: str) -> None:
@@ -84,4 +97,5 @@ def _first_unseen(needs: Sequence[Location]) -> str | None:
 
 
 def is_running(keys: Set[str], dask_worker: Any) -> bool:
+    """On a worker: whether it is running any of these tasks."""
     return not keys.isdisjoint(dask_worker.active_keys)

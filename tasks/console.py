@@ -7,7 +7,8 @@ _HANDLER = logging.StreamHandler()
 
 def log_to_console(stamped: bool = False) -> None:
     """`stamped` puts the time before each line, for a command that runs for days."""
-    _HANDLER.setFormatter(logging.Formatter("%(asctime)s %(message)s" if stamped else None, "%Y-%m-%d %H:%M:%S"))
+    layout = "%(asctime)s %(message)s" if stamped else "%(message)s"
+    _HANDLER.setFormatter(logging.Formatter(layout, datefmt="%Y-%m-%d %H:%M:%S"))
     log = logging.getLogger("odlib")
     log.addHandler(_HANDLER)
     log.setLevel(logging.INFO)

@@ -20,13 +20,15 @@ def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], obje
         with tqdm(desc=title, total=total, unit=f" {unit}", unit_scale=total > 1000, leave=False) as bar:
             yield bar.update
         return
-    done, shown = 0, time.monotonic()
+    done = 0
+    last_shown = time.monotonic()
 
     def advance(amount: int) -> None:
-        nonlocal done, shown
+        nonlocal done, last_shown
         done += amount
-        if (done == total and unit == "rows") or time.monotonic() - shown > _LINE_EVERY:
-            shown = time.monotonic()
+        all_rows_done = unit == "rows" and done == total
+        if all_rows_done or time.monotonic() - last_shown > _LINE_EVERY:
+            last_shown = time.monotonic()
             log.info("%s: %s of %s %s", title, f"{done:,}", f"{total:,}", unit)
 
     yield advance

@@ -43,10 +43,10 @@ COMMANDS = {
 }
 
 
-_CONFIG = "a job file, which may hold any option; flags override it"
+_JOB_FILE_HELP = "a job file, which may hold any option; flags override it"
 
 
-class _Stopped(KeyboardInterrupt):
+class _Terminated(KeyboardInterrupt):
     """SIGTERM, which unwinds a run as Ctrl-C does."""
 
 
@@ -55,7 +55,7 @@ class _Parser(argparse.ArgumentParser):
         raise OdlibError(f"{message}. See `{self.prog} --help`.")
 
 
-def parse(arguments: Sequence[str]) -> tuple[Command, options.Options]:
+def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="odlib", description="Find the rare, wrong or fraudulent rows in large tables.")
     parser.add_argument("--version", action="version", version=f"odlib {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
@@ -64,42 +64,62 @@ def parse(arguments: Sequence[str]) -> tuple[Command, options.Options]:
         flags = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
         add_flags(flags, command.options, command.positional)
         if command.section and "job_file" in command.positional:
-            flags.add_argument("job_file", nargs="?", metavar="JOB.yaml", default=argparse.SUPPRESS, help=_CONFIG)
+            flags.add_argument(
+                "job_file", nargs="?", metavar="JOB.yaml", default=argparse.SUPPRESS, help=_JOB_FILE_HELP
+            )
         if command.section:
-            flags.add_argument("--config", metavar="JOB.yaml", help=_CONFIG)
-    given = vars(parser.parse_args(arguments or ["--help"]))
+            flags.add_argument("--config", metavar="JOB.yaml", help=_JOB_FILE_HELP)
+    return parser
+
+
+def parse(arguments: Sequence[str]) -> tuple[Command, options.Options]:
+    """The command, and its checked options from the flags and the job file."""
+    given = vars(_parser().parse_args(arguments or ["--help"]))
     command = COMMANDS[given.pop("command")]
-    config = given.pop("config", None)
-    if command.section is None or (config := given.pop("job_file", config)) is None:
+    if command.section is None:
+        return command, command.options.checked(given)
+
+    config = given.pop("config")
+    job_file = given.pop("job_file", config)
+    if job_file is None:
         return command, command.options.checked(given)
     from odlib.options.job_files import JobFile
 
-    return command, JobFile.read(config).job(command.options, command.section, given)
+    return command, JobFile.read(job_file).job(command.options, command.section, given)
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run a command, and give its exit status."""
     try:
         command, job = parse(arguments)
-        with prefect_api() if command.runs_flows else contextlib.nullcontext(lambda: None) as wait_for_server:
-            function = _imported(command)
-            wait_for_server()
-            function(job)
+        if command.runs_flows:
+            _run_flows(command, job)
+        else:
+            _import_function(command)(job)
     except KeyboardInterrupt as error:
         print("odlib: interrupted.", file=sys.stderr)
-        return 128 + (signal.SIGTERM if isinstance(error, _Stopped) else signal.SIGINT)
+        received = signal.SIGTERM if isinstance(error, _Terminated) else signal.SIGINT
+        return 128 + received
     except Exception as error:
-        if (known := explain(error)) is None:
+        known = explain(error)
+        if known is None:
             raise
         print(f"odlib: {known}", file=sys.stderr)
         return known.exit_status
     return 0
 
 
-def _imported(command: Command) -> Any:
-    """The command's function. Prefect's server starts meanwhile."""
-    if command.runs_flows:
+def _run_flows(command: Command, job: options.Options) -> None:
+    with prefect_api() as wait_for_server:
+        # The slow imports run while the server starts.
         import_module("odlib.validation.engine")
+        function = _import_function(command)
+        wait_for_server()
+        function(job)
+
+
+def _import_function(command: Command) -> Any:
+    """The command's function. This is the last slow import, so the collector that `main` stopped starts again."""
     function = resolve_name(command.function)
     if not gc.isenabled():
         gc.freeze()
@@ -107,16 +127,16 @@ def _imported(command: Command) -> Any:
     return function
 
 
-def _leave(status: list[int]) -> None:
+def _exit_at_once(status: list[int]) -> None:
     """Once all other exit handlers have run, skip taking the modules apart."""
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     if status:
-        os._exit(*status)
+        os._exit(status[0])
 
 
-def _interrupt(*_: Any) -> NoReturn:
-    raise _Stopped
+def _on_sigterm(*_: Any) -> NoReturn:
+    raise _Terminated
 
 
 def main() -> NoReturn:
@@ -127,10 +147,11 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as on Dask's workers: the run has a thread for each core
     log_to_console()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    signal.signal(signal.SIGTERM, _interrupt)
+    signal.signal(signal.SIGTERM, _on_sigterm)
     # Imports are most of a short run, and the collector would search the new modules again and again.
     gc.disable()
+    # Exit handlers run last in, first out, so ours is registered before the status is known.
     status: list[int] = []
-    atexit.register(_leave, status)
+    atexit.register(_exit_at_once, status)
     status.append(run(sys.argv[1:]))
-    sys.exit(*status)
+    sys.exit(status[0])

@@ -18,21 +18,34 @@ _MEASURES = {
 
 def command(job: ModelsJob) -> None:
     folder = Location.from_url(job.model)
-    if not (names := versions.names(folder)):
+    names = versions.names(folder)
+    if not names:
         raise OdlibError(f"There is no model in {folder}. Check the path, or make one with `odlib train`.")
     if job.use is not None:
         from odlib.api import load
 
         load(job.model, job.use)  # a damaged version must not become the current one
         versions.use(folder, job.use)
-    current = (folder / "current").read().strip() if (folder / "current").exists() else None
+
+    pointer = folder / "current"
+    current = pointer.read().decode(errors="replace").strip() if pointer.exists() else None
     rows = [["", "version", "method", "rows read", *_MEASURES.values()]]
-    rows += [["*" if name.encode() == current else "", name, *_described(folder / name)] for name in names]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name in names:
+        mark = "*" if name == current else ""
+        rows.append([mark, name, *_described(folder / name)])
+    _print_table(rows)
+    if current in names:
+        print("* is in use. The measures are on held-out rows.")
+    else:
+        print("None is in use. Pick one with --use.")
+
+
+def _print_table(rows: list[list[str]]) -> None:
+    columns = zip(*rows, strict=True)
+    widths = [max(map(len, column)) for column in columns]
     for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
-    in_use = any(row[0] for row in rows)
-    print("* is in use. The measures are on held-out rows." if in_use else "None is in use. Pick one with --use.")
+        padded = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        print("  ".join(padded).rstrip())
 
 
 def _described(version: Location) -> list[str]:
@@ -41,9 +54,10 @@ def _described(version: Location) -> list[str]:
         method = parts["options"].get("method", "auto")
         rows_read = parts["training_summary"].fields["read"]
         quality = parts["quality"].fields
-        return [method, f"{rows_read:,}", *(_measure(quality[name]) for name in _MEASURES)]
+        measures = [_measure(quality[name]) for name in _MEASURES]
+        return [method, f"{rows_read:,}", *measures]
     except (ValueError, KeyError, TypeError, AttributeError):
-        return ["unreadable", *"-" * (len(_MEASURES) + 1)]
+        return ["unreadable", "-"] + ["-"] * len(_MEASURES)
 
 
 def _measure(value: float) -> str:

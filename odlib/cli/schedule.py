@@ -38,7 +38,7 @@ class Deployment:
 
 def command(job: ScheduleJob) -> None:
     file = JobFile.read(job.job_file)
-    deployments = _deployments(file)
+    deployments = deployments_of(file)
     log_to_console(stamped=True)
     is_own_server = not get_current_settings().api.url
     with prefect_api(lasting=True, port=job.port) as wait_for_server, contextlib.ExitStack() as stack:
@@ -54,7 +54,7 @@ def command(job: ScheduleJob) -> None:
         asyncio.run(runner.start())
 
 
-def _deployments(file: JobFile) -> list[Deployment]:
+def deployments_of(file: JobFile) -> list[Deployment]:
     """What the file schedules. Each job is checked now, and not first at night."""
     deployments = []
     for flow, kind, section in (scheduled.nightly, ScoreJob, "score"), (scheduled.retrain, TrainJob, "train"):

@@ -10,6 +10,8 @@ def command(job: ScoreJob) -> None:
     results = Results(Location.from_url(job.out), job.date or job.date_at())
     run = score(job.model_copy(update={"date": results.date}))
     print(f"Night {results.date}, model {run.model_version}", *run.describe(), sep="\n")
-    for name, place in (*((name, results.table(name)) for name in TABLES), ("report", results.report)):
+    places = {name: results.table(name) for name in TABLES}
+    places["report"] = results.report
+    for name, place in places.items():
         if place.exists():
             print(f"{name:<9}{place}")

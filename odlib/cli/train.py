@@ -8,5 +8,7 @@ from odlib.storage import versions
 
 def command(job: TrainJob) -> None:
     model = train(job)
-    print(f"{model}\nSaved version {model.version} in {Location.from_url(job.model)}")
-    print(f"Report: {Location.from_url(job.model) / str(model.version) / versions.REPORT}")
+    folder = Location.from_url(job.model)
+    print(model)
+    print(f"Saved version {model.version} in {folder}")
+    print(f"Report: {folder / str(model.version) / versions.REPORT}")

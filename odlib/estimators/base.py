@@ -26,17 +26,20 @@ class PartEstimator(BaseEstimator):
     scale_: np.ndarray | float
 
     def _options(self) -> MethodOptions:
-        state = self.random_state
-        seed = state if isinstance(state, Integral) else check_random_state(state).randint(2**31)
-        named = {name: value for name, value in self.get_params().items() if name in MethodOptions.model_fields}
-        return MethodOptions.checked(named | {"seed": seed})
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
+        options = {name: value for name, value in self.get_params().items() if name in MethodOptions.model_fields}
+        return MethodOptions.checked(options | {"seed": seed})
 
     def _examples(self, X: np.ndarray, y: np.ndarray, outlier: np.ndarray) -> Examples:
-        return Examples(self._placed(X), y, np.ones(len(X)), outlier, np.arange(X.shape[1]))
+        return Examples(x=self._scaled(X), y=y, weights=np.ones(len(X)), outlier=outlier, sources=np.arange(X.shape[1]))
 
-    def _rows(self, X: Any) -> np.ndarray:
+    def _checked_and_scaled(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return self._placed(validate_data(self, X, reset=False, dtype=np.float64))
+        X = validate_data(self, X, reset=False, dtype=np.float64)
+        return self._scaled(X)
 
-    def _placed(self, X: np.ndarray) -> np.ndarray:
-        return np.clip((X - self.offset_) / self.scale_, -_LIMIT, _LIMIT).astype(np.float32)
+    def _scaled(self, X: np.ndarray) -> np.ndarray:
+        scaled = (X - self.offset_) / self.scale_
+        return np.clip(scaled, -_LIMIT, _LIMIT).astype(np.float32)

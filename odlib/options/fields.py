@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
@@ -17,15 +17,22 @@ from pydantic import (
 from odlib.errors import OdlibError, suggestion
 from odlib.passwords import without_password
 
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
 
 def _as_text(value: Any) -> Any:
-    return value if value is None or isinstance(value, Mapping | list) else str(value)
+    """Paths, numbers and booleans become text. What cannot be one value is left for validation to refuse."""
+    if value is None or isinstance(value, Mapping | list):
+        return value
+    return str(value)
 
 
-def _as_several(value: Any) -> Any:
+def _as_tuple(value: Any) -> Any:
     if value is None:
         return ()
-    return (value,) if isinstance(value, str) or not hasattr(value, "__iter__") else tuple(value)
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return (value,)
+    return tuple(value)
 
 
 def _as_duration(value: Any) -> Any:
@@ -33,19 +40,19 @@ def _as_duration(value: Any) -> Any:
         return value
     if not re.fullmatch(r"0|(\d{1,5}(\.\d+)? ?[dhms] ?)+", value):
         raise ValueError(f"{value!r} is not a length of time. Write it like 90s, 45m or 2h30m.")
-    units = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-    return sum(float(amount) * units[unit] for amount, unit in re.findall(r"([\d.]+) ?([dhms])", value))
+    terms = re.findall(r"([\d.]+) ?([dhms])", value)
+    return sum(float(amount) * _SECONDS[unit] for amount, unit in terms)
 
 
-def _shown(value: Any) -> Any:
+def _without_passwords(value: Any) -> Any:
     if isinstance(value, tuple):
-        return tuple(map(_shown, value))
+        return tuple(map(_without_passwords, value))
     return without_password(value) if isinstance(value, str) else value
 
 
 Duration = Annotated[datetime.timedelta, BeforeValidator(_as_duration)]
 Text = Annotated[str, BeforeValidator(_as_text)]
-Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_several)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_tuple)]
 
 
 def option(default: Any, meaning: str, word: str = "N", *, path: bool = False, **bounds: Any) -> Any:
@@ -57,12 +64,12 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
 
     @field_serializer("*", mode="wrap", when_used="json")
-    def _stored(self, value: Any, serialize: Any) -> Any:
+    def _serialize(self, value: Any, serialize: Any) -> Any:
         """Prefect's parameters, manifests and reports are all made from the JSON form."""
-        return serialize(_shown(value))
+        return serialize(_without_passwords(value))
 
     def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
-        return ((name, _shown(value)) for name, value in super().__repr_args__())
+        return ((name, _without_passwords(value)) for name, value in super().__repr_args__())
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:
@@ -70,10 +77,10 @@ class Options(BaseModel):
         try:
             return cls(**values)
         except ValidationError as error:
-            raise OdlibError(" ".join(map(cls._complaint, error.errors()))) from None
+            raise OdlibError(" ".join(map(cls._message_for, error.errors()))) from None
 
     @classmethod
-    def _complaint(cls, problem: Any) -> str:
+    def _message_for(cls, problem: Any) -> str:
         name = str(problem["loc"][0]) if problem["loc"] else ""
         if problem["type"] == "extra_forbidden":
             return f"There is no option {name!r}.{suggestion(name, cls.model_fields)}"

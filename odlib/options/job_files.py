@@ -5,8 +5,9 @@ A key at the top holds for every command that has that option. A section such as
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +22,17 @@ SECTIONS: dict[str, tuple[type[options.Options], ...]] = {
     "evaluate": (options.EvaluateJob,),
     "learn": (options.LearnJob,),
 }
-_FIELDS = {name: {k: v for kind in kinds for k, v in kind.model_fields.items()} for name, kinds in SECTIONS.items()}
-_ANYWHERE = {name: field for fields in _FIELDS.values() for name, field in fields.items()}
-_NIGHTLY = ("cron", "wait_for_input")  # at the top, these speak of the nights alone
+_SCORING_ONLY = ("cron", "wait_for_input")  # at the top of a file, these do not reach the other sections
 _EXCLUSIVE = (("false_alarm_rate", "contamination"), ("folds", "hold_out"))  # each replaces the other
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+
+def _fields_of(kinds: Iterable[type[options.Options]]) -> dict[str, Any]:
+    return {name: field for kind in kinds for name, field in kind.model_fields.items()}
+
+
+_SECTION_FIELDS = {section: _fields_of(kinds) for section, kinds in SECTIONS.items()}
+_ALL_FIELDS = _fields_of(chain.from_iterable(SECTIONS.values()))
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,68 +51,85 @@ class JobFile:
             raise OdlibError(f"Cannot read the job file {path}: {error.strerror}.") from None
         except yaml.YAMLError as error:
             # The error's own text quotes the line, which may hold a password.
-            mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "it is not UTF-8 text")
+            mark = getattr(error, "problem_mark", None)
+            problem = getattr(error, "problem", "it is not UTF-8 text")
             where = f"{path}, line {mark.line + 1}" if mark else path
             raise OdlibError(f"{where}: not valid YAML ({problem}). Quote a value that starts with {{ or *.") from None
         if not isinstance(root, yaml.MappingNode):
             raise OdlibError(f"{path} is not a job file. Write one option on each line, such as `model: models/cards`.")
-        shared = _entries(root, path, None)
-        return cls(path, shared, {name: shared.pop(name) for name in SECTIONS if name in shared})
+        entries = _entries(root, path, section=None)
+        shared = {key: value for key, value in entries.items() if key not in SECTIONS}
+        sections = {key: value for key, value in entries.items() if key in SECTIONS}
+        return cls(path, shared, sections)
 
     def values(self, section: str) -> dict[str, Any]:
         """What the file says to one command. Evaluation is of training, so it starts from that section."""
-        found = {key: value for key, value in self.shared.items() if section == "score" or key not in _NIGHTLY}
-        for name in ("train", section) if section == "evaluate" else (section,):
-            found = _overridden(found, self.sections.get(name, {}))
-        return found
+        values = self.shared
+        if section != "score":
+            values = {key: value for key, value in values.items() if key not in _SCORING_ONLY}
+        if section == "evaluate":
+            values = _overridden(values, self.sections.get("train", {}))
+        return _overridden(values, self.sections.get(section, {}))
 
     def value(self, section: str, key: str) -> Any:
-        found = self.values(section).get(key)
-        return found and self._completed(key, found)
+        value = self.values(section).get(key)
+        return None if value is None else self._resolved(key, value)
 
     def job(
         self, kind: type[options.AnyOptions], section: str, flags: Mapping[str, Any] | None = None
     ) -> options.AnyOptions:
-        found = {key: value for key, value in self.values(section).items() if key in kind.model_fields}
-        values = _overridden({key: self._completed(key, value) for key, value in found.items()}, flags or {})
+        """The checked options of one command. `flags` override the file."""
+        relevant = {key: value for key, value in self.values(section).items() if key in kind.model_fields}
+        resolved = {key: self._resolved(key, value) for key, value in relevant.items()}
         try:
-            return kind.checked(values)
+            return kind.checked(_overridden(resolved, flags or {}))
         except OdlibError as error:
             raise OdlibError(f"With the job file {self.path}: {error}") from None
 
-    def _completed(self, key: str, value: Any) -> Any:
+    def _resolved(self, key: str, value: Any) -> Any:
         """With environment variables filled in, and a path made absolute."""
         if isinstance(value, list):
-            return [self._completed(key, each) for each in value]
+            return [self._resolved(key, item) for item in value]
         if unset := [name for name in _VARIABLE.findall(value) if name not in os.environ]:
             raise OdlibError(f"{self.path} uses the environment variable {unset[0]} in {key!r}, and it is not set.")
         value = _VARIABLE.sub(lambda found: os.environ[found[1]], value)
-        if _ANYWHERE[key].json_schema_extra["path"] and "://" not in value:  # type: ignore[index]
+        is_path = _ALL_FIELDS[key].json_schema_extra["path"]
+        if is_path and "://" not in value:
             return os.path.normpath(self.path.parent / os.path.expanduser(value))
         return value
 
 
 def _overridden(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    dropped = {name for group in _EXCLUSIVE if changes.keys() & group for name in group}
+    """The values with the changes made, less those that the changes displace or set to null."""
+    displaced: set[str] = set()
+    for group in _EXCLUSIVE:
+        if any(name in changes for name in group):
+            displaced.update(group)
     if "data" in changes and not options.is_database(str(changes["data"])):
-        dropped.add("query")
-    merged = {key: value for key, value in values.items() if key not in dropped} | dict(changes)
+        displaced.add("query")
+    kept = {key: value for key, value in values.items() if key not in displaced}
+    merged = kept | dict(changes)
     return {key: value for key, value in merged.items() if value is not None}
 
 
 def _entries(mapping: yaml.MappingNode, path: Path, section: str | None) -> dict[str, Any]:
-    known = [*_FIELDS[section]] if section else [*_ANYWHERE, *SECTIONS]
+    """The keys and values of one section, or of the file's top level."""
+    known = [*_SECTION_FIELDS[section]] if section else [*_ALL_FIELDS, *SECTIONS]
     entries: dict[str, Any] = {}
-    for name, node in mapping.value:
-        key, where = str(name.value).replace("-", "_"), f"{path}, line {name.start_mark.line + 1}"
+    for key_node, value_node in mapping.value:
+        key = str(key_node.value).replace("-", "_")
+        where = f"{path}, line {key_node.start_mark.line + 1}"
         if key not in known:
             scope = f" for {section}" if section else ""
-            raise OdlibError(f"{where}: there is no option {name.value!r}{scope}.{suggestion(key, known)}")
+            raise OdlibError(f"{where}: there is no option {key_node.value!r}{scope}.{suggestion(key, known)}")
         if key in entries:
             raise OdlibError(f"{where}: {key!r} is given twice. Remove one.")
-        if key in SECTIONS and not isinstance(node, yaml.MappingNode):
+        if key not in SECTIONS:
+            entries[key] = _value(value_node, f"{where}: {key!r}")
+        elif isinstance(value_node, yaml.MappingNode):
+            entries[key] = _entries(value_node, path, section=key)
+        else:
             raise OdlibError(f"{where}: {key!r} is a section. Put its options on indented lines below it.")
-        entries[key] = _entries(node, path, key) if key in SECTIONS else _value(node, f"{where}: {key!r}")
     return entries
 
 

@@ -1,5 +1,3 @@
-import doctest
-
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -11,7 +9,6 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from odlib.estimators import networks, reducers
 from odlib.estimators.networks import PNN, PNNEnsemble
 from odlib.estimators.reducers import HybridReducer, StackedAutoencoder
 
@@ -24,12 +21,6 @@ def table():
 @parametrize_with_checks([PNN(), PNN(sigma=0.3), PNNEnsemble(), StackedAutoencoder(), HybridReducer()])
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
-
-
-@pytest.mark.parametrize("module", [networks, reducers])
-def test_docstring_examples(module):
-    failed, attempted = doctest.testmod(module)
-    assert attempted and not failed
 
 
 @pytest.mark.parametrize(("offset", "unit"), [(0, 1), (1.7e9, 1), (0, 1e-30), (0, 1e20)])

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from odlib.cli.main import parse
-from odlib.cli.schedule import entries_of
+from odlib.cli.schedule import deployments_of
 from odlib.errors import OdlibError
 from odlib.options import DateOptions
 from odlib.options.job_files import JobFile
@@ -96,7 +96,7 @@ def test_a_mistake_is_named(job, text, message):
 def test_a_schedule_is_checked_before_it_is_served(tmp_path, text, message):
     (tmp_path / "job.yaml").write_text(BASE + text)
     with pytest.raises(OdlibError, match=message):
-        entries_of(JobFile.read(tmp_path / "job.yaml"))
+        deployments_of(JobFile.read(tmp_path / "job.yaml"))
 
 
 @pytest.mark.parametrize(
@@ -121,5 +121,5 @@ def test_the_example_jobs_and_prefect_yaml_agree():
     assert deployed == {
         (name, entry.flow.fn.__name__, entry.schedule.cron, entry.schedule.timezone)
         for name in ("forest_cover.yaml", "credit_card.yaml")
-        for entry in entries_of(JobFile.read(DEPLOYMENTS / name))
+        for entry in deployments_of(JobFile.read(DEPLOYMENTS / name))
     }

@@ -1,0 +1,13 @@
+import doctest
+from importlib import import_module
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    "module",
+    ["api", "datasets", "estimators.networks", "estimators.reducers", "flows.learn"],
+)
+def test_the_examples_give_what_they_show(module):
+    failed, attempted = doctest.testmod(import_module(f"odlib.{module}"))
+    assert attempted and not failed
