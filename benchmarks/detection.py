@@ -7,7 +7,7 @@ The output is Markdown, with a line for each target. The peers come with `pip in
 
 from collections.abc import Sequence
 
-from benchmarks import analyst, drift, labelled, unlabelled
+from benchmarks import analyst, drift, labelled, later_rows, unlabelled
 from benchmarks.arguments import parse, parser_for
 from benchmarks.trials import Trials
 
@@ -18,6 +18,7 @@ PARTS = {
         labelled.few_labels,
         labelled.paper,
         labelled.other_tables,
+        later_rows.later_rows,
         unlabelled.no_labels,
         unlabelled.unseen_kinds,
         unlabelled.novelty_cost,

@@ -15,6 +15,8 @@ from benchmarks import published
 from benchmarks.markdown import markdown
 from benchmarks.trials import PAPER_TABLES, SEED, TWO_CLASS_TABLES, Trials, folds, verdict
 from odlib.detectors.auto.ensemble import Ensemble
+from odlib.detectors.auto.members import pooled_votes
+from odlib.readers.frames import Frame
 from odlib.stats.metrics import ClassMeasures, confusion
 from odlib.validation.screening import screen
 
@@ -35,12 +37,12 @@ EXPORTS = {
 
 def pnn_votes(model: odlib.Model, frame: pd.DataFrame) -> np.ndarray:
     """The mean vote of the model's PNNs: no trees and no novelty."""
-    assert isinstance(model.fitted.detector, Ensemble)
+    fitted = model.fitted
+    assert isinstance(fitted.detector, Ensemble)
     votes = []
-    for screened in screen(model.table_of(frame)[0], model.fitted.schema, ()):
-        x = model.fitted.encoding(screened.rows)
-        each = [member.network(member.encoder(x))[0] for member in model.fitted.detector.members]
-        votes.append(np.mean(each, axis=0)[: screened.rows.size])
+    for screened in screen(Frame.from_pandas(frame, fitted.schema.names), fitted.schema, ()):
+        vote = pooled_votes(fitted.detector.members, fitted.encoding(screened.rows))["pnn"]
+        votes.append(vote.score[: screened.rows.size])
     return np.concatenate(votes)
 
 

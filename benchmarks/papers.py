@@ -23,7 +23,7 @@ from benchmarks.markdown import markdown
 from odlib.cli.server import prefect_api
 from odlib.flows.evaluate import evaluate
 from odlib.options import EvaluateJob
-from odlib.stats.sampling import hold_out
+from odlib.stats.splitters import RandomHoldOut
 from odlib.stats.significance import paired_tests
 
 SAMPLES = 10
@@ -176,8 +176,8 @@ def _forest_readings(bench: Bench) -> str:
     rows = []
     for table in "pendigits", "optdigits", "mnist", "htru2", "satimage2":
         frame, (depth, width) = pd.read_parquet(bench.data / f"{table}.parquet"), published.TABLE_4[table]
-        is_test = hold_out(frame["label"].to_numpy(), 0.3, seed=0)
-        frame["split"] = np.where(is_test, "test", "train")
+        (split,) = RandomHoldOut(0.3).splits(frame["label"].to_numpy(), 1, seed=0)
+        frame["split"] = np.where(np.isin(np.arange(len(frame)), split.test), "test", "train")
         setup = {"method": ("sae-iforest", "iforest"), "depth": depth, "dimension": width, "contamination": 0.1}
         cells = []
         for name, kept in ("all-rows", frame), ("inliers", frame[is_test | (frame["label"] == 0)]):

@@ -98,11 +98,10 @@ def unseen_kinds(trials: Trials) -> Iterator[str]:
 
 def cost_trial(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, Any]:
     model = odlib.fit(train, label="label", normal=0)
-    assert model.fitted.decision.novelty_rule is not None
-    bare = replace(
-        model,
-        decision=replace(model.fitted.decision, novelty_rule=None, threshold=model.fitted.decision.novelty_rule.cut),
-    )
+    decision = model.fitted.decision
+    assert decision.novelty_rule is not None
+    without_novelty = replace(decision, novelty_rule=None, threshold=decision.novelty_rule.cut)
+    bare = odlib.Model(replace(model.fitted, decision=without_novelty))
     truth, scored = test["label"], [each.score(test) for each in (model, bare)]
     return {
         "average precision": np.subtract(*(average_precision_score(truth, each["score"]) for each in scored)),

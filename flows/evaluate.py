@@ -1,7 +1,6 @@
 """The evaluate flow."""
 
 import datetime
-from itertools import chain
 
 from odlib.evaluation.results import Evaluation
 from odlib.evaluation.tables import evaluated_tables
@@ -21,33 +20,43 @@ from odlib.validation.rules import read_suite, rules_of
 
 @reporting_flow("evaluate")
 def evaluate(job: EvaluateJob) -> Evaluation:
-    """Compare methods on labelled tables, and write the measures and a report."""
+    """Compare methods on labelled tables, and write the measures and a report.
+
+    Parameters
+    ----------
+    job : odlib.options.EvaluateJob
+        The options of `odlib evaluate`.
+
+    Returns
+    -------
+    Evaluation
+        Print it for the ranked table. Its `summary`, `measures` and `t_tests` are DataFrames.
+    """
     check_methods(job)
-    out, date = Location.from_url(job.out), job.date or datetime.date.today()
-    tables = [list_files(data, date) for data in job.data]
+    out = Location.from_url(job.out)
+    inputs = [list_files(data, job.date or datetime.date.today()) for data in job.data]
     rules = rules_of(job.expectations and read_suite(job.expectations))
-    for data, files in zip(job.data, tables, strict=True):
+    for data, files in zip(job.data, inputs, strict=True):
         refuse_overlap(data, files, out, WRITTEN)
-    size, needs = sum(file.size for files in tables for file in files), [*chain(*map(samples, tables))]
+    size = sum(file.size for files in inputs for file in files)
+    needs = [location for files in inputs for location in samples(files)]
     with staging_folder(out, "evaluate") as staging, cluster_for(job, size, [*needs, staging.mark]) as cluster:
         check_no_foreign_files(out)
         plans = [
             plan_partitions(cluster, files, staging.spool / str(n), job, job.named_columns)
-            for n, files in enumerate(tables)
+            for n, files in enumerate(inputs)
         ]
-        subjects = evaluated_tables(job, [plan.names(implied=True) for plan in plans])
-        for plan in plans:
-            warn_of_uneven_columns(plan)
+        tables = evaluated_tables(job, [plan.names(implied=True) for plan in plans])
         training = training_on(cluster)
         # Every table is surveyed first, so that a mistake in the last one shows before the long work on the first.
-        setups = [
-            training.survey(plan, subject.options, rules, subject.name)
-            for plan, subject in zip(plans, subjects, strict=True)
-        ]
+        setups = []
+        for plan, table in zip(plans, tables, strict=True):
+            warn_of_uneven_columns(plan)
+            setups.append(training.survey(plan, table.options, rules, table.name))
         results = []
-        for plan, subject, setup in zip(plans, subjects, setups, strict=True):
-            sample, training_summary = training.draw_sample(plan, subject.carrying_split(setup), rules, job.seed)
-            results.append(run_folds(cluster, subject, sample, setup, training_summary, job))
+        for plan, table, setup in zip(plans, tables, setups, strict=True):
+            sample, summary = training.draw_sample(plan, setup, rules, job.seed, table.context_columns(setup.schema))
+            results.append(run_folds(cluster, table, sample, setup, summary, job))
         evaluation = Evaluation(job, tuple(results))
         write_results(evaluation, staging, out)
     summarise("evaluate", str(out), [str(evaluation)])

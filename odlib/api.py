@@ -1,5 +1,6 @@
 """What users call from Python. It runs the flows' own stages in this process, with neither Prefect nor Dask."""
 
+import datetime
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -288,6 +289,8 @@ def fit(
     method: str = "auto",
     seed: int = 0,
     *,
+    time: str | None = None,
+    label_delay: str | datetime.timedelta | None = None,
     number: Columns | None = None,
     category: Columns | None = None,
     timestamp: Columns | None = None,
@@ -331,6 +334,11 @@ def fit(
         detector, as in "sae-pnn".
     seed : int, default 0
         The random seed.
+    time : str, optional
+        The column that says when each row happened. The quality is measured on the latest rows. By default it is the
+        table's timestamp column, if it has one.
+    label_delay : str or timedelta, optional
+        How old a row is when its label is known, such as "7d". So long a gap is left before the held-out rows.
     number, category, timestamp : list of str, optional
         Columns to use in that role, whatever they look like.
     false_alarm_rate : float, optional
@@ -396,6 +404,8 @@ def fit(
         exclude=exclude,
         method=method,
         seed=seed,
+        time=time,
+        label_delay=label_delay,
         number=number,
         category=category,
         timestamp=timestamp,

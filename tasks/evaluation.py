@@ -6,7 +6,8 @@ from distributed import Future
 
 from odlib.errors import OdlibError
 from odlib.evaluation.results import Evaluation, TableResult
-from odlib.evaluation.tables import EvaluatedTable, divide
+from odlib.evaluation.splits import split_table
+from odlib.evaluation.tables import EvaluatedTable
 from odlib.evaluation.trials import run_trial, trials_of
 from odlib.locations import Location
 from odlib.model.summary import TrainingSummary
@@ -31,27 +32,25 @@ def check_no_foreign_files(out: Location) -> None:
 @stage("train and test folds")
 def run_folds(
     cluster: Cluster,
-    subject: EvaluatedTable,
+    table: EvaluatedTable,
     sample: Future,
     setup: TrainingSetup,
-    training_summary: TrainingSummary,
+    summary: TrainingSummary,
     job: EvaluateJob,
 ) -> TableResult:
-    on_workers = cluster.call(divide, sample, subject, setup, job)
-    division = on_workers.result()
-    trials = trials_of(job.fit_options(), division.folds)
-    finished = cluster.map(f"Evaluating {subject.name}", run_trial, trials, sample, on_workers, setup)
+    on_workers = cluster.call(split_table, sample, table, setup, job)
+    splits = on_workers.result()
+    trials = trials_of(job.fit_options(), range(len(splits.splits)))
+    finished = cluster.map(f"Evaluating {table.name}", run_trial, trials, sample, on_workers, table, setup)
     outcomes = tuple(outcome for trial in cluster.gather(finished) for outcome in trial)
-    return TableResult(
-        subject.name, division.description, setup.classes, training_summary, len(division.held_out_in), outcomes
-    )
+    return TableResult(table.name, splits.description, setup.classes, summary, splits.rows, outcomes)
 
 
 @stage("write results")
-def write_results(evaluation: Evaluation, draft: Staging, out: Location) -> None:
+def write_results(evaluation: Evaluation, staging: Staging, out: Location) -> None:
     """Earlier results are replaced only once all the new ones are written."""
     for name, frame in evaluation.frames.items():
-        with draft.writing(f"results/{name}.parquet") as stream:
+        with staging.writing(f"results/{name}.parquet") as stream:
             pq.write_table(pa.Table.from_pandas(frame, preserve_index=False), stream)
-    (draft.folder / "results" / REPORT).write(evaluation_report(evaluation).encode())
-    draft.replace([Swap(draft.folder / "results" / name, out / name, is_table=False) for name in WRITTEN])
+    (staging.folder / "results" / REPORT).write(evaluation_report(evaluation).encode())
+    staging.replace([Swap(staging.folder / "results" / name, out / name, is_table=False) for name in WRITTEN])

@@ -1,5 +1,8 @@
+import inspect
+import re
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import odlib
+from odlib.options import FitOptions, NightOptions, ReviewOptions
 
 
 def test_scores_on_the_frames_index_and_finds_the_fraud(model, payments):
@@ -91,7 +95,6 @@ def test_a_matrix_and_numbered_columns():
 
 
 def test_the_sample_is_bounded_but_keeps_every_rare_row(payments):
-    from odlib.options import FitOptions
     from odlib.readers.frames import Frame
     from odlib.training import sampling, survey
 
@@ -133,3 +136,30 @@ odlib.load({str(model_folder)!r}).score(pd.DataFrame({{"amount": [1], "age": [2]
 print(*{{"torch", "sklearn", "prefect", "distributed", "great_expectations"}} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
+
+
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        (odlib.fit, FitOptions),
+        (odlib.Model.score, NightOptions),
+        (odlib.Model.explain, NightOptions),
+        (odlib.Model.drift, NightOptions),
+        (odlib.Model.learn, ReviewOptions),
+    ],
+)
+def test_each_option_is_a_documented_keyword_that_takes_effect(function, options, model, payments, monkeypatch):
+    keywords = set(inspect.signature(function).parameters) - {"self", "frame", "options"}
+    for_files_only = {"delimiter", "encoding", "header_line"}
+    assert {"id" if name == "ids" else name for name in keywords} == options.model_fields.keys() - for_files_only
+    assert all(re.search(rf"^ +(\w+, )*{name}\b", function.__doc__, re.MULTILINE) for name in keywords)
+
+    def stop(values):
+        raise LookupError(values)
+
+    monkeypatch.setattr(options, "checked", stop)
+    with pytest.raises(LookupError) as stopped:
+        (function if function is odlib.fit else partial(function, model))(
+            payments(5), **{name: name for name in keywords}
+        )
+    assert stopped.value.args[0] == {"id" if name == "ids" else name: name for name in keywords}

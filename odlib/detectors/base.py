@@ -20,6 +20,19 @@ class Detection:
     normal_class: np.ndarray | None = None
     outlier_class: np.ndarray | None = None
 
+    def put(self, rows: np.ndarray, other: "Detection") -> None:
+        """Replace these rows with the other's first ones."""
+        other = other.head(len(rows))
+        self.score[rows] = other.score
+        if self.normal_class is not None and self.outlier_class is not None:
+            self.normal_class[rows] = other.normal_class
+            self.outlier_class[rows] = other.outlier_class
+
+    def head(self, rows: int) -> "Detection":
+        if self.normal_class is None or self.outlier_class is None:
+            return Detection(self.score[:rows])
+        return Detection(self.score[:rows], self.normal_class[:rows], self.outlier_class[:rows])
+
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -44,6 +57,10 @@ class Detector(Protocol):
     ) -> tuple[Self, HeldOut]:
         """Join the jobs' results."""
 
+    @property
+    def highest_class(self) -> int:
+        """The highest class that it can name, or -1 if it names none."""
+
     def __call__(self, x: Tiles, features: Tiles) -> Detection:
         """Judge rows, given before and after extraction. The result includes the tiles' padding."""
 
@@ -51,5 +68,4 @@ class Detector(Protocol):
 def detect(detector: Detector, extractor: Callable[[Tiles], Tiles], matrix: np.ndarray) -> Detection:
     """Pass a (rows, columns) matrix through an extractor and a detector."""
     x = to_tiles(matrix)
-    found = detector(x, extractor(x))
-    return Detection(**{name: part[: len(matrix)] for name, part in vars(found).items() if part is not None})
+    return detector(x, extractor(x)).head(len(matrix))

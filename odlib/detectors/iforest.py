@@ -9,6 +9,7 @@ import numpy as np
 
 from odlib.detectors.base import Detection, HeldOut, detect
 from odlib.features.base import Examples
+from odlib.kernels.checks import check_that
 from odlib.kernels.tiles import Tiles, apply
 from odlib.kernels.trees import Forest, Tree
 from odlib.options import MethodOptions
@@ -67,15 +68,25 @@ class IsolationForest:
     ) -> tuple["IsolationForest", HeldOut]:
         (detector,) = results
         if len(examples.outlier):
-            sizes = examples.class_sizes
-            commonest = (int(np.argmax(sizes * side)) for side in (~examples.outlier, examples.outlier))
-            detector = replace(detector, classes=tuple(commonest))
-        detection = detect(detector, extractor, examples.x)
-        return detector, HeldOut(np.arange(len(examples.x)), detection, options.score_threshold)
+            commonest_normal = int(np.argmax(examples.class_sizes * ~examples.outlier))
+            commonest_outlier = int(np.argmax(examples.class_sizes * examples.outlier))
+            detector = replace(detector, classes=(commonest_normal, commonest_outlier))
+        rows = examples.splitter.testable_rows(examples.y)
+        return detector, HeldOut(rows, detect(detector, extractor, examples.x[rows]), options.score_threshold)
+
+    @property
+    def highest_class(self) -> int:
+        return max(self.classes or [-1])
+
+    def check(self) -> None:
+        check_that(self.divisor > 0 and min(self.classes or [0]) >= 0, "an isolation forest has a negative setting")
 
     def __call__(self, x: Tiles, features: Tiles) -> Detection:
         score = self.score(features)
-        return Detection(score, *(np.full(len(score), k) for k in self.classes or ()))
+        if self.classes is None:
+            return Detection(score)
+        normal_class, outlier_class = self.classes
+        return Detection(score, np.full(len(score), normal_class), np.full(len(score), outlier_class))
 
 
 def _grown(examples: Examples, extractor: Any, seed: int, trees: int) -> IsolationForest:

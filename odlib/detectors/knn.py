@@ -10,6 +10,7 @@ import numpy as np
 from odlib.detectors.base import Detection, HeldOut
 from odlib.detectors.classifying import TO_CALIBRATE, CrossValidation, by_support, held_out_support
 from odlib.features.base import Examples
+from odlib.kernels.checks import check_that
 from odlib.kernels.neighbours import LabelledPoints
 from odlib.kernels.tiles import Tiles, apply, from_tiles, to_tiles
 from odlib.options import MethodOptions
@@ -38,6 +39,13 @@ class NearestNeighbours:
         cls, results: Sequence[Any], examples: Examples, extractor: Any, options: MethodOptions
     ) -> tuple["NearestNeighbours", HeldOut]:
         return results[0]
+
+    @property
+    def highest_class(self) -> int:
+        return len(self.outlier) - 1
+
+    def check(self) -> None:
+        check_that(1 <= self.k <= len(self.points.points), "k is out of range")
 
     def __call__(self, x: Tiles, features: Tiles) -> Detection:
         return by_support(_votes(self.points, features, [self.k])[:, 0], self.outlier)

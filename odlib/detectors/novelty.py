@@ -11,6 +11,7 @@ from odlib.kernels.excursions import ColumnScales
 from odlib.kernels.tiles import Tiles, apply, empty_tiles
 from odlib.options import MethodOptions
 from odlib.stats.sampling import in_proportion
+from odlib.stats.scaling import column_scales, without_wild_rows
 
 UNPRECEDENTED = 6.0  # the novelty of a row far beyond all normal ones
 _CENTRES = 96
@@ -18,7 +19,8 @@ _ROWS_PER_CENTRE = 40  # with fewer, the training rows would look much more fami
 _FIT_CELLS, _TAIL_CELLS = 1_000_000, 4_000_000
 _QUANTILES = np.array([0, 0.005, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.995, 1])
 _WILD, _ABSURD = 30.0, 1000.0  # standard deviations: the least and the most that a row needs to be unprecedented
-_BLAME = (0.8, 0.1, 0.1)  # of the normal rows above a level, the part that each measure may put there
+# Of the normal rows above a level, the part that each measure may put there.
+_DISTANCE_BLAME, _LENGTH_BLAME, _SPIKE_BLAME = 0.8, 0.1, 0.1
 
 
 @dataclass(frozen=True)
@@ -38,20 +40,30 @@ class Novelty:
     @classmethod
     def fit(cls, examples: Examples, options: MethodOptions) -> "Novelty":
         rng = np.random.default_rng(options.seed)
-        rows = examples.x[normal_sample(examples, rng, max(_TAIL_CELLS // examples.x.shape[1], 4000))]
-        few = rows[: np.clip(_FIT_CELLS // rows.shape[1], 2000, 16_000)]
+        width = examples.x.shape[1]
+        rows = without_wild_rows(examples.x[normal_sample(examples, rng, max(_TAIL_CELLS // width, 4000))])
+        few = rows[: np.clip(_FIT_CELLS // width, 2000, 16_000)]
         ranks = Curves.through(map(rank_curve, np.sort(few.T)))
         centres = Centres.fit(apply(ranks, few), int(np.clip(len(few) // _ROWS_PER_CENTRE, 1, _CENTRES)), rng)
         distances = apply(lambda x: centres.nearest(ranks(x)), rows)[:, 0]
+
         # A row widens the deviations that it is part of, so each half is measured by the other.
-        one, other = rows[: (len(rows) + 1) // 2], rows[len(rows) // 2 :]
-        crossed = apply(ColumnScales.fit(one).excursions, other), apply(ColumnScales.fit(other).excursions, one)
-        lengths, spikes = np.concatenate(crossed).T
+        first_half = rows[: (len(rows) + 1) // 2]
+        second_half = rows[len(rows) // 2 :]
+        of_second = apply(column_scales(first_half).excursions, second_half)
+        of_first = apply(column_scales(second_half).excursions, first_half)
+        lengths, spikes = np.concatenate([of_second, of_first]).T
+
         # A table whose own rows spike past _WILD has tails so heavy that new rows will go much further.
-        wild = np.clip(_top(spikes) ** 2 / _WILD, _WILD, _ABSURD)
-        limits = _past(distances, 0.5), min(_past(lengths, 3), _ABSURD), wild
-        levels = Curves.through(map(_level_curve, (distances, lengths, spikes), limits, _BLAME))
-        return cls(ranks, centres, ColumnScales.fit(rows), levels)
+        spike_limit = np.clip(_top(spikes) ** 2 / _WILD, _WILD, _ABSURD)
+        levels = Curves.through(
+            [
+                _level_curve(distances, _past(distances, 0.5), _DISTANCE_BLAME),
+                _level_curve(lengths, min(_past(lengths, 3), _ABSURD), _LENGTH_BLAME),
+                _level_curve(spikes, spike_limit, _SPIKE_BLAME),
+            ]
+        )
+        return cls(ranks, centres, column_scales(rows), levels)
 
     def __call__(self, x: Tiles) -> np.ndarray:
         """The novelty of each row of the tiles, padding included."""
@@ -75,7 +87,8 @@ def rank_curve(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     tied = knots[1:][np.diff(knots) == 0]
     beside = np.concatenate([np.searchsorted(ordered, tied) - 1, np.searchsorted(ordered, tied, "right")])
     knots = np.union1d(knots, ordered[beside.clip(0, last)])
-    return knots, (np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, "right")) / (2 * last + 2) - 0.5
+    mid_ranks = (np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, "right")) / 2
+    return knots, mid_ranks / len(ordered) - 0.5
 
 
 def _top(measure: np.ndarray) -> float:
@@ -96,7 +109,9 @@ def _level_curve(measure: np.ndarray, limit: float, blame: float) -> tuple[np.nd
     knots = knots[knots < limit / 1.1]
     levels = np.log10(blame / (1 - np.searchsorted(ordered, knots) / len(ordered))).clip(0)
     # Where the rows give out, the level rises slowly at first.
-    last_knot, last_level, way = knots.max(initial=0), levels.max(initial=0), np.array([0.3, 0.6, 0.8, 0.9])
+    last_knot = knots.max(initial=0)
+    last_level = levels.max(initial=0)
+    way = np.array([0.3, 0.6, 0.8, 0.9])  # to the limit
     decades = np.arange(0, 14, 0.5)
     return (
         np.r_[knots, 0, last_knot + way * (limit - last_knot), limit * 10**decades],

@@ -106,6 +106,10 @@ class ShardedPNN:
         held_out = held_out_support(judged[0], np.logaddexp.reduce(densities), examples.outlier)  # Eq. 7
         return cls(Patterns.join(networks), examples.outlier), held_out
 
+    @property
+    def highest_class(self) -> int:
+        return len(self.outlier) - 1
+
     def __call__(self, x: Tiles, features: Tiles) -> Detection:
         return by_support(from_tiles(self.patterns.log_density(features)), self.outlier)
 

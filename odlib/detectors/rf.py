@@ -1,5 +1,6 @@
 """The random forest: grown by scikit-learn, walked by our kernel."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from odlib.detectors.base import Detection, HeldOut
-from odlib.detectors.classifying import by_support, held_out_support
+from odlib.detectors.classifying import FOLDS, by_support, held_out_support
 from odlib.detectors.iforest import TREES
 from odlib.features.base import Examples
 from odlib.kernels.tiles import Tiles, apply, from_tiles
@@ -21,7 +22,7 @@ _TREES_PER_JOB = 25
 
 @dataclass(frozen=True)
 class TreeBatch:
-    """Some of the trees, and their verdicts on the labelled rows that their bootstrap samples left out."""
+    """Some of the trees, and what as many other trees said of rows that they had not learned from."""
 
     trees: list[Tree]
     votes: np.ndarray  # (examples, classes), summed over those trees
@@ -43,9 +44,8 @@ class RandomForest:
         total = options.trees or TREES
         sizes = np.diff([*range(0, total, _TREES_PER_JOB), total]).tolist()
         seeds = np.random.SeedSequence(options.seed).generate_state(len(sizes)).tolist()
-        return [
-            partial(_tree_batch, extractor=extractor, size=n, seed=seed) for n, seed in zip(sizes, seeds, strict=True)
-        ]
+        job = partial(_tree_batch, extractor=extractor, split_seed=options.seed)
+        return [partial(job, size=size, seed=seed) for size, seed in zip(sizes, seeds, strict=True)]
 
     @classmethod
     def merge(
@@ -57,6 +57,10 @@ class RandomForest:
         return cls(
             Forest.from_trees([tree for tree_batch in results for tree in tree_batch.trees]), examples.outlier
         ), held_out
+
+    @property
+    def highest_class(self) -> int:
+        return len(self.outlier) - 1
 
     def probabilities(self, features: Tiles) -> np.ndarray:
         """(rows, classes), padding included."""
@@ -72,16 +76,20 @@ def copied_trees(fitted: Any) -> list[Tree]:
     return [Tree(t.children_left, t.children_right, t.feature, t.threshold, t.value[:, 0]) for t in trees]
 
 
-def _tree_batch(examples: Examples, extractor: Any, size: int, seed: int) -> TreeBatch:
+def _tree_batch(examples: Examples, extractor: Any, size: int, seed: int, split_seed: int) -> TreeBatch:
     from sklearn.ensemble import RandomForestClassifier
 
+    features = apply(extractor, examples.x)
     labelled = np.flatnonzero(examples.y != UNLABELLED)
-    if examples.copies is not None:  # a row is not out of the bag while its copy is in it
-        labelled = labelled[np.unique(examples.copies[labelled], return_index=True)[1]]
-    features = apply(extractor, examples.x[labelled])
-    fitted = RandomForestClassifier(size, random_state=seed).fit(features, examples.y[labelled])
+
+    def grow(rows: np.ndarray, trees: int) -> Any:
+        return RandomForestClassifier(trees, random_state=seed).fit(features[rows], examples.y[rows])
+
+    splits = examples.splitter.splits(examples.y, FOLDS, split_seed)
+    trees_per_split = math.ceil(size / len(splits))
     votes = np.zeros((len(examples.y), len(examples.outlier)))
-    for tree, drawn in zip(fitted.estimators_, fitted.estimators_samples_, strict=True):
-        left_out = np.bincount(drawn, minlength=len(labelled)) == 0
-        votes[labelled[left_out]] += tree.predict_proba(features[left_out], check_input=False)
-    return TreeBatch(copied_trees(fitted), votes)
+    for split in splits:
+        if len(tested := np.intersect1d(split.test, labelled)):
+            forest = grow(np.intersect1d(split.train, labelled), trees_per_split)
+            votes[tested] = trees_per_split * forest.predict_proba(features[tested])
+    return TreeBatch(copied_trees(grow(labelled, size)), votes)

@@ -7,9 +7,8 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from odlib.errors import OdlibError
-from odlib.evaluation.tables import Division
-from odlib.features.base import Examples
-from odlib.features.pca import PrincipalComponents
+from odlib.evaluation.splits import TableSplits
+from odlib.evaluation.tables import EvaluatedTable
 from odlib.kernels.tiles import apply, from_tiles
 from odlib.model.decision import NORMAL, UNKNOWN
 from odlib.model.fitted import FittedModel
@@ -17,6 +16,7 @@ from odlib.model.methods import method_for
 from odlib.model.summary import TrainingSummary
 from odlib.options import EvaluateJob, FitOptions, MethodOptions
 from odlib.stats.metrics import ClassMeasures, Curve, FlagMeasures, confusion
+from odlib.stats.pca import principal_components
 from odlib.stats.sampling import UNLABELLED
 from odlib.tables.classes import Classes
 from odlib.training.sampling import Sample
@@ -78,46 +78,56 @@ def trials_of(contenders: Sequence[FitOptions], folds: Sequence[int]) -> list[Tr
     return [Trial(fold, tuple(group)) for fold in folds for group in groups.values()]
 
 
-def run_trial(trial: Trial, sample: Sample, division: Division, setup: TrainingSetup) -> list[Outcome]:
-    train, test = division.sides(sample, trial.fold)
+def run_trial(
+    trial: Trial, sample: Sample, splits: TableSplits, table: EvaluatedTable, setup: TrainingSetup
+) -> list[Outcome]:
+    split = splits.splits[trial.fold]
+    train, test = sample.take(split.train), sample.take(split.test)
+    # Each table has its own time, or none.
+    timing = {"time": table.options.time, "label_delay": table.options.label_delay}
     if trial.contenders[0].label is None:
         train = replace(train, y=np.full_like(train.y, UNLABELLED))
     training = Training(InProcess(threads=False))  # this is one of many trials, each on a worker's thread
     start = time.perf_counter()
-    features = training.fit_features(train, setup, trial.contenders[0])
+    features = training.fit_features(train, setup, trial.contenders[0].model_copy(update=timing))
     feature_seconds = time.perf_counter() - start
     outcomes = []
     for options in trial.contenders:
         start = time.perf_counter()
         model = training.fit_detector(replace(features, options=options), TrainingSummary())
         fit_seconds = feature_seconds + time.perf_counter() - start
-        outcome = _judged(model, test, setup.classes, options, trial.fold)
+        outcome = _measured(model, test, setup.classes, options, trial.fold)
         measures = outcome.measures | {"train_rows": train.rows.size, "fit_seconds": fit_seconds}
         outcomes.append(replace(outcome, measures=measures))
     return outcomes
 
 
-def _judged(model: FittedModel, test: Sample, classes: Classes, options: FitOptions, fold: int) -> Outcome:
+def _measured(model: FittedModel, test: Sample, classes: Classes, options: FitOptions, fold: int) -> Outcome:
     start = time.perf_counter()
-    chunks = [
-        (predictions.score, predictions.is_outlier, predictions.kind)
-        for _, predictions in model.predict_chunks(test.rows)
-    ]
+    chunks = [predictions for _, predictions in model.predict_chunks(test.rows)]
     seconds = time.perf_counter() - start
-    score, flagged, kind = map(np.concatenate, zip(*chunks, strict=True))
+    score = np.concatenate([chunk.score for chunk in chunks])
+    flagged = np.concatenate([chunk.is_outlier for chunk in chunks])
+    kind = np.concatenate([chunk.kind for chunk in chunks])
+
     is_outlier = np.array(classes.outlier)[test.y]
-    matrix = confusion(test.y, _table_classes(model, classes, test)[kind], len(classes.names) + 1, test.weights)
+    called = _table_classes(model, classes, test)[kind]
+    matrix = confusion(test.y, called, len(classes.names) + 1, test.weights)
     curve = Curve.from_scores(is_outlier, score, test.weights)
     measures = {name: getattr(curve, name) for name in ("average_precision", "roc_auc", "precision_at_n")}
-    measures |= asdict(FlagMeasures.from_flags(is_outlier, flagged, test.weights)) | asdict(
-        ClassMeasures.from_confusion(matrix)
-    )
+    measures |= asdict(FlagMeasures.from_flags(is_outlier, flagged, test.weights))
+    measures |= asdict(ClassMeasures.from_confusion(matrix))
     if not is_outlier.any():  # such a fold would score perfectly by flagging nothing
         measures = dict.fromkeys(measures, np.nan) | {name: measures[name] for name in ("accuracy", "false_alarm_rate")}
     measures |= {"test_rows": len(score), "test_outliers": int(is_outlier.sum()), "score_seconds": seconds}
-    scatter = _scatter(model, test, is_outlier, flagged) if fold == 0 else None
     return Outcome(
-        options, fold, measures, matrix, curve.recall_at(FALSE_ALARM_RATES), curve.precision_at(RECALLS), scatter
+        options=options,
+        fold=fold,
+        measures=measures,
+        confusion=matrix,
+        recalls=curve.recall_at(FALSE_ALARM_RATES),
+        precisions=curve.precision_at(RECALLS),
+        scatter=_scatter(model, test, is_outlier, flagged) if fold == 0 else None,
     )
 
 
@@ -135,6 +145,5 @@ def _scatter(model: FittedModel, test: Sample, is_outlier: np.ndarray, flagged: 
     rows = np.concatenate([rng.permutation(np.flatnonzero(side))[:_PLOTTED] for side in (~is_outlier, is_outlier)])
     points = from_tiles(model.extractor(model.encoding(test.rows[rows])), len(rows))
     if points.shape[1] > 2:
-        shown = Examples(points, test.y[rows], np.ones(len(rows)), np.empty(0, bool), np.arange(points.shape[1]))
-        points = apply(PrincipalComponents.fit(shown, MethodOptions.checked({"dimension": 2})), points)
+        points = apply(principal_components(points, 2), points)
     return Scatter(np.pad(points, ((0, 0), (0, 2 - points.shape[1]))), is_outlier[rows], flagged[rows])

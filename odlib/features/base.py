@@ -1,6 +1,6 @@
 """The examples that a model learns from, and what an extractor takes and gives."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Protocol, Self
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from odlib.kernels.tiles import Tiles
 from odlib.options import MethodOptions
 from odlib.stats.sampling import UNLABELLED
+from odlib.stats.splitters import Splitter, StratifiedFolds
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Examples:
     weights: np.ndarray  # how many rows of the table each row stands for
     outlier: np.ndarray  # for each class, whether it is an outlier kind; empty without labels
     sources: np.ndarray  # for each feature, the number of the input column that it came from
-    copies: np.ndarray | None = None  # for each row, a number that it shares with its copies alone
+    splitter: Splitter = field(default_factory=StratifiedFolds)  # how rows are held out
 
     @property
     def is_outlier(self) -> np.ndarray:
@@ -43,8 +44,16 @@ class Examples:
         return self.is_normal if len(self.outlier) else np.ones(len(self.y), bool)
 
     def take(self, rows: np.ndarray) -> "Examples":
-        copies = None if self.copies is None else self.copies[rows]
-        return replace(self, x=self.x[rows], y=self.y[rows], weights=self.weights[rows], copies=copies)
+        """Some of the rows, which are not to be split again."""
+        return Examples(self.x[rows], self.y[rows], self.weights[rows], self.outlier, self.sources)
+
+    def held_out_weights(self, rows: np.ndarray) -> np.ndarray:
+        """Weights by which some of the testable rows stand for them all, each class at its real size."""
+        group = self.y - UNLABELLED  # 0 for unlabelled rows
+        testable = self.splitter.testable_rows(self.y)
+        wanted = np.bincount(group[testable], self.weights[testable])
+        present = np.bincount(group[rows], self.weights[rows])
+        return self.weights[rows] * wanted[group[rows]] / present[group[rows]]
 
 
 class Extractor(Protocol):
@@ -52,9 +61,3 @@ class Extractor(Protocol):
     def fit(cls, examples: Examples, options: MethodOptions) -> Self: ...
 
     def __call__(self, x: Tiles) -> Tiles: ...
-
-
-def table_weights(examples: Examples, rows: np.ndarray) -> np.ndarray:
-    """Weights by which some of the examples stand for the whole table, each class at its real size."""
-    group, weights = examples.y - UNLABELLED, examples.weights[rows]
-    return weights * np.bincount(group, examples.weights)[group[rows]] / np.bincount(group[rows], weights)[group[rows]]

@@ -3,13 +3,12 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from odlib.errors import OdlibError
 from odlib.features.base import Examples
 from odlib.kernels.dense import Dense
 from odlib.kernels.tiles import Tiles
 from odlib.options import MethodOptions
+from odlib.stats.pca import principal_components
 
 
 def reduced_dimension(columns: int, options: MethodOptions) -> int:
@@ -29,12 +28,7 @@ class PrincipalComponents:
             raise OdlibError(
                 f"PCA cannot give {dimension} dimensions from {columns} feature(s). Ask for {columns} or fewer."
             )
-        mean = np.average(examples.x, axis=0, weights=examples.weights.astype(np.float64))
-        covariance = np.cov(examples.x, rowvar=False, aweights=examples.weights, bias=True).reshape(columns, columns)
-        axes = np.linalg.eigh(covariance).eigenvectors.T[::-1][:dimension]
-        # An eigenvector's sign is arbitrary, but hybrid features depend on it: make the largest entry positive.
-        axes *= np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1, keepdims=True), axis=1))
-        return cls(Dense.from_arrays(axes, -axes @ mean))
+        return cls(principal_components(examples.x, dimension, examples.weights))
 
     def __call__(self, x: Tiles) -> Tiles:
         return self.layer(x)

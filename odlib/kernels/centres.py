@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from odlib.kernels.checks import check_array, check_that
 from odlib.kernels.lanes import fma, inlined, kernel, load, maximum, minimum, splat, sqrt, store, where
 from odlib.kernels.tiles import Tiles, empty_tiles, from_tiles, to_tiles
 
 _ROUNDS = 8
 _SEEDINGS = 32
-_HALVINGS = 8
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Centres:
 
     points: np.ndarray  # (centres, columns), float32
     shares: np.ndarray  # of the rows, float32
+    halvings: int = 8  # of the interval in which `distance_to_shares` looks for a quantile
 
     @classmethod
     def fit(cls, rows: np.ndarray, count: int, rng: np.random.Generator, kept: float = 1.0) -> "Centres":
@@ -28,7 +29,7 @@ class Centres:
         stray rows get none of their own. Otherwise they start spread out. Centres left with no row are dropped."""
         tiles = to_tiles(rows)
         seeds = rows[rng.choice(len(rows), count, replace=False)] if kept < 1 else _spread_out(rows, tiles, count, rng)
-        centres = cls.on(seeds)
+        centres = cls.from_points(seeds)
         for _ in range(_ROUNDS):
             distance, nearest = from_tiles(centres.nearest(tiles), len(rows)).T
             near = np.flatnonzero(distance <= np.quantile(distance, kept))
@@ -39,8 +40,13 @@ class Centres:
         return centres
 
     @classmethod
-    def on(cls, points: np.ndarray) -> "Centres":
+    def from_points(cls, points: np.ndarray) -> "Centres":
         return cls(points, np.full(len(points), 1 / len(points), np.float32))
+
+    def check(self) -> None:
+        check_array(self.points, np.float32, None, None)
+        check_array(self.shares, np.float32, len(self.points))
+        check_that(len(self.points) and 0 <= self.halvings <= 64, "the centres have a setting out of range")
 
     def nearest(self, x: Tiles) -> Tiles:
         """Two columns: the distance to the nearest centre, and that centre's number."""
@@ -54,8 +60,9 @@ class Centres:
         This is the distance to a measure (Chazal, Cohen-Steiner and Merigot). Unlike the distance to the nearest
         centre, it stays large in a cluster that holds less than the share.
         """
-        out, work = empty_tiles(len(x), len(shares)), empty_tiles(1, len(self.points))
-        _to_shares(self._checked(x), *self._terms, self.shares, np.array(shares, np.float32), work, out)
+        out = empty_tiles(len(x), len(shares))
+        work = empty_tiles(1, len(self.points))
+        _to_shares(self._checked(x), *self._terms, self.shares, np.array(shares, np.float32), self.halvings, work, out)
         return out
 
     def _checked(self, x: Tiles) -> Tiles:
@@ -65,7 +72,10 @@ class Centres:
 
     @cached_property
     def _terms(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.ascontiguousarray(-2 * self.points), np.square(self.points, dtype=np.float64).sum(1).astype("f4")
+        """The slopes and norms in |x - c|**2 = |x|**2 + slopes . x + norm."""
+        slopes = np.ascontiguousarray(-2 * self.points)
+        norms = np.square(self.points, dtype=np.float64).sum(axis=1)
+        return slopes, norms.astype(np.float32)
 
 
 def _spread_out(rows: np.ndarray, tiles: Tiles, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -73,7 +83,7 @@ def _spread_out(rows: np.ndarray, tiles: Tiles, count: int, rng: np.random.Gener
     seeds, squared = [], np.full(len(rows), 1e30)
     for batch in np.array_split(np.arange(count), min(count, _SEEDINGS)):
         seeds.append(rows[rng.choice(len(rows), len(batch), p=squared / squared.sum())])
-        distance = from_tiles(Centres.on(seeds[-1]).nearest(tiles), len(rows))[:, 0]
+        distance = from_tiles(Centres.from_points(seeds[-1]).nearest(tiles), len(rows))[:, 0]
         squared = np.minimum(squared, distance**2 + 1e-12)
     return np.concatenate(seeds)
 
@@ -113,9 +123,9 @@ def _nearest(x: Tiles, slopes: np.ndarray, norms: np.ndarray, work: Tiles, out: 
 
 
 @inlined
-def _mean_within(work: Tiles, weights: np.ndarray, share: float, low: Any, high: Any) -> Any:
+def _mean_within(work: Tiles, weights: np.ndarray, share: float, low: Any, high: Any, halvings: int) -> Any:
     """The mean of the lowest share of the work's lines, whose square roots have that quantile between the bounds."""
-    for _ in range(_HALVINGS):
+    for _ in range(halvings):
         middle, inside = (low + high) * 0.5, splat(0.0)
         squared = middle * middle
         for j in range(len(weights)):
@@ -130,7 +140,14 @@ def _mean_within(work: Tiles, weights: np.ndarray, share: float, low: Any, high:
 
 @kernel
 def _to_shares(
-    x: Tiles, slopes: np.ndarray, norms: np.ndarray, weights: np.ndarray, shares: np.ndarray, work: Tiles, out: Tiles
+    x: Tiles,
+    slopes: np.ndarray,
+    norms: np.ndarray,
+    weights: np.ndarray,
+    shares: np.ndarray,
+    halvings: int,
+    work: Tiles,
+    out: Tiles,
 ) -> None:
     for tile in range(len(x)):
         _squared_distances(x, tile, slopes, norms, work)
@@ -140,5 +157,5 @@ def _to_shares(
         least = maximum(least, 0.0)
         for k in range(len(shares)):
             most = least + maximum(mean - least, 0.0) / (1.0 - shares[k])  # Markov's inequality
-            within = _mean_within(work, weights, shares[k], sqrt(least), sqrt(most))
+            within = _mean_within(work, weights, shares[k], sqrt(least), sqrt(most), halvings)
             store(out, tile * len(shares) + k, sqrt(maximum(within, 0.0)))

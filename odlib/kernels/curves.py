@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from odlib.kernels.checks import check_array, check_starts
 from odlib.kernels.lanes import fma, kernel, load, maximum, minimum, splat, store
 from odlib.kernels.tiles import Tiles, empty_tiles
 
@@ -31,6 +32,11 @@ class Curves:
             first_values.append(values[0])
         starts = np.cumsum([0, *map(len, segments)])
         return cls(np.concatenate(segments).astype(np.float32), starts, np.array(first_values, np.float32))
+
+    def check(self) -> None:
+        check_array(self.segments, np.float32, None, 3)
+        check_array(self.first_values, np.float32, None)
+        check_starts(self.starts, len(self.first_values), len(self.segments))
 
     def __call__(self, x: Tiles) -> Tiles:
         if x.shape[1] != len(self.first_values):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from odlib.kernels.checks import check_array
 from odlib.kernels.lanes import LN2, exp2, fma, inlined, kernel, load, maximum, minimum, splat, store
 from odlib.kernels.tiles import Tiles, empty_tiles
 from odlib.options import Activation
@@ -24,6 +25,10 @@ class Dense:
     def from_arrays(cls, weights: np.ndarray, bias: np.ndarray, activation: Activation = "linear") -> "Dense":
         """A layer from arrays of any type and order."""
         return cls(np.array(weights, np.float32, order="C"), np.array(bias, np.float32), activation)
+
+    def check(self) -> None:
+        check_array(self.weights, np.float32, None, None)
+        check_array(self.bias, np.float32, len(self.weights))
 
     def __call__(self, x: Tiles) -> Tiles:
         if x.shape[1] != self.weights.shape[1]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from odlib.kernels.checks import MOST_CLASSES, check_array, check_indices, check_that
 from odlib.kernels.lanes import (
     LN2,
     WIDTH,
@@ -61,9 +62,23 @@ class Patterns:
     @classmethod
     def join(cls, networks: Sequence["Patterns"]) -> "Patterns":
         """The network whose densities are the sums of these networks'."""
-        arrays = zip(*((n.centres, n.log_weights, n.sigmas, n.classes) for n in networks), strict=True)
-        centres, log_weights, sigmas, classes = map(np.concatenate, arrays)
-        return cls.from_arrays(centres, log_weights, sigmas, classes, max(network.class_count for network in networks))
+        return cls.from_arrays(
+            np.concatenate([network.centres for network in networks]),
+            np.concatenate([network.log_weights for network in networks]),
+            np.concatenate([network.sigmas for network in networks]),
+            np.concatenate([network.classes for network in networks]),
+            max(network.class_count for network in networks),
+        )
+
+    def check(self) -> None:
+        check_array(self.centres, np.float32, None, None)
+        check_array(self.log_weights, np.float64, len(self.centres))
+        check_array(self.sigmas, np.float64, len(self.centres))
+        check_array(self.classes, np.int32, len(self.centres))
+        check_indices(self.classes, self.class_count)
+        check_that(len(self.centres) and (self.sigmas > 0).all(), "a PNN has no patterns, or a sigma is not positive")
+        check_that((np.diff(self.classes) >= 0).all(), "a PNN's patterns are out of order")
+        check_that(self.class_count <= MOST_CLASSES, "a PNN has too many classes")
 
     def log_density(self, x: Tiles) -> Tiles:
         """log f_k(x) for each class, as float64 tiles. A class with no pattern gives minus infinity."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from odlib.kernels.checks import MOST_CLASSES, check_array, check_indices, check_that
 from odlib.kernels.lanes import any_lane, fma, inlined, kernel, load, minimum, splat, store, where
 from odlib.kernels.tiles import Tiles, empty_tiles
 
@@ -20,6 +21,12 @@ class LabelledPoints:
     @classmethod
     def from_arrays(cls, points: np.ndarray, classes: np.ndarray, class_count: int) -> "LabelledPoints":
         return cls(np.ascontiguousarray(points, np.float32), classes.astype(np.int32), class_count)
+
+    def check(self) -> None:
+        check_array(self.points, np.float32, None, None)
+        check_array(self.classes, np.int32, len(self.points))
+        check_indices(self.classes, self.class_count)
+        check_that(self.class_count <= MOST_CLASSES, "the points have too many classes")
 
     def nearest(self, x: Tiles, count: int) -> tuple[Tiles, Tiles]:
         """The classes of the `count` nearest points, nearest first, and the squared distance to each class.

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from odlib.kernels.checks import check_array, check_indices, check_starts, check_that
 from odlib.kernels.lanes import any_lane, kernel, load, splat, store, where
 from odlib.kernels.tiles import Tiles, empty_tiles
 
@@ -65,6 +66,38 @@ class Forest:
             max(depths),
         )
 
+    def check(self) -> None:
+        """The walk must stay inside its tree and its stack, whichever subtrees it skips."""
+        check_array(self.steps, np.uint8, None)
+        check_array(self.outputs, np.int32, None)
+        count, trees = len(self.steps), len(self.outputs)
+        check_array(self.features, np.int32, count)
+        check_array(self.thresholds, np.float32, count)
+        check_array(self.values, np.float32, None, count, 2)
+        check_array(self.gates, np.int32, count, 2)
+        check_starts(self.starts, trees, count)
+        check_indices(self.outputs, trees)
+        check_indices(self.steps, 2 * _GATE)
+        check_that(self.features.min() >= 0 and len(self.values), "a tree reads or writes nowhere")
+        check_that(0 <= self.depth <= count, "a forest's depth is out of range")
+
+        # A split of two leaves pushes a value, and one of two subtrees pops one. Each tree ends with one value.
+        is_gate = self.steps >= _GATE
+        pushes = (self.steps == 0).astype(int) - (self.steps == (_LEFT | _RIGHT))
+        tree = np.repeat(np.arange(trees), np.diff(self.starts))
+        height = np.cumsum(pushes) - tree
+        check_indices(height[~is_gate] - 1, self.depth + 2)
+        check_that((height[self.starts[1:] - 1] == 1).all(), "a tree's steps do not end in one value")
+
+        gates = np.flatnonzero(is_gate)
+        depths, lengths = self.gates[gates].T
+        check_indices(depths, self.depth + 2)
+        last_guarded = gates + lengths
+        check_indices(last_guarded, count)
+        guards_a_subtree = (lengths > 0) & (tree[last_guarded] == tree[gates])
+        guards_a_subtree &= (height[last_guarded] == height[gates] + 1) & ~is_gate[last_guarded]
+        check_that(guards_a_subtree.all(), "a tree's gate does not guard a subtree")
+
     @cached_property
     def _widths(self) -> tuple[int, int]:
         return int(self.features.max()) + 1, int(self.outputs.max()) + len(self.values)
@@ -73,11 +106,12 @@ class Forest:
         reads, writes = self._widths
         if reads > x.shape[1]:
             raise ValueError(f"the forest reads {reads} columns, but the rows have {x.shape[1]}")
-        out, work = empty_tiles(len(x), writes), empty_tiles(2, (self.depth + 3) * _GROUP)
+        out = empty_tiles(len(x), writes)
+        stack, reached = empty_tiles(2, (self.depth + 3) * _GROUP)
         out.fill(0)
         for k, values in enumerate(self.values):
             shape = self.steps, self.features, self.thresholds, self.gates, self.starts
-            _walk(x, *shape, values, self.outputs + k, work[0], work[1], out)
+            _walk(x, *shape, values, self.outputs + k, stack, reached, out)
         return out
 
 

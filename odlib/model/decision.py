@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from odlib.detectors.base import Detection, HeldOut
-from odlib.features.base import Examples, table_weights
+from odlib.features.base import Examples
 from odlib.model.methods import method_for
 from odlib.model.novelty_rule import NoveltyRule
 from odlib.options import FitOptions, ThresholdOptions
@@ -16,6 +16,7 @@ from odlib.stats.thresholds import ScoreQuantiles, best_f_threshold
 UNKNOWN = -1  # the kind of a flagged row that is like no labelled kind
 NORMAL = -2  # the kind of an unflagged row, when the model has no labels
 DEFAULT_CONTAMINATION = 0.01
+_MOST_ALERTS = 3  # for each outlier, at the default threshold
 
 
 @dataclass(frozen=True)
@@ -25,16 +26,16 @@ class Predictions:
     score: np.ndarray
     is_outlier: np.ndarray
     kind: np.ndarray  # a class, UNKNOWN or NORMAL
-    probability: np.ndarray | None  # None without labels
+    probability: np.ndarray | None  # None without held-out outliers to calibrate on
     novelty: np.ndarray
 
-    def head(self, rows: int) -> "Predictions":
+    def take(self, rows: slice | np.ndarray) -> "Predictions":
         return Predictions(
-            score=self.score[:rows],
-            is_outlier=self.is_outlier[:rows],
-            kind=self.kind[:rows],
-            probability=None if self.probability is None else self.probability[:rows],
-            novelty=self.novelty[:rows],
+            score=self.score[rows],
+            is_outlier=self.is_outlier[rows],
+            kind=self.kind[rows],
+            probability=None if self.probability is None else self.probability[rows],
+            novelty=self.novelty[rows],
         )
 
 
@@ -47,30 +48,38 @@ class Decision:
     novelty_rule: NoveltyRule | None = None  # the papers' methods keep their own scores
 
     @classmethod
-    def fit(cls, held_out: HeldOut, novelty: np.ndarray, examples: Examples, options: FitOptions) -> "Decision":
-        """`novelty` is that of the held-out rows."""
-        held, weights = examples.take(held_out.rows), table_weights(examples, held_out.rows)
-        score, labelled = held_out.detection.score, held.y != UNLABELLED
-        calibration, threshold = None, ScoreQuantiles.fit(score, weights).threshold(DEFAULT_CONTAMINATION)
-        if labelled.any():
+    def fit(
+        cls, held_out: HeldOut, novelty: np.ndarray, examples: Examples, options: FitOptions, by_chance: bool = False
+    ) -> "Decision":
+        """`novelty` is that of the held-out rows. `by_chance` says that their scores are no better than chance."""
+        held = examples.take(held_out.rows)
+        weights = examples.held_out_weights(held_out.rows)
+        score = held_out.detection.score
+        labelled = held.y != UNLABELLED
+        calibration = None
+        if held.is_outlier.any() and held.is_normal.any():
             calibration = Calibration.fit(score[labelled], held.is_outlier[labelled], weights[labelled])
-            if held.is_outlier.any():
-                # With labels alone, the best F-score would follow the luck of the few outliers near the threshold.
-                chance = (held.is_outlier + calibration(score)) / 2
-                threshold = best_f_threshold(score[labelled], chance[labelled], weights[labelled])
-            else:  # each kind has a single row, which training could not spare
-                share = np.average(examples.is_outlier, weights=examples.weights)
-                threshold = ScoreQuantiles.fit(score, weights).threshold(share)
-        if held_out.threshold is not None:
+
+        if by_chance and options.score_threshold is None:
+            # The best F-score of a blind guess comes from flagging most rows.
+            share = min(_outlier_share(examples), DEFAULT_CONTAMINATION)
+            threshold = ScoreQuantiles.fit(score, weights).threshold(share)
+        elif held_out.threshold is not None:
             threshold = held_out.threshold
+        elif calibration:
+            threshold = _best_threshold(score[labelled], held.is_outlier[labelled], weights[labelled], calibration)
+        else:  # there are no labels, or each kind has a single row, which training could not spare
+            share = _outlier_share(examples) if len(examples.outlier) else DEFAULT_CONTAMINATION
+            threshold = ScoreQuantiles.fit(score, weights).threshold(share)
+
         novelty_rule = None
         if method_for(options).scores_novelty:
             novelty_rule = NoveltyRule.fit(threshold, novelty[labelled], held.is_outlier[labelled], weights[labelled])
-            score, threshold = novelty_rule(score, novelty), novelty_rule.threshold
-        all_rows = ScoreQuantiles.fit(score, weights)
-        normal_rows = (
-            ScoreQuantiles.fit(score[held.is_normal], weights[held.is_normal]) if held.is_normal.any() else all_rows
-        )
+            score = novelty_rule(score, novelty)
+            threshold = novelty_rule.threshold
+        all_rows = normal_rows = ScoreQuantiles.fit(score, weights)
+        if held.is_normal.any():
+            normal_rows = ScoreQuantiles.fit(score[held.is_normal], weights[held.is_normal])
         return cls(threshold, normal_rows, all_rows, calibration, novelty_rule).retuned(options)
 
     def retuned(self, options: ThresholdOptions) -> "Decision":
@@ -92,3 +101,18 @@ class Decision:
                 kind[flagged & self.novelty_rule.is_unknown(detection.score, novelty)] = UNKNOWN
         probability = self.calibration(detection.score) if self.calibration else None
         return Predictions(score, flagged, kind, probability, novelty)
+
+
+def _outlier_share(examples: Examples) -> float:
+    return float(np.average(examples.is_outlier, weights=examples.weights))
+
+
+def _best_threshold(score: np.ndarray, is_outlier: np.ndarray, weights: np.ndarray, calibration: Calibration) -> float:
+    """By the F-score, unless that would flood the alerts, as it does for a weak model."""
+    # With labels alone, the best F-score would follow the luck of the few outliers near the threshold.
+    chance = (is_outlier + calibration(score)) / 2
+    best = best_f_threshold(score, chance, weights)
+    most_flagged = _MOST_ALERTS * float(np.average(is_outlier, weights=weights))
+    if np.average(score > best, weights=weights) <= most_flagged:
+        return best
+    return ScoreQuantiles.fit(score, weights).threshold(most_flagged)

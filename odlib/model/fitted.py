@@ -85,7 +85,7 @@ class FittedModel:
         if self.reviews and self.reviews.patterns:
             points = self.reference_sample.space(x)
             predictions = self.reviews.overrule(predictions, detection, points, self.decision.threshold)
-        return predictions.head(rows)
+        return predictions.take(slice(rows))
 
     def reasons(self, rows: Rows) -> list[pa.Array]:
         """The REASON_FIELDS of typed rows."""

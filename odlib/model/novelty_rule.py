@@ -8,16 +8,12 @@ from odlib.detectors.novelty import UNPRECEDENTED
 from odlib.kernels.lanes import kernel
 
 _NEVER = 100.0  # no row is this novel
-_SOFTNESS = 4.0  # the log-odds past the threshold at which the detector's vote is half of its most
-_LIFT, _RAMP = 2.0, 0.5  # enough to outrank any vote, and the rise in novelty over which it is added
-_FURTHER = 0.75  # past that, novelty adds itself up to this much, to rank the lifted rows
 _UNSEEN_SHARE = 0.08  # of future outliers, those taken to be of a new kind
 _LESS_NOVEL = 0.5  # by how much a new kind may be less novel than the labelled ones
 _NUISANCE = 0.15  # the cost of a false alarm that outranks no outlier, against that of a missed outlier
 _MOST_INTRUDERS = 0.15  # normal rows lifted, for each outlier
 _FALSE_ALARMS = 0.01  # how many normal rows novelty alone may flag, for each outlier
 _LOWEST_LIFT, _LOWEST_ALARM = 2.5, 4.0
-_ABOVE, _BELOW = 0.05, 1.0  # the floor's slopes
 
 
 @dataclass(frozen=True)
@@ -31,15 +27,22 @@ class NoveltyRule:
 
     cut: float  # the threshold on the detector's own score
     alarm: float  # the novelty above which a row is flagged
-    lifted: float | None = None  # the novelty that earns a lift of _LIFT; None without labelled outliers
+    lifted: float | None = None  # the novelty that earns the full lift; None without labelled outliers
     strangest: float = UNPRECEDENTED  # no labelled kind is known to be more novel
+    softness: float = 4.0  # the log-odds past the threshold at which the detector's vote is half of its most
+    lift: float = 2.0  # enough to outrank any vote
+    ramp: float = 0.5  # the rise in novelty over which the lift is added
+    further: float = 0.75  # past that, novelty adds itself up to this much, to rank the lifted rows
+    slope_above: float = 0.05  # of the floor, above the alarm
+    slope_below: float = 1.0
 
     @classmethod
     def fit(cls, cut: float, novelty: np.ndarray, is_outlier: np.ndarray, weights: np.ndarray) -> "NoveltyRule":
         """From the held-out rows that have labels."""
         if not is_outlier.any():
             return cls(cut, UNPRECEDENTED)
-        share, outliers = np.average(is_outlier, weights=weights), novelty[is_outlier]
+        share = np.average(is_outlier, weights=weights)
+        outliers = novelty[is_outlier]
         alarm = float(np.clip(-np.log10(_FALSE_ALARMS * share), _LOWEST_ALARM, UNPRECEDENTED))
         lifted = _worth_lifting(outliers, novelty[~is_outlier], share)
         return cls(cut, alarm, lifted, max(UNPRECEDENTED, float(outliers.max()) + 0.5))
@@ -52,11 +55,20 @@ class NoveltyRule:
         if self.lifted is None:
             past = novelty - np.float64(self.alarm)
             return np.where(past > 0, np.maximum(score, self.cut + past), score)
-        return _blend(score, novelty, self.cut, self.lifted, self.alarm)
+        return _blend(
+            score,
+            novelty,
+            self.cut,
+            self.softness,
+            (self.lifted, self.lift, self.ramp, self.further),
+            (self.alarm, self.slope_above, self.slope_below),
+        )
 
     def is_unknown(self, score: np.ndarray, novelty: np.ndarray) -> np.ndarray:
         """Whether a row, if flagged, is so for its novelty rather than for its likeness to a labelled kind."""
-        tipped = novelty > min(self.alarm - 1 / _BELOW, (self.lifted or _NEVER) - _RAMP)
+        floor_starts = self.alarm - 1 / self.slope_below
+        lift_starts = np.inf if self.lifted is None else self.lifted - self.ramp
+        tipped = novelty > min(floor_starts, lift_starts)
         return tipped & ((score <= np.float64(self.cut)) | (novelty > self.strangest))
 
 
@@ -72,7 +84,8 @@ def _worth_lifting(outliers: np.ndarray, normal: np.ndarray, share: float) -> fl
         return len(side) - np.searchsorted(np.sort(side), levels + by, "right")
 
     # The added counts err on the side of no lift where rows are few.
-    caught, surely = (above(outliers, by) / (len(outliers) + 2) for by in (0, _LESS_NOVEL))
+    caught = above(outliers) / (len(outliers) + 2)
+    surely = above(outliers, _LESS_NOVEL) / (len(outliers) + 2)
     intruders = np.maximum((above(normal) + 3) / (len(normal) + 3), 10**-levels) / share
     loss = intruders * (np.log((1 + intruders) / (caught + intruders)) + _NUISANCE)
     gain = _UNSEEN_SHARE * (caught + surely) / 2 - loss
@@ -81,11 +94,24 @@ def _worth_lifting(outliers: np.ndarray, normal: np.ndarray, share: float) -> fl
 
 
 @kernel
-def _blend(score: np.ndarray, novelty: np.ndarray, cut: float, lifted: float, alarm: float) -> np.ndarray:
+def _blend(
+    score: np.ndarray,
+    novelty: np.ndarray,
+    cut: float,
+    softness: float,
+    lifting: tuple[float, float, float, float],
+    flooring: tuple[float, float, float],
+) -> np.ndarray:
+    lifted, full_lift, ramp, further = lifting
+    alarm, slope_above, slope_below = flooring
+    per_ramp = 1 / ramp
     out = np.empty(len(score))
     for row in range(len(score)):
-        odds, past = score[row] - cut, novelty[row] - alarm
-        lift = _LIFT * min(max((novelty[row] - lifted) / _RAMP + 1, 0.0), 1.0)
-        lift += min(max(novelty[row] - lifted, 0.0), _FURTHER)
-        out[row] = max(odds / (_SOFTNESS + abs(odds)) + lift, min(_ABOVE * past, _BELOW * past))
+        log_odds = score[row] - cut
+        vote = log_odds / (softness + abs(log_odds))
+        past_lifted = novelty[row] - lifted
+        lift = full_lift * min(max(past_lifted * per_ramp + 1, 0.0), 1.0) + min(max(past_lifted, 0.0), further)
+        past_alarm = novelty[row] - alarm
+        floor = min(slope_above * past_alarm, slope_below * past_alarm)
+        out[row] = max(vote + lift, floor)
     return out

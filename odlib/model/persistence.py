@@ -4,6 +4,7 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 from odlib.locations import Location
+from odlib.model.checks import check_model
 from odlib.model.fitted import FittedModel
 from odlib.model.tags import PARTS
 from odlib.storage import versions
@@ -38,16 +39,24 @@ def to_records(value: Any) -> Any:
 
 
 def load_model(version: Location) -> FittedModel:
-    stored = versions.read(version)
+    return from_stored(versions.read(version), version)
+
+
+def from_stored(stored: StoredModel, version: Location) -> FittedModel:
     with versions.explaining_damage(version):
         parts = map_records(stored.parts, _build_part)
-        return FittedModel(**parts, user_suite=stored.documents.get(_USER_SUITE), version=version.name)
+        model = FittedModel(**parts, user_suite=stored.documents.get(_USER_SUITE), version=version.name)
+        check_model(model)
+    return model
 
 
 def _build_part(record: Record) -> Any:
     if record.tag not in PARTS:
         raise ValueError(f"{record.tag!r} is not a part of a model")
-    return PARTS[record.tag](**record.fields)
+    part = PARTS[record.tag](**record.fields)
+    if hasattr(part, "check"):
+        part.check()
+    return part
 
 
 def current_schema(folder: Location) -> Schema | None:

@@ -7,17 +7,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from odlib.features.encoding import CategoryEncoder, Encoding
+from odlib.features.categories import CategoryEncoder
+from odlib.features.encoding import Encoding
+from odlib.kernels.checks import check_array, check_that
 from odlib.kernels.lanes import kernel
 from odlib.model.decision import Predictions
 from odlib.stats.sampling import in_proportion
+from odlib.stats.scaling import RobustScale
 from odlib.tables.cells import Levels
 from odlib.tables.schema import Rows, Schema
 
 _CUTS = np.array([0.01, *np.arange(1, 10) / 10, 0.99])
-_STEPS = 256  # to a deviation: sums of whole steps are exact, and so the same in any order
 _HUGE = 1e150  # its square is still finite
-_OWN_BINS, _SHARED_BINS, _COMMON_ROWS = 20, 8, 20
+_OWN_BINS, _COMMON_ROWS = 20, 20
 _CELLS, _MOST_ROWS = 2_000_000, 50_000
 UNSEEN_KEPT = 10
 SCORE_BINS = 48
@@ -33,29 +35,29 @@ class NumericProfile:
     mean: float
     deviation: float  # 0 for a constant
     counts: np.ndarray  # for each bin; then the sum of the steps from the mean, and of their squares
+    steps: int = 256  # to a deviation: sums of whole steps are exact, and so the same in any order
 
     @classmethod
     def fit(cls, values: np.ndarray) -> "NumericProfile":
         ordered = np.sort(values[~np.isnan(values)].astype(np.float64).clip(-_HUGE, _HUGE))
         if not len(ordered):
             return cls(np.empty(0), 0.0, 0.0, 0.0, 0.0, np.zeros(3, np.int64))
-        # A few wild values must not set the scale, unless they are all that varies.
-        tail = len(ordered) // 1000
-        low, high = ordered[[tail, -1 - tail]] if ordered[tail] < ordered[-1 - tail] else ordered[[0, -1]]
-        core = ordered.clip(low, high)
-        deviation = float(core.std()) if low < high else 0.0
-        # Edges lie between values, so that the rounding of another file format moves none across.
-        rises = np.flatnonzero(np.diff(ordered)) + 1
-        after = np.searchsorted(rises, _CUTS * len(ordered)).clip(max=len(rises) - 1)
-        nearby = rises[np.stack([(after - 1).clip(0), after])] if len(rises) else np.empty((2, 0), int)
-        cuts = np.where(nearby.sum(axis=0) > 2 * _CUTS[: nearby.shape[1]] * len(ordered), *nearby)
-        margin = max(deviation / 8, 1e-6 * abs(high))
-        edges = np.unique([low - margin, *(ordered[cuts - 1] + ordered[cuts]) / 2, high + margin])
-        empty = cls(edges, float(low - deviation), float(high + deviation), float(core.mean()), deviation, np.empty(0))
-        return replace(empty, counts=empty.count(ordered))
+        scale = RobustScale.fit(ordered)
+        margin = max(scale.deviation / 8, 1e-6 * abs(scale.high))
+        edges = np.unique([scale.low - margin, *_cuts_between_values(ordered), scale.high + margin])
+        low = float(scale.low - scale.deviation)
+        high = float(scale.high + scale.deviation)
+        mean = float(ordered.clip(scale.low, scale.high).mean())
+        uncounted = cls(edges, low, high, mean, float(scale.deviation), np.empty(0))
+        return replace(uncounted, counts=uncounted.count(ordered))
+
+    def check(self) -> None:
+        check_array(self.edges, np.float64, None)
+        check_array(self.counts, np.int64, len(self.edges) + 3)
+        check_that(self.bins(self.counts).min() >= 0 and 0 < self.steps <= 2**16, "a profile's count is out of range")
 
     def count(self, values: np.ndarray) -> np.ndarray:
-        scale = _STEPS / self.deviation if self.deviation else 0.0
+        scale = self.steps / self.deviation if self.deviation else 0.0
         return _count(values.astype(np.float64), self.edges, self.low, self.high, self.mean, scale)
 
     def bins(self, counts: np.ndarray) -> np.ndarray:
@@ -63,7 +65,7 @@ class NumericProfile:
 
     def moments(self, counts: np.ndarray) -> tuple[float, float]:
         """The mean and the variance, in training's deviations from training's mean."""
-        mean, square = counts[-2:] / max(self.bins(counts).sum(), 1) / [_STEPS, _STEPS**2]
+        mean, square = counts[-2:] / max(self.bins(counts).sum(), 1) / [self.steps, self.steps**2]
         return mean, square - mean**2
 
 
@@ -71,8 +73,9 @@ class NumericProfile:
 class CategoricalProfile:
     """Levels: a bin for each common one, a few bins that the rare ones share, and a last one for unseen levels."""
 
-    common: int  # how many of the coder's levels have their own bin
+    common: int  # how many of the encoder's levels have their own bin
     counts: np.ndarray
+    shared_bins: int = 8
 
     @classmethod
     def fit(cls, encoder: CategoryEncoder, values: Levels, chosen: np.ndarray) -> "CategoricalProfile":
@@ -84,6 +87,11 @@ class CategoricalProfile:
         empty = cls(int(enough[:_OWN_BINS].sum()), np.empty(0))
         return replace(empty, counts=empty._gather(encoder, codes, np.ones(len(codes))))
 
+    def check(self) -> None:
+        check_that(self.common >= 0 and self.shared_bins > 0, "a profile has a setting out of range")
+        check_array(self.counts, np.int64, self.common + self.shared_bins + 1)
+        check_that(self.counts.min() >= 0, "a profile's count is out of range")
+
     def count(self, encoder: CategoryEncoder, values: Levels) -> tuple[np.ndarray, pa.Array]:
         """The counts, and the unseen levels."""
         sizes = np.bincount(values.codes + 1, minlength=len(values.names) + 1)[1:]
@@ -94,8 +102,8 @@ class CategoricalProfile:
         return counts
 
     def _gather(self, encoder: CategoryEncoder, codes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        unseen, known = self.common + _SHARED_BINS, len(encoder.levels)
-        bins = np.select([codes < self.common, codes < known], [codes, self.common + codes % _SHARED_BINS], unseen)
+        unseen, known = self.common + self.shared_bins, len(encoder.levels)
+        bins = np.select([codes < self.common, codes < known], [codes, self.common + codes % self.shared_bins], unseen)
         return np.bincount(bins, sizes * (codes <= known), unseen + 1).astype(np.int64)
 
 
@@ -132,11 +140,15 @@ class Profile:
         weights: np.ndarray,
     ) -> "Profile":
         """`own` are the scores of a sample true to the table, and `weights` make the held-out rows stand for it."""
-        score, usual = NumericProfile.fit(own), held_out.score[in_proportion(weights, 0, _MOST_ROWS)]
+        score = NumericProfile.fit(own)
+        usual = held_out.score[in_proportion(weights, 0, _MOST_ROWS)]
         high = held_out.score[held_out.is_outlier] if held_out.is_outlier.any() else usual
-        return cls(
-            columns, score, score.count(usual), (float(np.quantile(usual, 0.01)), float(np.quantile(high, 0.95)))
-        )
+        span = float(np.quantile(usual, 0.01)), float(np.quantile(high, 0.95))
+        return cls(columns, score, score.count(usual), span)
+
+    def check(self) -> None:
+        replace(self.score, counts=self.held_out).check()
+        check_that(len(self.span) == 2, "the span of the scores lacks an end")
 
     def score_nearest(self, counts: np.ndarray) -> NumericProfile:
         """The scores to compare a night's with: the nearest to them that lie between training's two sets.
@@ -145,13 +157,19 @@ class Profile:
         scored by parts of it.
         """
         score = self.score
-        rows = [max(score.bins(each).sum(), 1) for each in (score.counts, self.held_out, counts)]
-        own, held, night = (
-            np.append(score.bins(each).cumsum(), each[-2:]) / size
-            for each, size in zip((score.counts, self.held_out, counts), rows, strict=True)
-        )
-        nearest = night.clip(np.minimum(own, held), np.maximum(own, held)) * min(rows[:2])
-        return replace(score, counts=np.append(np.diff(nearest[:-2].round(), prepend=0), nearest[-2:]))
+
+        def rows_in(counts: np.ndarray) -> int:
+            return max(score.bins(counts).sum(), 1)
+
+        def per_row(counts: np.ndarray) -> np.ndarray:
+            """The share of rows up to each bin, and the two moments."""
+            return np.append(score.bins(counts).cumsum(), counts[-2:]) / rows_in(counts)
+
+        own, held_out = per_row(score.counts), per_row(self.held_out)
+        nearest = per_row(counts).clip(np.minimum(own, held_out), np.maximum(own, held_out))
+        nearest *= min(rows_in(score.counts), rows_in(self.held_out))
+        bins = np.diff(nearest[:-2].round(), prepend=0)
+        return replace(score, counts=np.append(bins, nearest[-2:]))
 
     def score_edges(self, threshold: float) -> np.ndarray:
         """Equal bins for a picture of scores, with the threshold on an edge. The outer two take all beyond them."""
@@ -204,6 +222,18 @@ def profile_columns(
     return tuple(
         fit(c.kind, encoder, rows.values[c.name]) for c, encoder in zip(schema.features, encoding.encoders, strict=True)
     )
+
+
+def _cuts_between_values(ordered: np.ndarray) -> np.ndarray:
+    """The nearest to each of _CUTS. They lie between values, so that no rounding moves a value across."""
+    rises = np.flatnonzero(np.diff(ordered)) + 1
+    if not len(rises):
+        return np.empty(0)
+    wanted = _CUTS * len(ordered)
+    after = np.searchsorted(rises, wanted).clip(max=len(rises) - 1)
+    below, above = rises[(after - 1).clip(0)], rises[after]
+    nearest = np.where(wanted - below < above - wanted, below, above)
+    return (ordered[nearest - 1] + ordered[nearest]) / 2
 
 
 @kernel

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from odlib.features.base import Examples, table_weights
+from odlib.features.base import Examples
 from odlib.model.decision import Predictions
 from odlib.stats.metrics import Curve, FlagMeasures
+from odlib.stats.sampling import UNLABELLED
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,33 @@ class Quality:
     precision: float = np.nan
     recall: float = np.nan
     false_alarm_rate: float = np.nan
+    held_out: str | None = None  # how the rows were held out
+    no_better_than_chance: bool = False
+    # With an entity's key, the rows of new keys and of known ones are measured apart. This is the lower of the two.
+    keys: str | None = None  # such as "new 'card' values"
+    other_keys: "Quality | None" = None
+
+    @classmethod
+    def measure(cls, predictions: Predictions, held: Examples) -> "Quality":
+        """`held` are the held-out rows, weighted to stand for the table."""
+        is_outlier = held.is_outlier
+        share = float(np.average(predictions.is_outlier, weights=held.weights)) if len(held.y) else np.nan
+        if not is_outlier.any():
+            return cls(len(held.y), 0, share)
+        labelled = held.y != UNLABELLED
+        weights = held.weights * labelled
+        curve = Curve.from_scores(is_outlier, predictions.score, weights)
+        flags = FlagMeasures.from_flags(is_outlier, predictions.is_outlier, weights)
+        return cls(
+            rows=int(labelled.sum()),
+            outliers=int(is_outlier.sum()),
+            flagged_share=share,
+            average_precision=curve.average_precision,
+            roc_auc=curve.roc_auc,
+            precision=flags.precision,
+            recall=flags.recall,
+            false_alarm_rate=flags.false_alarm_rate,
+        )
 
     def __str__(self) -> str:
         if not self.outliers:
@@ -30,17 +58,3 @@ class Quality:
             f"precision {self.precision:.3f}, recall {self.recall:.3f}, false alarms {self.false_alarm_rate:.2%} "
             f"({self.rows:,} rows, {self.outliers:,} outliers)"
         )
-
-
-def held_out_quality(predictions: Predictions, rows: np.ndarray, examples: Examples) -> Quality:
-    weights, is_outlier = table_weights(examples, rows), examples.is_outlier[rows]
-    share = float(np.average(predictions.is_outlier, weights=weights)) if len(rows) else np.nan
-    if not is_outlier.any():
-        return Quality(len(rows), 0, share)
-    weights = weights * (examples.y[rows] >= 0)
-    curve, flags = (
-        Curve.from_scores(is_outlier, predictions.score, weights),
-        FlagMeasures.from_flags(is_outlier, predictions.is_outlier, weights),
-    )
-    measures = curve.average_precision, curve.roc_auc, flags.precision, flags.recall, flags.false_alarm_rate
-    return Quality(int((weights > 0).sum()), int(is_outlier.sum()), share, *measures)

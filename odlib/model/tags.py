@@ -8,12 +8,14 @@ from odlib.detectors.auto.blending import Blend
 from odlib.detectors.auto.encoder import Encoder, TunedEncoder
 from odlib.detectors.auto.ensemble import Ensemble
 from odlib.detectors.auto.members import Member
-from odlib.detectors.auto.network import Network
 from odlib.detectors.auto.unlabelled import UnlabelledDetector
-from odlib.detectors.auto.voters import RandomTrees
+from odlib.detectors.auto.voters import VOTERS
 from odlib.detectors.novelty import Novelty
-from odlib.features.encoding import CategoryEncoder, Encoding, NumberEncoder, TimestampEncoder
+from odlib.features.categories import CategoryEncoder, LevelSequence
+from odlib.features.encoding import Encoding
 from odlib.features.hybrid import ScaledReduction
+from odlib.features.numbers import NumberEncoder
+from odlib.features.timestamps import TimestampEncoder
 from odlib.kernels.centres import Centres
 from odlib.kernels.curves import Curves
 from odlib.kernels.dense import Dense
@@ -54,6 +56,7 @@ PARTS: dict[str, type] = {
     "number_encoder": NumberEncoder,
     "timestamp_encoder": TimestampEncoder,
     "category_encoder": CategoryEncoder,
+    "level_sequence": LevelSequence,
     # The papers' methods
     **{f"extractor/{name}": part for name, part in EXTRACTORS.items()},
     **{f"detector/{name}": part for name, part in DETECTORS.items()},
@@ -64,8 +67,7 @@ PARTS: dict[str, type] = {
     "ensemble": Ensemble,
     "member": Member,
     "blend": Blend,
-    "voter/pnn": Network,
-    "voter/random_trees": RandomTrees,
+    **{f"voter/{name}": part for name, part in VOTERS.items()},
     "unlabelled_detector": UnlabelledDetector,
     # From a detection to the score columns
     "novelty": Novelty,

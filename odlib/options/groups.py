@@ -11,7 +11,7 @@ from pydantic import (
 )
 
 from odlib.errors import suggestion
-from odlib.options.fields import Options, Text, Texts, option
+from odlib.options.fields import Duration, Options, Text, Texts, option
 
 Activation = Literal["linear", "relu", "sigmoid", "tanh"]
 Missing = Literal["auto", "drop", "keep"]
@@ -100,12 +100,20 @@ class TableOptions(ReadOptions, ContractOptions):
     number: Texts = option((), "a column to use as a number, whatever it looks like", "COL")
     category: Texts = option((), "a column to use as a category, whatever it looks like", "COL")
     timestamp: Texts = option((), "a column to use as a timestamp, whatever it looks like", "COL")
+    time: Text | None = option(None, "when each row happened; later rows are held out (default: detected)", "COL")
+    label_delay: Duration | None = option(None, "how old a row is when its label is known, such as 7d", "TIME")
     sample_rows: int | None = option(None, "the most rows to learn from (default: by the table's width)", ge=100)
 
     @property
     def named_columns(self) -> tuple[str, ...]:
-        label = () if self.label is None else (self.label,)
-        return *label, *self.id, *self.exclude, *self.number, *self.category, *self.timestamp
+        single = (name for name in (self.label, self.time) if name is not None)
+        return *single, *self.id, *self.exclude, *self.number, *self.category, *self.timestamp
+
+    @model_validator(mode="after")
+    def _delay_is_not_negative(self) -> Self:
+        if self.label_delay is not None and self.label_delay < datetime.timedelta():
+            raise ValueError("--label-delay cannot be negative. Write it like 7d.")
+        return self
 
 
 class FitOptions(MethodOptions, ThresholdOptions, TableOptions):

@@ -110,8 +110,14 @@ class EvaluateJob(MethodOptions, ThresholdOptions, TableOptions, RunOptions):
     label: Text = option(..., "the column of known classes", "COL")
     out: Text = option(..., "the folder of results", "DIR", path=True)
     method: Texts = option((), "a method to compare (default: auto, sae-pnn and iforest)", "NAME")
-    folds: int | None = option(None, "stratified folds (default: 5); 1 tests an unsupervised fit on its own rows", ge=1)
-    hold_out: float | None = option(None, "test on this share of each class, in place of folds", "SHARE", gt=0, lt=1)
+    folds: int | None = option(
+        None,
+        "random folds (default: 5), or later periods with --time; 1 tests an unsupervised fit on its own rows",
+        ge=1,
+    )
+    hold_out: float | None = option(
+        None, "test on this share of each class, or on the latest share with --time", "SHARE", gt=0, lt=1
+    )
     split: Text | None = option(None, "a column that marks the test rows, in the tables that have it", "COL")
     test_value: Text = option("test", "the value of the split column that marks a test row", "VALUE")
     unsupervised: bool = option(False, "hide the labels from training, and use them only to judge")

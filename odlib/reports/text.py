@@ -32,4 +32,15 @@ def describe(model: FittedModel) -> Iterator[str]:
             role = "normal" if name in normal else "outlier" if name in model.classes.names else "dropped"
             yield f"  {name!r}: {role}, {read:,} rows, {lost:,} lost"
     yield from (f"Warning: {warning}" for warning in summary.warnings)
-    yield f"{'Held-out quality' if model.classes.names else 'Unsupervised'}: {model.quality}"
+    yield from _describe_quality(model)
+
+
+def _describe_quality(model: FittedModel) -> Iterator[str]:
+    if not model.classes.names:
+        yield f"Unsupervised: {model.quality}"
+        return
+    if model.quality.held_out:
+        yield f"Held out: {model.quality.held_out}"
+    for quality in filter(None, (model.quality, model.quality.other_keys)):
+        subject = f" on {quality.keys}" if quality.keys else ""
+        yield f"Held-out quality{subject}: {quality}"

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from odlib.kernels.checks import check_array
 from odlib.stats.metrics import Curve
 
 _STEPS = 1000
@@ -21,6 +22,10 @@ class ScoreQuantiles:
         curve = Curve.from_scores(np.ones(len(score)), score.astype(np.float64), weights)
         kept = np.unique(np.geomspace(1, len(curve.hits), _STEPS).round().astype(int)) - 1
         return cls(curve.thresholds[kept], np.append(0, curve.recall)[kept])
+
+    def check(self) -> None:
+        check_array(self.scores, np.float64, None)
+        check_array(self.shares, np.float64, len(self.scores))
 
     def threshold(self, share: float) -> float:
         """The lowest threshold that flags no more than this share."""

@@ -4,6 +4,7 @@ A migration works on records alone, and spells out every value that it adds. It 
 later happens to the classes and their defaults.
 """
 
+import math
 from typing import Any
 
 from odlib.storage.records import Record, map_records
@@ -65,9 +66,30 @@ _FORMAT_1_PART_NAMES = {
 _FORMAT_1_FIELD_NAMES = {
     "decision": {"unseen": "novelty_rule"},
     "encoding": {"coders": "encoders"},
+    "ensemble": {"screen": "first_pass"},
 }
 # By tag, the fields that format 1 lacked, with the values under which its models were trained and scored.
-_FORMAT_1_IMPLIED: dict[str, dict[str, Any]] = {}
+_FORMAT_1_IMPLIED: dict[str, dict[str, Any]] = {
+    "categorical_profile": {"shared_bins": 8},
+    "category_encoder": {"sequence": None},
+    "number_encoder": {"placeholders": (), "floor": -math.inf, "ceiling": math.inf, "jump": 1e4, "limit": 1e12},
+    "quality": {"held_out": None, "keys": None, "no_better_than_chance": False, "other_keys": None},
+    "centres": {"halvings": 8},
+    "column_scales": {"shared": 0.8},
+    "novelty_rule": {
+        "softness": 4.0,
+        "lift": 2.0,
+        "ramp": 0.5,
+        "further": 0.75,
+        "slope_above": 0.05,
+        "slope_below": 1.0,
+    },
+    "numeric_profile": {"steps": 256},
+    "training_summary": {"learned_rules": ()},
+    "unlabelled_detector": {"shares": (0.03, 0.15)},
+    "voter/pnn": {"bend": 6.0, "class_weight": 0.4},
+    "voter/random_trees": {"smoothing": 0.01, "prior_correction": 0.4},
+}
 
 
 def migrate(parts: dict[str, Any], stored_format: int) -> dict[str, Any]:
@@ -81,7 +103,35 @@ def _from_format_1(record: Record) -> Record:
     tag = _FORMAT_1_TAGS[record.tag]
     fields = _renamed(record.fields, _FORMAT_1_FIELD_NAMES.get(tag, {}))
     fields |= _FORMAT_1_IMPLIED.get(tag, {})
-    return Record(tag, fields)
+    return Record(tag, _with_named_voters(fields) if tag == "ensemble" else fields)
+
+
+def _with_named_voters(ensemble: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 weighed its voters by position. Random trees that had been dropped were a stub with no slope."""
+    names = ("pnn", "boosted_trees", "random_trees")
+
+    def named_blend(blend: Record) -> Record:
+        slopes = blend.fields["slopes"]
+        return Record("blend", blend.fields | {"slopes": dict(zip(names[: len(slopes)], slopes, strict=True))})
+
+    blend = named_blend(ensemble["blend"])
+    members = []
+    for old in (member.fields for member in ensemble["members"]):
+        classes = {"outlier": ensemble["outlier"], "class_sizes": ensemble["sizes"]}
+        voters = {
+            "pnn": old["network"],
+            "boosted_trees": Record("voter/boosted_trees", {"opening": old["opening"], "closing": old["closing"]}),
+            "random_trees": Record("voter/random_trees", old["random"].fields | classes),
+        }
+        weighed = {name: voters[name] for name in blend.fields["slopes"]}
+        members.append(Record("member", {"encoder": old["encoder"], "voters": weighed}))
+    return {
+        "members": tuple(members),
+        "outlier": ensemble["outlier"],
+        "first_pass": named_blend(ensemble["first_pass"]),
+        "clearly_normal": ensemble["clearly_normal"],
+        "blend": blend,
+    }
 
 
 def _renamed(values: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:

@@ -22,10 +22,14 @@ def copy_groups(rows: Rows, y: np.ndarray) -> np.ndarray | None:
         return None
     hashes = y.astype(np.uint64)
     for column in columns:
-        hashes = (hashes ^ (hashes >> 29) ^ column.astype(np.float64).view(np.uint64)) * 0x9E3779B97F4A7C15
+        bits = column.astype(np.float64).view(np.uint64)
+        hashes = (hashes ^ (hashes >> 29) ^ bits) * 0x9E3779B97F4A7C15
     _, firsts, groups, sizes = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
-    own, classes = np.arange(rows.size), y + 1
+    own = np.arange(rows.size)
+    original = firsts[groups]
+    classes = y + 1  # 0 for unlabelled rows
     class_sizes = np.bincount(classes)
-    copied = (firsts[groups] != own) & (sizes[groups] <= _LARGEST * class_sizes[classes])
-    copied &= (np.bincount(classes, copied) >= _MANY * class_sizes)[classes]
-    return np.where(copied, firsts[groups], own) if copied.any() else None
+    is_copy = (original != own) & (sizes[groups] <= _LARGEST * class_sizes[classes])
+    has_many_copies = np.bincount(classes, is_copy) >= _MANY * class_sizes
+    is_copy &= has_many_copies[classes]
+    return np.where(is_copy, original, own) if is_copy.any() else None

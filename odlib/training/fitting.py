@@ -8,27 +8,35 @@ import numpy as np
 
 from odlib.detectors.base import detect
 from odlib.detectors.novelty import Novelty
-from odlib.features.base import Examples, Extractor, table_weights
+from odlib.features.base import Examples, Extractor
+from odlib.features.context import EncodingContext
 from odlib.features.encoding import Encoding
 from odlib.kernels.tiles import from_tiles, to_tiles
-from odlib.model.decision import Decision
+from odlib.model.decision import Decision, Predictions
 from odlib.model.diagnostics import Diagnostics
 from odlib.model.fitted import FittedModel
 from odlib.model.methods import Method, method_for
 from odlib.model.profile import CategoricalProfile, NumericProfile, Profile, profile_columns
-from odlib.model.quality import held_out_quality
+from odlib.model.quality import Quality
 from odlib.model.reasons import TypicalValues
 from odlib.model.reference_sample import ReferenceSample
 from odlib.model.summary import TrainingSummary
 from odlib.options import FitOptions
-from odlib.stats.sampling import in_proportion
+from odlib.stats.chance import no_better_than_chance
+from odlib.stats.sampling import UNLABELLED, in_proportion
 from odlib.tables.classes import Classes
 from odlib.tables.schema import Schema
-from odlib.training.copies import copy_groups
+from odlib.training.hold_out import HoldOut, choose_hold_out
+from odlib.training.leaks import leak_warnings
 from odlib.training.sampling import Sample
 from odlib.training.survey import TrainingSetup
 
 _PROFILED_SCORES = 4000
+_CROSS_FITTING_FOLDS = 5
+_NO_BETTER_THAN_CHANCE = (
+    "On held-out rows the model is no better than chance, so its alerts mean little. "
+    "Check the labels, or add columns that tell outliers apart."
+)
 
 
 @dataclass(frozen=True)
@@ -38,10 +46,11 @@ class Features:
     options: FitOptions
     schema: Schema
     classes: Classes
+    hold_out: HoldOut
     encoding: Encoding
     examples: Examples
     extractor: Extractor
-    typical: TypicalValues
+    typical_values: TypicalValues
     reference_sample: ReferenceSample
     profiles: tuple[NumericProfile | CategoricalProfile | None, ...]
 
@@ -50,28 +59,56 @@ class Features:
         return method_for(self.options)
 
 
-def encode(sample: Sample, setup: TrainingSetup, options: FitOptions) -> tuple[Classes, Encoding, Examples]:
-    """The sample as examples. A class that has no row in it is dropped."""
-    present = np.unique(sample.y[sample.y >= 0])
-    classes = setup.classes.only(present.tolist())
-    y = np.where(sample.y >= 0, np.searchsorted(present, sample.y), sample.y).astype(np.int32)
-    outlier = np.array(classes.outlier, bool)
-    targets = np.append(outlier, np.nan)[y] if method_for(options).target_encoding else None
-    copies = copy_groups(sample.rows, y) if len(outlier) else None
-    scaling = options.scaling or method_for(options).scaling
-    encoding, x = Encoding.fit(sample.rows, setup.schema, targets, scaling, copies)
-    return classes, encoding, Examples(x, y, sample.weights, outlier, encoding.sources, copies)
-
-
 def fit_features(sample: Sample, setup: TrainingSetup, options: FitOptions) -> Features:
-    classes, encoding, examples = encode(sample, setup, options)
-    extractor = method_for(options).extractor.fit(examples, options)
-    typical = TypicalValues.fit(sample.rows, np.flatnonzero(examples.counts_as_normal), setup.schema, encoding)
-    reference_sample = ReferenceSample.fit(
-        examples, lambda at: from_tiles(encoding(sample.rows[at]), len(at)), options.seed
+    schema = setup.schema
+    sample, classes = _without_absent_classes(sample, setup.classes)
+    outlier = np.array(classes.outlier, bool)
+    targets = sample.targets(classes) if len(outlier) else None
+    hold_out = choose_hold_out(sample, schema, targets, options)
+
+    encoding, x = Encoding.fit(sample.rows, schema, _encoding_context(sample, targets, hold_out, options))
+    examples = Examples(x, sample.y, sample.weights, outlier, encoding.sources, hold_out.splitter)
+
+    def encode(rows: np.ndarray) -> np.ndarray:
+        return from_tiles(encoding(sample.rows[rows]), len(rows))
+
+    return Features(
+        options=options,
+        schema=schema,
+        classes=classes,
+        hold_out=hold_out,
+        encoding=encoding,
+        examples=examples,
+        extractor=method_for(options).extractor.fit(examples, options),
+        typical_values=TypicalValues.fit(sample.rows, np.flatnonzero(examples.counts_as_normal), schema, encoding),
+        reference_sample=ReferenceSample.fit(examples, encode, options.seed),
+        profiles=profile_columns(sample.rows, sample.weights, schema, encoding),
     )
-    profiles = profile_columns(sample.rows, sample.weights, setup.schema, encoding)
-    return Features(options, setup.schema, classes, encoding, examples, extractor, typical, reference_sample, profiles)
+
+
+def _without_absent_classes(sample: Sample, classes: Classes) -> tuple[Sample, Classes]:
+    """The classes that have a row in the sample, numbered anew."""
+    present = np.unique(sample.y[sample.y != UNLABELLED])
+    y = np.where(sample.y == UNLABELLED, UNLABELLED, np.searchsorted(present, sample.y))
+    return replace(sample, y=y.astype(np.int32)), classes.only(present.tolist())
+
+
+def _encoding_context(
+    sample: Sample, targets: np.ndarray | None, hold_out: HoldOut, options: FitOptions
+) -> EncodingContext:
+    method = method_for(options)
+    representative = np.zeros(len(sample.y), bool)
+    representative[in_proportion(sample.weights, options.seed)] = True
+    context = EncodingContext(options.scaling or method.scaling, representative, hold_out.times)
+    if targets is None:
+        return context
+    return replace(
+        context,
+        targets=targets,
+        target_encoding=method.target_encoding,
+        cross_fitting=hold_out.splitter.cross_fitting(sample.y, _CROSS_FITTING_FOLDS, options.seed + 2),
+        testable_rows=hold_out.splitter.testable_rows(sample.y),
+    )
 
 
 def detector_jobs(features: Features) -> Sequence[Callable[[Examples], Any]]:
@@ -82,18 +119,30 @@ def run_job(job: Callable[[Examples], Any], features: Features) -> Any:
     return job(features.examples)
 
 
-def merge(results: Sequence[Any], features: Features, training_summary: TrainingSummary) -> FittedModel:
+def merge(results: Sequence[Any], features: Features, summary: TrainingSummary) -> FittedModel:
     """Join the jobs' results, then calibrate and measure on held-out rows."""
     examples, options = features.examples, features.options
     detector, held_out = features.method.detector.merge(results, examples, features.extractor, options)
+    held = replace(examples.take(held_out.rows), weights=examples.held_out_weights(held_out.rows))
+    labelled = held.y != UNLABELLED
+    by_chance = no_better_than_chance(
+        held.is_outlier[labelled], held_out.detection.score[labelled], held.weights[labelled]
+    )
+
     novelty = Novelty.fit(examples, options)
-    held_novelty = novelty(to_tiles(examples.x[held_out.rows]))[: len(held_out.rows)]
-    decision = Decision.fit(held_out, held_novelty, examples, options)
+    held_novelty = novelty(to_tiles(held.x))[: len(held.x)]
+    decision = Decision.fit(held_out, held_novelty, examples, options, by_chance)
     predictions = decision(held_out.detection, held_novelty)
-    held = replace(examples.take(held_out.rows), weights=table_weights(examples, held_out.rows))
+
     usual = examples.x[in_proportion(examples.weights, options.seed, _PROFILED_SCORES)]
     own = decision(detect(detector, features.extractor, usual), novelty(to_tiles(usual))[: len(usual)])
     profile = Profile.fit(features.profiles, own.score, predictions, held.weights)
+
+    quality, shown = _lower_quality(predictions, held, held_out.rows, features.hold_out)
+    score_edges = profile.score_edges(decision.threshold)
+    warnings = [*summary.warnings, *features.hold_out.warnings, *leak_warnings(examples, features.schema)]
+    if by_chance:
+        warnings.append(_NO_BETTER_THAN_CHANCE)
     return FittedModel(
         options=options.model_dump(mode="json", exclude_defaults=True, exclude={"expectations"}),
         schema=features.schema,
@@ -103,10 +152,29 @@ def merge(results: Sequence[Any], features: Features, training_summary: Training
         detector=detector,
         novelty=novelty,
         decision=decision,
-        quality=held_out_quality(predictions, held_out.rows, examples),
-        training_summary=training_summary,
+        quality=replace(quality, held_out=features.hold_out.description, no_better_than_chance=by_chance),
+        training_summary=replace(summary, warnings=tuple(warnings)),
         profile=profile,
-        diagnostics=Diagnostics.fit(predictions, held, features.extractor, profile.score_edges(decision.threshold)),
-        typical_values=features.typical,
+        diagnostics=Diagnostics.fit(predictions.take(shown), held.take(shown), features.extractor, score_edges),
+        typical_values=features.typical_values,
         reference_sample=features.reference_sample,
     )
+
+
+def _lower_quality(
+    predictions: Predictions, held: Examples, rows: np.ndarray, hold_out: HoldOut
+) -> tuple[Quality, np.ndarray]:
+    """The quality to print first, and which of the held-out rows it is of."""
+
+    def measured(chosen: np.ndarray, keys: str | None = None) -> tuple[Quality, np.ndarray]:
+        return replace(Quality.measure(predictions.take(chosen), held.take(chosen)), keys=keys), chosen
+
+    if hold_out.has_new_key is not None:
+        is_new = hold_out.has_new_key[rows]
+        of_new = measured(np.flatnonzero(is_new), f"new {hold_out.key!r} values")
+        of_known = measured(np.flatnonzero(~is_new), f"known {hold_out.key!r} values")
+        halves = [(quality, chosen) for quality, chosen in (of_new, of_known) if quality.outliers]
+        if halves:
+            (lower, chosen), *higher = sorted(halves, key=lambda half: half[0].average_precision)
+            return replace(lower, other_keys=higher[0][0] if higher else None), chosen
+    return measured(np.arange(len(rows)))

@@ -9,11 +9,13 @@ from odlib.model.methods import method_for
 from odlib.model.summary import TrainingSummary
 from odlib.options import FitOptions, TableOptions
 from odlib.tables.batches import Table
-from odlib.tables.schema import Schema
+from odlib.tables.schema import Column, Schema
 from odlib.training import fitting, sampling, survey
 from odlib.training.checks import check_table
+from odlib.training.hold_out import context_columns
 from odlib.training.sampling import ClassCounts
 from odlib.training.survey import TrainingSetup
+from odlib.training.time_column import without_time_feature
 from odlib.training.workers import Handle, Workers
 from odlib.validation.rules import Rule, rules_of
 
@@ -38,7 +40,7 @@ class Training:
         table_options = TableOptions.from_options(options, missing=options.missing or method_for(options).missing)
         rules = rules_of(user_suite)
         setup = self.survey(table, table_options, rules, source, previous)
-        sample, summary = self.draw_sample(table, setup, rules, options.seed)
+        sample, summary = self.draw_sample(table, setup, rules, options.seed, context_columns(setup.schema, options))
         features = self.fit_features(sample, setup, options)
         model = self.fit_detector(features, summary)
         return replace(model, user_suite=user_suite)
@@ -49,15 +51,16 @@ class Training:
         def survey_table() -> TrainingSetup:
             scope = survey.scope_of(table, options, rules, source)
             surveys = self._on_parts("Surveying", survey.survey_part, table, scope)
-            return self._fetch(survey.setup_from_surveys, surveys, scope, options, previous)
+            setup = self._fetch(survey.setup_from_surveys, surveys, scope, options, previous)
+            return replace(setup, schema=without_time_feature(setup.schema, options))
 
         return self.stage("survey columns and classes", survey_table)
 
     def draw_sample(
-        self, table: Table, setup: TrainingSetup, rules: Sequence[Rule], seed: int
+        self, table: Table, setup: TrainingSetup, rules: Sequence[Rule], seed: int, context: Sequence[Column]
     ) -> tuple[Handle, TrainingSummary]:
         def filter_table() -> tuple[Handle, ClassCounts]:
-            parts = self._on_parts("Filtering", sampling.sample_part, table, setup, rules, seed)
+            parts = self._on_parts("Filtering", sampling.sample_part, table, setup, rules, seed, context)
             return self.workers.call(sampling.join_samples, parts), self._fetch(sampling.total_counts, parts)
 
         sample, counts = self.stage("filter rows", filter_table)

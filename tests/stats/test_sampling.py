@@ -2,9 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from odlib.stats.sampling import NEVER_HELD_OUT, hold_out, in_proportion, inlier_shards, stratified_folds
-
-labels = st.lists(st.integers(-1, 4), min_size=1, max_size=80).map(np.array)
+from odlib.stats.sampling import in_proportion, inlier_shards
 
 
 @given(st.integers(1, 50), st.integers(1, 9))
@@ -13,22 +11,6 @@ def test_shards_divide_the_rows_evenly(rows, count):
     assert sorted(np.concatenate(shards)) == list(range(0, 2 * rows, 2))
     assert len(shards) == min(rows, count)
     assert np.ptp([len(shard) for shard in shards]) <= 1
-
-
-@given(labels, st.integers(2, 10))
-def test_every_training_fold_holds_every_class(y, count):
-    folds = stratified_folds(y, count, seed=0)
-    assert (folds[y == -1] == NEVER_HELD_OUT).all()
-    assert all(set(y[folds != k]) == set(y) for k in range(count))
-    for rows in (folds[y == k] for k in range(5) if (y == k).sum() > 1):
-        assert np.ptp(np.bincount(rows, minlength=count)) <= 1
-
-
-@given(labels, st.floats(0.01, 0.99))
-def test_a_class_of_two_or_more_is_on_both_sides(y, share):
-    held = hold_out(y, share, seed=0)
-    assert set(y[~held]) == set(y)
-    assert set(y[held]) == {k for k in range(5) if (y == k).sum() > 1}
 
 
 def test_a_sample_in_proportion_undoes_the_surplus_of_rare_rows():

@@ -31,12 +31,14 @@ class BatchLayout:
 
     def draw(self, examples: Examples, known: list[np.ndarray], steps: int, rng: np.random.Generator) -> np.ndarray:
         """(steps, batch) row numbers. Until they are replaced, the hard rows are any normal ones."""
-        sizes, shares = np.array([len(rows) for rows in known]), shares_of_side(examples)
+        shares = shares_of_side(examples)
         parts = [np.tile(np.repeat(np.arange(len(known)), self.per_class), (steps, 1))]
         for side, count in (~examples.outlier, _HARD + _NORMAL), (examples.outlier, _OUTLIERS):
             parts.append(rng.choice(len(known), (steps, count), p=shares * side))
         classes = np.hstack(parts)
-        rows = np.concatenate(known)[(np.cumsum(sizes) - sizes)[classes] + rng.integers(sizes[classes])]
+        sizes = np.array([len(rows) for rows in known])
+        class_starts = np.cumsum(sizes) - sizes
+        rows = np.concatenate(known)[class_starts[classes] + rng.integers(sizes[classes])]
         unlabelled = np.flatnonzero(examples.y == UNLABELLED)
         return np.hstack([rows, rng.choice(unlabelled, (steps, _UNLABELLED))]) if len(unlabelled) else rows
 

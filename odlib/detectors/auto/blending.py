@@ -1,11 +1,12 @@
 """Weighing voters by how well they did on held-out rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from odlib.features.base import Examples, table_weights
+from odlib.features.base import Examples
 from odlib.stats.calibration import logistic_fit
 from odlib.stats.metrics import average_precision
 
@@ -15,16 +16,18 @@ _NEGLIGIBLE = 0.002  # a loss of average precision
 
 @dataclass(frozen=True)
 class Blend:
-    """Votes to log-odds at the table's class balance. Votes beyond the last slope have no say."""
+    """From the voters' scores to log-odds at the table's class balance."""
 
-    slopes: tuple[float, ...]
+    slopes: dict[str, float]  # by voter
     intercept: float
 
-    def __call__(self, votes: Sequence[np.ndarray]) -> np.ndarray:
-        odds = np.full(len(votes[0]), self.intercept, np.float32)
-        for slope, vote in zip(self.slopes, votes, strict=False):
-            odds += slope * vote
-        return odds
+    def __call__(self, scores: Mapping[str, np.ndarray]) -> np.ndarray:
+        if scores.keys() != self.slopes.keys():
+            raise ValueError(f"the blend weighs {list(self.slopes)}, but the votes are of {list(scores)}")
+        log_odds: Any = np.float32(self.intercept)
+        for name, slope in self.slopes.items():
+            log_odds = log_odds + slope * scores[name]
+        return log_odds
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,18 @@ class HeldOutLabels:
 
     @classmethod
     def from_examples(cls, examples: Examples, rows: np.ndarray) -> "HeldOutLabels":
-        is_outlier, is_normal = examples.is_outlier[rows], examples.is_normal[rows]
-        return cls(is_outlier, is_normal, table_weights(examples, rows) * (is_outlier | is_normal))
+        is_outlier = examples.is_outlier[rows]
+        is_normal = examples.is_normal[rows]
+        return cls(is_outlier, is_normal, examples.held_out_weights(rows) * (is_outlier | is_normal))
 
-    def blend(self, votes: Sequence[np.ndarray], usual_slopes: np.ndarray) -> Blend:
-        slopes, intercept = logistic_fit(np.column_stack(votes), self.is_outlier, self.weights, usual_slopes, _PULL)
-        return Blend(tuple(slopes.tolist()), intercept)
+    def fit_blend(self, scores: Mapping[str, np.ndarray], usual_slopes: Mapping[str, Any]) -> Blend:
+        matrix = np.column_stack(list(scores.values()))
+        usual = np.array([usual_slopes[name] for name in scores])
+        slopes, intercept = logistic_fit(matrix, self.is_outlier, self.weights, usual, _PULL)
+        return Blend(dict(zip(scores, slopes.tolist(), strict=True)), intercept)
 
-    def as_good(self, cheap: np.ndarray, dear: np.ndarray) -> bool:
+    def ranks_as_well(self, cheap: np.ndarray, costly: np.ndarray) -> bool:
         """Whether the cheap scores rank the rows about as well. With no held-out outlier, nothing says otherwise."""
-        ours, theirs = (average_precision(self.is_outlier, score, self.weights) for score in (cheap, dear))
-        return not ours < theirs - _NEGLIGIBLE
+        cheap_precision = average_precision(self.is_outlier, cheap, self.weights)
+        costly_precision = average_precision(self.is_outlier, costly, self.weights)
+        return not cheap_precision < costly_precision - _NEGLIGIBLE

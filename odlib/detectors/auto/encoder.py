@@ -24,7 +24,7 @@ class Encoder:
 
 @dataclass(frozen=True)
 class TunedEncoder:
-    """One encoder for each member of the ensemble. Only the first reads every row, so its code is the features."""
+    """One encoder for each member that is trained. Only the first reads every row, so its code is the features."""
 
     encoders: tuple[Encoder, ...]
 

@@ -10,10 +10,9 @@ from itertools import pairwise
 import numpy as np
 import torch
 from torch.nn import functional
-from torch.optim.adamw import adamw
 
 from odlib.detectors.auto.batches import BatchLayout
-from odlib.detectors.auto.folds import folds_of, known_rows, member_count
+from odlib.detectors.auto.folds import plan_members
 from odlib.features.base import Examples
 from odlib.kernels.dense import Dense
 from odlib.options import MethodOptions
@@ -47,78 +46,81 @@ class Autoencoders:
         return [(weights * self.gates, bias), *rest]
 
 
-class AdamW:
-    """torch's fused step without its Optimizer class, whose imports take longer than all of this training."""
-
-    def __init__(self, parameters: list[torch.Tensor], decay: float) -> None:
-        self.parameters, self.decay = parameters, decay
-        self.means, self.squares = ([torch.zeros_like(each) for each in parameters] for _ in range(2))
-        self.counts = [_tensor(np.zeros(())) for _ in parameters]
-
-    @torch.no_grad()
-    def step(self, gradients: list[torch.Tensor], rate: float) -> None:
-        state: tuple[list[torch.Tensor], ...]
-        state = self.parameters, gradients, self.means, self.squares, [], self.counts
-        settings = {"beta1": 0.9, "beta2": 0.98, "eps": 1e-8, "lr": rate, "weight_decay": self.decay}
-        adamw(*state, fused=True, amsgrad=False, maximize=False, **settings)  # type: ignore[arg-type]
-
-
 def tuned_layers(examples: Examples, options: MethodOptions) -> list[tuple[Dense, ...]]:
     """Each member's encoder, for rows that have passed through asinh. Its code suits a PNN whose sigma is 1."""
-    rng, members = np.random.default_rng(options.seed), member_count(options)
+    rng = np.random.default_rng(options.seed)
+    known = [plan.known for plan in plan_members(examples, options)]
     x = np.arcsinh(examples.x)
     centre, scale = _standards(x, examples.is_outlier)
     x -= centre
     x /= scale
     with _one_thread(), torch.enable_grad():
-        networks = Autoencoders(members, x.shape[1], options.dimension or _DIMENSION, rng)
-        _train(networks, torch.from_numpy(x), examples, folds_of(examples, options), rng)
-    (first, first_bias), *rest = ((w.detach().numpy(), b.detach().numpy()[:, 0]) for w, b in networks.gated())
-    first = first / scale[:, None]
-    layers = [(first, first_bias - np.einsum("c,mch->mh", centre, first)), *rest]
-    return [
-        tuple(
-            Dense.from_arrays(w[m].T, b[m], "relu" if n < len(_HIDDEN) else "linear") for n, (w, b) in enumerate(layers)
-        )
-        for m in range(members)
-    ]
+        networks = Autoencoders(len(known), x.shape[1], options.dimension or _DIMENSION, rng)
+        _train(networks, torch.from_numpy(x), examples, known, rng)
+
+    layers = [(weights.detach().numpy(), bias.detach().numpy()[:, 0]) for weights, bias in networks.gated()]
+    # The first layer takes over the standardisation.
+    weights, bias = layers[0]
+    weights = weights / scale[:, None]
+    layers[0] = weights, bias - np.einsum("c,mch->mh", centre, weights)
+    return [_encoder_of(member, layers) for member in range(len(known))]
+
+
+def _encoder_of(member: int, layers: list[tuple[np.ndarray, np.ndarray]]) -> tuple[Dense, ...]:
+    hidden = [Dense.from_arrays(weights[member].T, bias[member], "relu") for weights, bias in layers[:-1]]
+    weights, bias = layers[-1]
+    return *hidden, Dense.from_arrays(weights[member].T, bias[member])
 
 
 def _standards(x: np.ndarray, is_outlier: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's centre and scale, with normal rows and outliers mixed as in a batch."""
     centre = x.mean(axis=0, dtype=np.float64).astype(np.float32)
-    normal, outlying = (np.square(x[side] - centre).mean(axis=0) for side in (~is_outlier, is_outlier))
-    return centre, np.sqrt(0.75 * normal + 0.25 * outlying).clip(0.1)
+    normal_variance = np.square(x[~is_outlier] - centre).mean(axis=0)
+    outlier_variance = np.square(x[is_outlier] - centre).mean(axis=0)
+    return centre, np.sqrt(0.75 * normal_variance + 0.25 * outlier_variance).clip(0.1)
 
 
 def _train(
-    networks: Autoencoders, x: torch.Tensor, examples: Examples, folds: np.ndarray, rng: np.random.Generator
+    networks: Autoencoders, x: torch.Tensor, examples: Examples, known: list[list[np.ndarray]], rng: np.random.Generator
 ) -> None:
-    members, outliers = len(networks.gates), int(examples.is_outlier.sum())
+    """`known` holds, for each member and class, the rows to learn from. Steps below 0 only learn to reconstruct."""
+    members = len(known)
+    outliers = int(examples.is_outlier.sum())
     steps = min(_LEAST_STEPS + outliers // 2, _MOST_STEPS)
-    layout, known = BatchLayout.for_examples(examples), [known_rows(examples, folds, m) for m in range(members)]
+    layout = BatchLayout.for_examples(examples)
     batches = np.stack([layout.draw(examples, rows, _PRETRAINING + steps, rng) for rows in known], axis=1)
-    noise = _tensor(rng.standard_normal((members, 8 * batches.shape[2], x.shape[1]), np.float32))
+    batch_size = batches.shape[2]
+    # Each step takes a window of this noise, which is quicker than drawing it anew.
+    noise = _tensor(rng.standard_normal((members, 8 * batch_size, x.shape[1]), np.float32))
     noise *= _NOISE * outliers**-0.4
-    y, log_shares = torch.from_numpy(examples.y.astype(np.int64)), _tensor(layout.log_shares[:, None])
-    weights, gates = AdamW(networks.weights, _DECAY), AdamW([networks.gates], 0.0)
-    minings = {steps * n // (_MININGS + 1) for n in range(1, _MININGS + 1)}
+    y = torch.from_numpy(examples.y.astype(np.int64))
+    log_shares = _tensor(layout.log_shares[:, None])
+    groups = [{"params": networks.weights, "weight_decay": _DECAY}, {"params": [networks.gates], "weight_decay": 0.0}]
+    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+    mining_steps = {steps * n // (_MININGS + 1) for n in range(1, _MININGS + 1)}
 
     for step, batch in enumerate(torch.from_numpy(batches), -_PRETRAINING):
-        if step in minings:
+        if step in mining_steps:
             _mine(networks, x, examples, known, layout, batches[_PRETRAINING + step :], rng)
-        rows, layers, start = x[batch], networks.gated(), rng.integers(7 * batch.shape[1])
-        code = _through(layers, rows + noise[:, start : start + batch.shape[1]])
-        loss, pace = functional.mse_loss(_through(networks.decoder, code), rows), 1.0
+        rows = x[batch]
+        layers = networks.gated()
+        window = rng.integers(7 * batch_size)
+        code = _through(layers, rows + noise[:, window : window + batch_size])
+        loss = functional.mse_loss(_through(networks.decoder, code), rows)
+        pace = 1.0
         if step >= 0:
-            own = batch[:, layout.patterns, None] == batch[:, None, layout.asked]
-            density = _log_density(code[:, layout.asked], code[:, layout.patterns], layout, own * _OWN_PATTERN)
+            is_own_pattern = batch[:, layout.patterns, None] == batch[:, None, layout.asked]
+            handicap = is_own_pattern * _OWN_PATTERN
+            density = _log_density(code[:, layout.asked], code[:, layout.patterns], layout, handicap)
             loss = _RECONSTRUCTION * loss + functional.cross_entropy(density + log_shares, y[batch[:, layout.asked]])
-            loss = loss + _SPARSITY * outliers**-0.55 / members * layers[0][0].norm(dim=2).sum()
-            pace = min(0.05 + 10 * step / steps, (1 - step / steps) / 0.9)
-        *gradients, for_gates = torch.autograd.grad(loss, [*networks.weights, networks.gates])
-        weights.step(gradients, _RATE * pace)
-        gates.step([for_gates], _GATE_RATE * pace)
+            first_weights, _ = layers[0]
+            loss = loss + _SPARSITY * outliers**-0.55 / members * first_weights.norm(dim=2).sum()
+            pace = min(0.05 + 10 * step / steps, (1 - step / steps) / 0.9)  # a short rise, and a long fall
+        for group, rate in zip(optimiser.param_groups, (_RATE, _GATE_RATE), strict=True):
+            group["lr"] = rate * pace
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
 
 
 def _through(layers: list[Layer], x: torch.Tensor) -> torch.Tensor:
@@ -149,7 +151,8 @@ def _mine(
     rng: np.random.Generator,
 ) -> None:
     """Draw the coming batches' hard rows anew: normal rows, each by its chance of passing for an outlier."""
-    outlier, gated = torch.from_numpy(examples.outlier), networks.gated()
+    outlier = torch.from_numpy(examples.outlier)
+    gated = networks.gated()
     for m, by_class in enumerate(known):
         normal = np.concatenate([by_class[k] for k in np.flatnonzero(~examples.outlier)])
         pool = at_most(normal, max(_MINED_CELLS // x.shape[1], 5000), rng)

@@ -12,13 +12,14 @@ from odlib.detectors.iforest import IsolationForest
 from odlib.detectors.novelty import normal_sample
 from odlib.features.base import Examples
 from odlib.kernels.centres import Centres
+from odlib.kernels.checks import check_that
 from odlib.kernels.curves import Curves
 from odlib.kernels.dense import Dense
-from odlib.kernels.excursions import ColumnScales
 from odlib.kernels.tiles import Tiles, apply, empty_tiles
 from odlib.options import MethodOptions
+from odlib.stats.pca import principal_components
+from odlib.stats.scaling import column_scales, without_wild_rows
 
-_SHARES = (0.03, 0.15)  # neighbourhoods for lone outliers, and for those that come in groups
 _WEIGHTS = np.array([0.75, 1.25, 1.5, 0.4])  # the two distances, the columns' rarity, the forest
 _CENTRES = 128
 _ROWS_PER_CENTRE = 16
@@ -47,6 +48,7 @@ class UnlabelledDetector:
     components: Dense
     forest: IsolationForest
     blend: Dense
+    shares: tuple[float, float] = (0.03, 0.15)  # neighbourhoods for lone outliers, and for those that come in groups
 
     @classmethod
     def jobs(cls, examples: Examples, extractor: Any, options: MethodOptions) -> Sequence[Callable[[Examples], Any]]:
@@ -59,9 +61,18 @@ class UnlabelledDetector:
         (detector,) = results
         return detector, HeldOut(np.arange(len(examples.x)), detect(detector, extractor, examples.x))
 
+    @property
+    def highest_class(self) -> int:
+        return -1
+
+    def check(self) -> None:
+        check_that(len(self.shares) == 2 and all(0 < share < 1 for share in self.shares), "a share is out of range")
+
     def views(self, x: Tiles) -> Tiles:
-        squashed, views = self.squash(x), empty_tiles(len(x), len(_WEIGHTS))
-        views[:, :2] = self.centres.distance_to_shares(squashed, _SHARES)
+        """Four columns: the two distances, the columns' rarity and the forest's score."""
+        squashed = self.squash(x)
+        views = empty_tiles(len(x), 4)
+        views[:, :2] = self.centres.distance_to_shares(squashed, self.shares)
         self.rarity(x).sum(axis=1, out=views[:, 2])
         views[:, 3] = self.forest.score(self.components(squashed)).reshape(views[:, 3].shape)
         return views
@@ -72,22 +83,23 @@ class UnlabelledDetector:
 
 def _fitted(examples: Examples, seed: int, trees: int) -> UnlabelledDetector:
     rng = np.random.default_rng(seed)
-    rows = examples.x[normal_sample(examples, rng, int(np.clip(_FIT_CELLS // examples.x.shape[1], 4000, 32_000)))]
-    columns = np.sort(rows.T).astype(np.float64)
-    scales = ColumnScales.fit(rows)
+    most_rows = int(np.clip(_FIT_CELLS // examples.x.shape[1], 4000, 32_000))
+    rows = without_wild_rows(examples.x[normal_sample(examples, rng, most_rows)])
+    scales = column_scales(rows)
     squash = Curves.through(map(_squash_curve, scales.medians, scales.deviations))
     squashed = apply(squash, rows)
     centres = Centres.fit(squashed, int(np.clip(len(rows) // _ROWS_PER_CENTRE, 1, _CENTRES)), rng, _CORE)
-    components = _principal(centres)
+    components = principal_components(centres.points, _COMPONENTS, centres.shares)
     forest = IsolationForest.grow(apply(components, squashed), seed, trees)
-    rarity = Curves.through(map(_rarity_curve, columns, scales.deviations))
-    unscaled = UnlabelledDetector(
-        squash, centres, rarity, components, forest, Dense.from_arrays(_WEIGHTS[None], np.zeros(1))
-    )
+    sorted_columns = np.sort(rows.T).astype(np.float64)
+    rarity = Curves.through(map(_rarity_curve, sorted_columns, scales.deviations))
+    plain_sum = Dense.from_arrays(_WEIGHTS[None], np.zeros(1))
+    unscaled = UnlabelledDetector(squash, centres, rarity, components, forest, plain_sum)
+
     views = apply(unscaled.views, rows).astype(np.float64)
     low, middle, high = np.quantile(views, [0.1, 0.5, 0.9], axis=0)
-    # The floors are for tables in which most rows are equal.
-    weights = _WEIGHTS / _WEIGHTS.sum() / np.maximum(np.maximum(high - low, views.std(axis=0)), 0.01)
+    spreads = np.maximum(high - low, views.std(axis=0)).clip(0.01)  # the floors are for tables of mostly equal rows
+    weights = _WEIGHTS / _WEIGHTS.sum() / spreads
     return replace(unscaled, blend=Dense.from_arrays(weights[None], np.array([-weights @ middle])))
 
 
@@ -102,14 +114,13 @@ def _rarity_curve(ordered: np.ndarray, deviation: float) -> tuple[np.ndarray, np
     count = len(ordered)
     knots = ordered[np.round(np.r_[_TAILS, 1 - _TAILS] * (count - 1)).astype(int)]
     knots = np.r_[knots, ordered[0] - deviation, ordered[-1] + deviation]
-    z, at = (2 * np.arcsinh((values - ordered[count // 2]) / deviation / 2) for values in (ordered, knots))
-    near = np.searchsorted(z, at + _WINDOW) - np.searchsorted(z, at - _WINDOW)
+
+    def squashed(values: np.ndarray) -> np.ndarray:
+        return 2 * np.arcsinh((values - ordered[count // 2]) / deviation / 2)
+
+    rows_at, knots_at = squashed(ordered), squashed(knots)
+    near = np.searchsorted(rows_at, knots_at + _WINDOW) - np.searchsorted(rows_at, knots_at - _WINDOW)
     beyond = np.minimum(np.searchsorted(ordered, knots, "right"), count - np.searchsorted(ordered, knots))
-    return knots, -np.log((near + 1) / (count + 1)) - 0.5 * np.log(np.minimum(2 * (beyond + 1) / (count + 1), 1))
-
-
-def _principal(centres: Centres) -> Dense:
-    """The leading principal components of the centres."""
-    mean = np.average(centres.points, axis=0, weights=centres.shares)
-    axes = np.linalg.svd((centres.points - mean) * np.sqrt(centres.shares)[:, None], full_matrices=False)[2]
-    return Dense.from_arrays(axes[:_COMPONENTS], -axes[:_COMPONENTS] @ mean)
+    near_share = (near + 1) / (count + 1)
+    tail_share = np.minimum(2 * (beyond + 1) / (count + 1), 1)
+    return knots, -np.log(near_share) - 0.5 * np.log(tail_share)

@@ -1,8 +1,10 @@
 """The default method with labels, from examples to a detection."""
 
+import importlib
 import pickle
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -10,11 +12,15 @@ import pytest
 import torch
 
 import odlib
+from odlib.detectors.auto.blending import Blend
 from odlib.detectors.auto.encoder import TunedEncoder
 from odlib.detectors.auto.ensemble import Ensemble
-from odlib.detectors.auto.folds import folds_of
+from odlib.detectors.auto.folds import plan_members
+from odlib.detectors.auto.members import pooled_votes
+from odlib.detectors.auto.voters import VOTERS
+from odlib.detectors.auto.voters.base import Vote, Voter
 from odlib.detectors.base import detect
-from odlib.kernels.tiles import to_tiles
+from odlib.kernels.tiles import from_tiles, to_tiles
 from odlib.model.persistence import to_records
 from odlib.options import MethodOptions
 from odlib.stats.metrics import average_precision, roc_auc
@@ -43,14 +49,14 @@ def test_scores_are_log_odds_at_the_tables_balance(large):
     assert average_precision(table.y, chance) > average_precision(table.y, best) - 0.05
 
 
-def test_the_screen_spares_most_rows_and_costs_no_precision(large):
+def test_the_first_pass_spares_most_rows_and_costs_no_precision(large):
     ensemble, _, encoder, table = large
-    screened, full = (detect(e, encoder, table.x).score for e in (ensemble, replace(ensemble, clearly_normal=-np.inf)))
-    assert np.mean(screened != full) > 0.6
-    assert average_precision(table.y, screened) == pytest.approx(average_precision(table.y, full), abs=0.003)
+    quick, full = (detect(e, encoder, table.x).score for e in (ensemble, replace(ensemble, clearly_normal=-np.inf)))
+    assert np.mean(quick != full) > 0.6
+    assert average_precision(table.y, quick) == pytest.approx(average_precision(table.y, full), abs=0.003)
 
 
-def test_a_screened_score_depends_on_the_row_alone(large):
+def test_a_first_pass_score_depends_on_the_row_alone(large):
     ensemble, _, encoder, table = large
     together = detect(ensemble, encoder, table.x).score
     rows = np.argsort(together)[[0, 1000, 40_000, 70_000, 79_000, -1]]
@@ -58,14 +64,14 @@ def test_a_screened_score_depends_on_the_row_alone(large):
 
 
 def test_each_shard_has_its_own_sigma_and_few_patterns(large):
-    networks = [member.network.patterns for member in large[0].members]
+    networks = [member.voters["pnn"].patterns for member in large[0].members]
     assert len({network.sigmas[0] for network in networks}) == 4
     assert all(len(network.centres) <= 64 and set(network.classes) == {0, 1} for network in networks)
 
 
 def test_the_pnn_detects_by_itself(large):
     ensemble, _, _, table = large
-    assert roc_auc(table.y, ensemble.opinion(to_tiles(table.x)).pnn[: len(table.y)]) > 0.99
+    assert roc_auc(table.y, pooled_votes(ensemble.members, to_tiles(table.x))["pnn"].score[: len(table.y)]) > 0.99
 
 
 def test_held_out_scores_cannot_know_random_labels():
@@ -74,7 +80,7 @@ def test_held_out_scores_cannot_know_random_labels():
     ensemble, held_out, _ = fit(examples)
     assert sorted(held_out.rows) == list(range(600))
     assert roc_auc(examples.y[held_out.rows], held_out.detection.score) < 0.6
-    assert roc_auc(examples.y, ensemble.opinion(to_tiles(examples.x)).boosted[:600]) > 0.9
+    assert roc_auc(examples.y, pooled_votes(ensemble.members, to_tiles(examples.x))["boosted_trees"].score[:600]) > 0.9
 
 
 @pytest.mark.parametrize("outliers", [1, 3])
@@ -116,9 +122,9 @@ def test_the_seed_decides_the_model_whatever_the_threads():
 def test_options_set_the_shards_sigma_and_dimension():
     examples = clouds([300, 20])
     ensemble, held_out, _ = fit(examples, shards=1, sigma=0.7, dimension=3)
-    (patterns,) = (member.network.patterns for member in ensemble.members)
+    (patterns,) = (member.voters["pnn"].patterns for member in ensemble.members)
     assert patterns.centres.shape[1] == 3 and set(patterns.sigmas) == {0.7}
-    assert np.array_equal(held_out.rows, np.flatnonzero(folds_of(examples, MethodOptions()) == 0))
+    assert np.array_equal(held_out.rows, plan_members(examples, MethodOptions())[0].tested)
 
 
 def test_unlabelled_rows_train_the_autoencoder(monkeypatch):
@@ -136,3 +142,37 @@ def test_one_shard_may_hold_out_no_normal_row():
     frame = pd.DataFrame({"a": [5.0, 6.5, 7.0, 6.0, 5.5, 0.1, 0.4], "label": ["bad"] * 5 + ["ok"] * 2})
     score = odlib.fit(frame, label="label", normal="ok", shards=1).score(frame)["score"]
     assert score[:5].min() > score[5:].max()
+
+
+@dataclass(frozen=True)
+class NearestMean(Voter):
+    usual_slope: ClassVar[float] = 0.5
+    direction: np.ndarray
+
+    @classmethod
+    def fit(cls, data):
+        normal, outlying = (data.examples.x[rows].mean(axis=0) for rows in data.plan.known)
+        return cls(outlying - normal)
+
+    def __call__(self, x, code):
+        return Vote(from_tiles(x) @ self.direction)
+
+
+def test_a_new_voter_needs_only_its_line_in_the_table(monkeypatch, payments, tmp_path):
+    from odlib.model import persistence, tags
+
+    monkeypatch.setitem(VOTERS, "nearest_mean", NearestMean)
+    parts = importlib.reload(tags).PARTS  # as it would be built at import
+    monkeypatch.setattr(persistence, "PARTS", parts)
+    monkeypatch.setattr(persistence, "_TAGS", {part: tag for tag, part in parts.items()})
+    model, night = odlib.fit(payments(), label="label", shards=1), payments(50, seed=1)
+    assert list(model.fitted.detector.blend.slopes) == ["pnn", "boosted_trees", "random_trees", "nearest_mean"]
+    model.save(tmp_path)
+    pd.testing.assert_frame_equal(odlib.load(tmp_path).score(night), model.score(night), check_exact=True)
+    parts.pop("voter/nearest_mean")
+
+
+@pytest.mark.parametrize("names", [["pnn"], ["pnn", "boosted_trees", "random_trees"]])
+def test_a_blend_never_drops_or_misses_a_vote(names):
+    with pytest.raises(ValueError, match="the blend weighs"):
+        Blend({"pnn": 1.0, "boosted_trees": 1.0}, 0.0)(dict.fromkeys(names, np.ones(3)))

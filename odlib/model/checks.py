@@ -1,0 +1,62 @@
+"""Whether the parts of a loaded model fit together. Each part has checked itself by then."""
+
+import numpy as np
+
+from odlib.features.categories import CategoryEncoder
+from odlib.kernels.checks import check_array, check_indices, check_that
+from odlib.kernels.lanes import WIDTH
+from odlib.kernels.tiles import to_tiles
+from odlib.model.fitted import FittedModel
+from odlib.model.profile import CategoricalProfile
+
+
+def check_model(model: FittedModel) -> None:
+    """Raises ValueError, or whatever a trial row raises."""
+    _check_columns(model)
+    _check_classes(model)
+    _score_a_trial_row(model)
+
+
+def _check_columns(model: FittedModel) -> None:
+    features = model.schema.features
+    check_that(model.encoding.names == model.schema.names, "the encoding is of other columns")
+    for column, encoder, profile in zip(features, model.encoding.encoders, model.profile.columns, strict=True):
+        is_category = column.kind == "category"
+        check_that(isinstance(encoder, CategoryEncoder) == is_category, f"{column.name!r} has the wrong encoder")
+        check_that(isinstance(profile, CategoricalProfile) == is_category, f"{column.name!r} has the wrong profile")
+    check_that(len(model.typical_values.texts) == len(features), "the typical values are of other columns")
+    empty_rows = np.array(model.training_summary.empty, np.int64)
+    check_array(empty_rows, np.int64, len(features))
+    check_indices(empty_rows, model.training_summary.read + 1)
+
+    width = model.encoding.firsts[-1]
+    reference = model.reference_sample
+    check_array(model.typical_values.features, np.float32, width)
+    check_array(reference.space.first_values, np.float32, width)
+    check_array(reference.normal, np.float32, None, width)
+    check_array(reference.outliers, np.float32, len(reference.kinds), width)
+    if model.reviews:
+        check_array(model.reviews.x, np.float32, len(model.reviews.y), width)
+
+
+def _check_classes(model: FittedModel) -> None:
+    classes = len(model.classes.names)
+    check_that(len(model.classes.outlier) == classes, "the classes and their roles differ in number")
+    check_that(model.detector.highest_class < classes, "the detector names a class that the model lacks")
+    check_indices(model.reference_sample.kinds, classes)
+    if model.reviews:
+        # Reviews number the normal rows first, and then the kinds.
+        labels = len(model.kinds.names) + 1
+        check_indices(model.reviews.y + 1, labels)
+        if model.reviews.patterns:
+            check_indices(model.reviews.patterns.classes, labels)
+
+
+def _score_a_trial_row(model: FittedModel) -> None:
+    """Each kernel refuses rows of the wrong width, so one row finds any two parts that do not fit."""
+    x = to_tiles(model.typical_values.features[None])
+    with np.errstate(all="ignore"):
+        # The decision's kernel trusts these two to be of one length.
+        detection = model.detector(x, model.extractor(x))
+        check_that(detection.score.shape == model.novelty(x).shape == (WIDTH,), "a score has the wrong shape")
+        check_that(np.isfinite(model.predict(x, 1).score).all(), "it gives no finite score")

@@ -1,0 +1,41 @@
+"""Telling the key of an entity, such as a card, from an ordinary category or measurement."""
+
+import numpy as np
+
+_LEAST_LEVELS = 20
+_LARGEST_SHARE = 0.05  # of the rows, for the level of a typical row
+_SIGNIFICANT = 5  # standard errors
+
+
+def has_many_small_levels(sizes: np.ndarray) -> bool:
+    """`sizes` counts each level's rows."""
+    sizes = np.sort(sizes[sizes > 0])
+    if len(sizes) < _LEAST_LEVELS:
+        return False
+    typical_size = sizes[np.searchsorted(sizes.cumsum(), sizes.sum() / 2)]
+    return bool(typical_size <= _LARGEST_SHARE * sizes.sum())
+
+
+def label_clustering(levels: np.ndarray, is_outlier: np.ndarray, ordered: bool) -> float:
+    """How far a row's label follows those of its level's other rows, up to 1. It is 0 if chance explains it.
+
+    `levels` numbers each row's level from 0. If they are `ordered`, and neighbouring levels agree nearly as well, the
+    column is a measurement that the label depends on, and the result is 0 too.
+    """
+    residuals = is_outlier - is_outlier.mean()
+    total = np.square(residuals).sum()
+    sizes = np.bincount(levels)
+    sums = np.bincount(levels, residuals)
+    squares = np.bincount(levels, np.square(residuals))
+    repeated = sizes > 1
+    others = sizes[repeated] - 1
+    # Each row's residual, times the mean residual of the others in its level.
+    agreement = np.sum((np.square(sums) - squares)[repeated] / others)
+    standard_error = total / len(levels) * np.sqrt(np.sum(2 * sizes[repeated] / others))
+    if agreement <= _SIGNIFICANT * standard_error:
+        return 0.0
+    if ordered:
+        means = sums / sizes.clip(1)
+        if np.sum(sums[:-1] * means[1:]) > agreement / 3:
+            return 0.0
+    return float(agreement / total)

@@ -1,0 +1,96 @@
+"""The centre and spread of a column whose history may hold placeholders such as -9999, and plain garbage."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from odlib.kernels.excursions import ColumnScales
+
+_GAP = 5  # times the span of the values inside it: what lies beyond so wide a gap is wild
+_MOST_STRAYS = 0.05  # of the rows; more, of many values, are a second population
+_PLACEHOLDERS = 3  # values on each side that may fill more rows than that
+_TAIL = 1000  # the core leaves out one row in so many at each end
+_GAUSSIAN_REACH = 3.3  # the deviations that one Gaussian value in 1,000 exceeds
+_BROKEN = 30  # reaches; a value beyond this widens the tail deviation no further
+_STEP = 6  # the most deviations that a column's usual step away from its median may be
+
+
+@dataclass(frozen=True)
+class RobustScale:
+    """No field depends on wild values. All three spreads are about 1 for a standard Gaussian, and 0 for a constant."""
+
+    tame: np.ndarray  # the values that are not wild, in rising order
+    median: float
+    low: float  # the ends of the core
+    high: float
+    deviation: float  # with the tails drawn in to the core
+    reach: float  # from the distance that one row in 1,000 exceeds
+    tail_deviation: float  # with the tails
+
+    @classmethod
+    def fit(cls, values: np.ndarray) -> "RobustScale":
+        """From at least one value, none of them NaN."""
+        tame = _tame(np.sort(values).astype(np.float64))
+        median = tame[len(tame) // 2]
+        if tame[0] == tame[-1]:
+            return cls(tame, median, median, median, 0.0, 0.0, 0.0)
+        tail = max(len(tame) // _TAIL, int(len(tame) > 20))
+        if tame[tail] == tame[-1 - tail]:  # the tails are all that varies
+            tail = 0
+        low, high = tame[tail], tame[-1 - tail]
+        unit = max(-low, high)  # squares must not overflow
+        deviation = (tame.clip(low, high) / unit).std()
+
+        with np.errstate(over="ignore"):
+            distances = np.abs(tame / unit - median / unit)
+        far = max(len(tame) - 1 - max(len(tame) // _TAIL, 1), 0)
+        reach = np.partition(distances, far)[far] / _GAUSSIAN_REACH
+        distances = distances.clip(max=_BROKEN * max(reach, deviation))
+        # In a column that is nearly always the same, any other value would stand hundreds of deviations out.
+        usual_step = distances.sum() / max(np.count_nonzero(distances), 1)
+        tail_deviation = max(np.sqrt(np.square(distances).mean()), usual_step / _STEP)
+        return cls(tame, median, low, high, deviation * unit, reach * unit, tail_deviation * unit)
+
+
+def column_scales(rows: np.ndarray) -> ColumnScales:
+    """Of encoded rows. No spread is below the unit of the encoding."""
+    scales = [RobustScale.fit(column) for column in np.ascontiguousarray(rows.T)]
+    medians = np.array([scale.median for scale in scales], np.float32)
+    deviations = np.array([max(scale.tail_deviation, 1) for scale in scales], np.float32)
+    reaches = np.array([scale.reach for scale in scales], np.float32)
+    return ColumnScales(medians, deviations, np.maximum(reaches, deviations))
+
+
+def without_wild_rows(rows: np.ndarray) -> np.ndarray:
+    """The rows that hold no wild value, unless they are the fewer."""
+    kept = np.ones(len(rows), bool)
+    for column in np.ascontiguousarray(rows.T):
+        tame = _tame(np.sort(column))
+        kept &= (column >= tame[0]) & (column <= tame[-1])
+    return rows[kept] if 0.5 < kept.mean() < 1 else rows
+
+
+def _tame(ordered: np.ndarray) -> np.ndarray:
+    firsts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    distinct = ordered[firsts] / 2  # halved, so that differences cannot overflow
+    counts = np.diff(firsts, append=len(ordered))
+    above = _wild_rows_above(distinct, counts)
+    below = _wild_rows_above(-distinct[::-1], counts[::-1])
+    return ordered[below : len(ordered) - above]
+
+
+def _wild_rows_above(distinct: np.ndarray, counts: np.ndarray) -> int:
+    """How many of the highest rows lie beyond a wide gap."""
+    rows_up_to = counts.cumsum()
+    rows = rows_up_to[-1]
+    # From the lower quartile of the values inside each gap, since the lowest may be wild too.
+    spans = distinct[:-1] - distinct[np.arange(len(distinct) - 1) // 4]
+    wide = (spans > 0) & (np.diff(distinct) / _GAP > spans)
+    for gap in np.flatnonzero(wide):
+        beyond = rows - rows_up_to[gap]
+        # A mostly constant column shows its scale only in the few rows that differ, however far they go.
+        varying = rows_up_to[gap] - counts[: gap + 1].max()
+        strays = np.sort(counts[gap + 1 :])[:-_PLACEHOLDERS].sum()
+        if varying >= 2 * beyond and strays <= _MOST_STRAYS * rows:
+            return int(beyond)
+    return 0

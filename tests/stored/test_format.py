@@ -1,0 +1,107 @@
+"""A stored model depends on its own content alone, and wrong content is refused on loading."""
+
+import importlib
+import json
+import pkgutil
+import subprocess
+import sys
+from dataclasses import fields
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+import odlib
+from odlib.locations import Location
+from odlib.model.persistence import to_stored
+from odlib.model.tags import PARTS
+from odlib.storage import versions
+from odlib.storage.migrations import migrate
+from odlib.storage.records import Record, flatten, unflatten
+from tests.stored.damage import STORED, records_in
+
+FOLDERS = sorted(STORED.glob("models/*"))
+
+
+def read(folder):
+    return versions.read(versions.find(Location.from_url(folder)))
+
+
+def saved_with_checksums(stored, folder):
+    versions.save(stored, Location.from_url(folder), lambda version: "")
+    return folder
+
+
+def test_every_part_survives_saving_under_its_tag(tmp_path):
+    batches = pd.DataFrame({"batch": [f"B{n % 4}" for n in range(40)]})
+    tags = set()
+    for n, model in enumerate([*map(odlib.load, FOLDERS), odlib.fit(batches)]):
+        version = model.save(folder := tmp_path / str(n))
+        manifest = (folder / version / "manifest.json").read_text()
+        assert json.loads(manifest)["format"] == 2 and '"odlib.' not in manifest
+        before, after = (to_stored(each.fitted).parts for each in (model, odlib.load(folder)))
+        assert flatten(after) == flatten(before)
+        tags |= {record.tag for record in records_in(after)}
+    assert tags == PARTS.keys()
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda path: path.name)
+def test_the_migration_leaves_no_field_to_its_default(folder):
+    for record in records_in(read(folder).parts):
+        assert record.fields.keys() == {each.name for each in fields(PARTS[record.tag])}, record.tag
+
+
+def test_format_1_random_trees_that_had_no_say_are_dropped():
+    version = next(STORED.glob("models/auto-with-reviews/2*"))
+    form = json.loads((version / "manifest.json").read_text())["parts"]["detector"]
+    form["fields"]["blend"]["fields"]["slopes"].pop()
+    old = unflatten(form, pq.read_table(version / "detector.parquet"))
+    ensemble = migrate({"detector": old}, 1)["detector"].fields
+    assert [list(member.fields["voters"]) for member in ensemble["members"]] == [["pnn", "boosted_trees"]] * 2
+
+
+def test_retuning_a_constant_changes_no_stored_models_output(monkeypatch):
+    night = pd.read_parquet(STORED / "night.parquet").assign(distance=np.geomspace(1, 1e4, 30))
+    before = [odlib.load(folder).score(night) for folder in FOLDERS]
+    retuned = 0
+    for found in pkgutil.walk_packages(odlib.__path__, "odlib."):
+        if found.name.split(".")[1] not in ("kernels", "stats", "features", "detectors", "model"):
+            continue
+        module = importlib.import_module(found.name)
+        is_setting = [name for name, value in vars(module).items() if name.isupper() and isinstance(value, float)]
+        if found.name not in ("odlib.kernels.lanes", "odlib.kernels.adadelta"):  # mathematics, and training
+            settings = set(is_setting) - {"LN2", "_LOWEST"}
+            # Numba freezes a constant when it compiles, where changing it here would not show.
+            for kernel in (value for value in vars(module).values() if hasattr(value, "py_func")):
+                assert not settings & set(kernel.py_func.__code__.co_names), kernel
+            for name in settings:
+                monkeypatch.setattr(module, name, 1.7 * getattr(module, name))
+            retuned += len(settings)
+    assert retuned > 20
+    for folder, expected in zip(FOLDERS, before, strict=True):
+        pd.testing.assert_frame_equal(odlib.load(folder).score(night), expected, check_exact=True)
+
+
+def test_a_wrong_index_with_a_matching_checksum_is_refused(tmp_path):
+    stored = read(STORED / "models/ae-rf")
+    stored.parts["detector"].fields["forest"].fields["features"][0] = -(2**30)
+    with pytest.raises(odlib.OdlibError, match="is damaged"):
+        odlib.load(saved_with_checksums(stored, tmp_path))
+
+
+@pytest.mark.parametrize("tag", ["subprocess:Popen", "odlib.stats.splitters:Split", "split"])
+def test_a_manifest_can_name_only_the_listed_parts(tag, tmp_path):
+    stored = read(STORED / "models/ae-rf")
+    stored.parts["quality"] = Record(tag, {})
+    with pytest.raises(odlib.OdlibError, match="not a part of a model"):
+        odlib.load(saved_with_checksums(stored, tmp_path))
+
+
+def test_a_damaged_field_is_refused_on_loading_or_does_no_harm():
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.stored.damage"], cwd=STORED.parents[2], capture_output=True, text=True
+    )
+    last = done.stdout.splitlines()[-1]
+    assert done.returncode == 0, f"{last}\n{done.stderr[-2000:]}"
+    assert int(last.split()[0]) > 100
