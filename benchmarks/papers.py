@@ -23,8 +23,8 @@ from benchmarks.markdown import markdown
 from odlib.cli.server import prefect_api
 from odlib.flows.evaluate import evaluate
 from odlib.options import EvaluateJob
-from odlib.stats.splitters import RandomHoldOut
 from odlib.stats.significance import paired_tests
+from odlib.stats.splitters import RandomHoldOut
 
 SAMPLES = 10
 # The hybrid paper's samples: the normal and the outlier label, and the rows of each.
@@ -177,7 +177,8 @@ def _forest_readings(bench: Bench) -> str:
     for table in "pendigits", "optdigits", "mnist", "htru2", "satimage2":
         frame, (depth, width) = pd.read_parquet(bench.data / f"{table}.parquet"), published.TABLE_4[table]
         (split,) = RandomHoldOut(0.3).splits(frame["label"].to_numpy(), 1, seed=0)
-        frame["split"] = np.where(np.isin(np.arange(len(frame)), split.test), "test", "train")
+        is_test = np.isin(np.arange(len(frame)), split.test)
+        frame["split"] = np.where(is_test, "test", "train")
         setup = {"method": ("sae-iforest", "iforest"), "depth": depth, "dimension": width, "contamination": 0.1}
         cells = []
         for name, kept in ("all-rows", frame), ("inliers", frame[is_test | (frame["label"] == 0)]):

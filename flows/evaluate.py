@@ -8,7 +8,7 @@ from odlib.evaluation.trials import check_methods
 from odlib.locations import Location
 from odlib.options import EvaluateJob
 from odlib.readers.files import list_files
-from odlib.readers.inputs import refuse_overlap, samples
+from odlib.readers.inputs import refuse_overlap, samples, unchanged_input
 from odlib.storage.staging import staging_folder
 from odlib.tasks.cluster import cluster_for
 from odlib.tasks.evaluation import WRITTEN, check_no_foreign_files, run_folds, write_results
@@ -34,7 +34,8 @@ def evaluate(job: EvaluateJob) -> Evaluation:
     """
     check_methods(job)
     out = Location.from_url(job.out)
-    inputs = [list_files(data, job.date or datetime.date.today()) for data in job.data]
+    date = job.date or datetime.date.today()
+    inputs = [list_files(data, date) for data in job.data]
     rules = rules_of(job.expectations and read_suite(job.expectations))
     for data, files in zip(job.data, inputs, strict=True):
         refuse_overlap(data, files, out, WRITTEN)
@@ -54,8 +55,11 @@ def evaluate(job: EvaluateJob) -> Evaluation:
             warn_of_uneven_columns(plan)
             setups.append(training.survey(plan, table.options, rules, table.name))
         results = []
-        for plan, table, setup in zip(plans, tables, setups, strict=True):
-            sample, summary = training.draw_sample(plan, setup, rules, job.seed, table.context_columns(setup.schema))
+        for data, files, plan, table, setup in zip(job.data, inputs, plans, tables, setups, strict=True):
+            with unchanged_input(data, date, files):
+                sample, summary = training.draw_sample(
+                    plan, setup, rules, job.seed, table.context_columns(setup.schema)
+                )
             results.append(run_folds(cluster, table, sample, setup, summary, job))
         evaluation = Evaluation(job, tuple(results))
         write_results(evaluation, staging, out)

@@ -6,7 +6,7 @@ from odlib.model.methods import method_for
 from odlib.model.persistence import current_schema
 from odlib.options import FitOptions, TrainJob
 from odlib.passwords import without_password
-from odlib.readers.inputs import find_input, refuse_overlap, samples
+from odlib.readers.inputs import find_input, refuse_overlap, samples, unchanged_input
 from odlib.storage import versions
 from odlib.storage.staging import staging_folder
 from odlib.tasks.cluster import cluster_for
@@ -33,16 +33,19 @@ def train(job: TrainJob) -> Model:
     options = FitOptions.from_options(job)
     method_for(options)  # a misspelt method must fail before any wait for the input
     folder = Location.from_url(job.model)
-    files = find_input(job, job.date or job.date_at())
+    versions.refuse_version_folder(folder)
+    date = job.date or job.date_at()
+    files = find_input(job, date)
     refuse_overlap(job.data, files, folder, versions.EXAMPLES)
     suite = job.expectations and read_suite(job.expectations)
     with (
         staging_folder(folder, "train") as staging,
         cluster_for(job, sum(file.size for file in files), [*samples(files), staging.mark]) as cluster,
     ):
-        plan = plan_partitions(cluster, files, staging.spool, job, job.named_columns)
-        warn_of_uneven_columns(plan)
-        fitted = training_on(cluster).run(plan, options, suite, without_password(job.data), current_schema(folder))
+        with unchanged_input(job.data, date, files):
+            plan = plan_partitions(cluster, files, staging.spool, job, job.named_columns)
+            warn_of_uneven_columns(plan)
+            fitted = training_on(cluster).run(plan, options, suite, without_password(job.data), current_schema(folder))
         model = save_model(fitted, job.model)
     summarise("train", str(folder), [f"Version {model.version} in {folder}", str(model)])
     return model

@@ -14,7 +14,7 @@ from odlib.model.fitted import FittedModel
 from odlib.model.persistence import load_model, to_stored
 from odlib.model.quality import Quality
 from odlib.options import Activation, FitOptions, Missing, NightOptions, ReviewOptions, Scaling
-from odlib.readers.frames import Frame, as_frame, column_names
+from odlib.readers.frames import Frame, as_frame, check_matrix_width, column_names
 from odlib.reports.text import describe
 from odlib.scoring.frames import drift_of_frame, explain_frame, score_frame
 from odlib.storage import versions
@@ -245,6 +245,7 @@ class Model:
         )
         settings = ReviewOptions.checked(given | options)
         frame = as_frame(frame)
+        check_matrix_width(frame, self.fitted.schema, settings.label)
         columns = learning.columns_of(self.fitted, column_names(frame), settings.label, "The frame")
         table = Frame.from_pandas(frame, columns, settings.decimal)
         reviewed = learning.read_reviewed([table], columns, self.fitted, settings)
@@ -324,7 +325,8 @@ def fit(
     label : str, optional
         The column of known classes. Rows may leave it empty. Without it the model is unsupervised.
     normal : value or list of values, optional
-        The labels of normal rows. By default, each class that has 10% of the labelled rows.
+        The labels of normal rows. By default words such as "ok" and "fraud", and 0 and 1, have their usual meaning,
+        and any other class is normal if it has 10% of the labelled rows.
     ids : list of str, optional
         Columns that identify rows. They are never features.
     exclude : list of str, optional

@@ -39,6 +39,9 @@ def split_table(sample: Sample, table: EvaluatedTable, setup: TrainingSetup, job
     else:
         description, splitter = _by_time(sample, table, setup, job) or _at_random(sample, setup, job)
         splits = splitter.splits(sample.y, job.folds or FOLDS, job.seed)
+        if not isinstance(splitter, LaterRows):
+            unlabelled = np.flatnonzero(np.isnan(targets))
+            splits = [Split(np.union1d(split.train, unlabelled), split.test) for split in splits]
     splits = [Split(split.train, split.test[~np.isnan(targets[split.test])]) for split in splits]
 
     sides = {"test on": np.concatenate([split.test for split in splits])}

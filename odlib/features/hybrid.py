@@ -7,6 +7,7 @@ import numpy as np
 from odlib.features.autoencoder import Autoencoder
 from odlib.features.base import Examples
 from odlib.features.pca import PrincipalComponents
+from odlib.kernels.checks import check_that
 from odlib.kernels.tiles import Tiles, apply
 from odlib.options import MethodOptions
 
@@ -24,8 +25,13 @@ class ScaledReduction:
     @classmethod
     def fit(cls, reduction: PrincipalComponents | Autoencoder, x: np.ndarray, share: float) -> "ScaledReduction":
         reduced = apply(reduction, x).T
-        low, span = reduced.min(axis=1, keepdims=True), np.ptp(reduced, axis=1, keepdims=True)
-        return cls(reduction, low, share / np.where(span > _FLAT * span.max(), span, span.max() or 1))
+        low = reduced.min(axis=1, keepdims=True)
+        span = np.ptp(reduced, axis=1, keepdims=True)
+        span = np.where(span > _FLAT * span.max(), span, span.max() or 1)
+        return cls(reduction, low, share / span)
+
+    def check(self) -> None:
+        check_that(self.low.shape == self.gain.shape, "the ranges of a reduction differ in number")
 
     def __call__(self, x: Tiles) -> Tiles:
         reduced = self.reduction(x)

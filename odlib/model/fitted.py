@@ -85,6 +85,8 @@ class FittedModel:
         if self.reviews and self.reviews.patterns:
             points = self.reference_sample.space(x)
             predictions = self.reviews.overrule(predictions, detection, points, self.decision.threshold)
+        if self.reviews:
+            predictions = self.reviews.uphold(predictions, detection, x, self.decision.threshold)
         return predictions.take(slice(rows))
 
     def reasons(self, rows: Rows) -> list[pa.Array]:

@@ -94,7 +94,7 @@ class TableOptions(ReadOptions, ContractOptions):
     """What the columns of a training table mean."""
 
     label: Text | None = option(None, "the column of known classes; without it the model is unsupervised", "COL")
-    normal: Texts = option((), "a label of normal rows (default: each class with 10% of the rows)", "VALUE")
+    normal: Texts = option((), "a label of normal rows (default: by the labels' meaning, then their shares)", "VALUE")
     id: Texts = option((), "a column that identifies rows: copied to the results, never a feature", "COL")
     exclude: Texts = option((), "a column to leave out", "COL")
     number: Texts = option((), "a column to use as a number, whatever it looks like", "COL")

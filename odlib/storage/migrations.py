@@ -74,6 +74,7 @@ _FORMAT_1_IMPLIED: dict[str, dict[str, Any]] = {
     "category_encoder": {"sequence": None},
     "number_encoder": {"placeholders": (), "floor": -math.inf, "ceiling": math.inf, "jump": 1e4, "limit": 1e12},
     "quality": {"held_out": None, "keys": None, "no_better_than_chance": False, "other_keys": None},
+    "reviews": {"peak": 18.0, "probability_span": 0.45},
     "centres": {"halvings": 8},
     "column_scales": {"shared": 0.8},
     "novelty_rule": {
@@ -96,6 +97,8 @@ def migrate(parts: dict[str, Any], stored_format: int) -> dict[str, Any]:
     """A model's parts, or some of them, in the current format."""
     if stored_format == 1:
         parts = map_records(_renamed(parts, _FORMAT_1_PART_NAMES), _from_format_1)
+        if parts.get("reviews") and "decision" in parts:  # reviews kept the threshold only if they had patterns
+            parts["reviews"].fields["threshold"] = parts["decision"].fields["threshold"]
     return parts
 
 

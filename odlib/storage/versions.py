@@ -37,6 +37,7 @@ def save(model: StoredModel, folder: Location, report: Callable[[str], str]) -> 
 
     `report` gives the page for a version's name.
     """
+    refuse_version_folder(folder)
     now = datetime.datetime.now(datetime.UTC)
     version = f"{now:%Y%m%dT%H%M%S}{now.microsecond // 1000:03}Z-{secrets.token_hex(2)}"
     files = {name: text.encode() for name, text in model.documents.items()}
@@ -62,6 +63,14 @@ def save(model: StoredModel, folder: Location, report: Callable[[str], str]) -> 
         staging.place(files, folder / version)
         staging.overwrite(folder / "current", f"{version}\n".encode())
     return version
+
+
+def refuse_version_folder(folder: Location) -> None:
+    """A version saved inside another would never be used."""
+    if (folder / MANIFEST).exists():
+        raise OdlibError(
+            f"{folder} is one version of a model, and never changes. Name the model's folder, {folder.parent}."
+        )
 
 
 def _remove_torn_versions(folder: Location) -> None:

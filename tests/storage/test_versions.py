@@ -49,3 +49,8 @@ def test_a_later_format_asks_for_an_upgrade(folder):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
     with pytest.raises(odlib.OdlibError, match="Upgrade odlib"):
         odlib.load(folder)
+
+
+def test_a_version_cannot_be_saved_inside_another(model, folder):
+    with pytest.raises(odlib.OdlibError, match="one version of a model"):
+        model.save(folder / odlib.load(folder).version)

@@ -50,6 +50,7 @@ def main():
     night, tried, refused = pd.read_parquet(STORED / "night.parquet"), set(), 0
     for folder in sorted(STORED.glob("models/*")):
         stored = versions.read(versions.find(Location.from_url(folder)))
+        scored = odlib.load(folder).score(night).score.count()
         for record in records_in(stored.parts):
             for name, sound in record.fields.items():
                 for damage, value in damaged(sound):
@@ -64,7 +65,7 @@ def main():
                         assert "is damaged" in str(error)
                         refused += 1
                     else:  # what loads must work
-                        assert model.score(night).score.notna().sum() >= 28
+                        assert model.score(night).score.count() == scored
                         model.explain(night[2:4])
                         model.drift(night)
                     record.fields[name] = sound
