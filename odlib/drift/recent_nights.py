@@ -26,6 +26,10 @@ class NightCounts:
     def alert_rate(self) -> float:
         return self.rows_flagged / self.rows_scored if self.rows_scored else math.nan
 
+    @property
+    def rejected_share(self) -> float:
+        return 1 - self.rows_scored / self.rows_read if self.rows_read else 0.0
+
 
 @dataclass(frozen=True)
 class RangeCheck:
@@ -38,7 +42,8 @@ class RangeCheck:
 def read_recent(results: Results) -> list[NightCounts]:
     """The last published nights before this one, oldest first."""
     tonight = results.table("runs")
-    earlier = [n for n in tonight.parent.children() if n.name.startswith("run_date=") and n.name < tonight.name]
+    published = [night for night in tonight.parent.children() if night.name.startswith("run_date=")]
+    earlier = [night for night in published if night.name < tonight.name]
     nights = []
     for night in earlier[-RECENT:]:
         try:
@@ -52,21 +57,32 @@ def read_recent(results: Results) -> list[NightCounts]:
 
 
 def volume(tonight: NightCounts, recent: Sequence[NightCounts]) -> RangeCheck | None:
-    return _range_check(tonight.rows_read, [night.rows_read for night in recent], 1, 0)
+    return _range_check(tonight.rows_read, [night.rows_read for night in recent])
 
 
 def alert_rate(tonight: NightCounts, recent: Sequence[NightCounts]) -> RangeCheck | None:
+    if not tonight.rows_scored:
+        return None
     rates = [night.alert_rate for night in recent if night.rows_scored]
     # Small nights without an alert do not show that the rate is below three in all their rows.
-    unseen = 3 / max(sum(night.rows_scored for night in recent), 1)
-    return _range_check(tonight.rows_flagged, rates, tonight.rows_scored, unseen) if tonight.rows_scored else None
+    least_high = 3 / max(sum(night.rows_scored for night in recent), 1)
+    return _range_check(tonight.rows_flagged, rates, scale=tonight.rows_scored, least_high=least_high)
 
 
-def _range_check(count: int, recent: Sequence[float], scale: int, least_high: float) -> RangeCheck | None:
-    """A count is out of range if it is past the recent ones by a margin, and by more than its own noise."""
+def _range_check(count: int, recent: Sequence[float], scale: int = 1, least_high: float = 0) -> RangeCheck | None:
+    """A count is out of range if it is past the recent ones by a margin, and by more than its own noise.
+
+    `scale` turns the `recent` figures into counts.
+    """
     if len(recent) < _FEWEST:
         return None
-    low, high = min(recent), max(recent)
-    below = math.sqrt(count) < math.sqrt(low * scale / _MARGIN) - _NOISE
-    above = math.sqrt(count) > math.sqrt(max(high * _MARGIN, least_high) * scale) + _NOISE
-    return RangeCheck("low" if below else "high" if above else "usual", (low, high))
+    low = min(recent)
+    high = max(recent)
+    fewest = low / _MARGIN * scale
+    most = max(high * _MARGIN, least_high) * scale
+    level = "usual"
+    if math.sqrt(count) < math.sqrt(fewest) - _NOISE:
+        level = "low"
+    elif math.sqrt(count) > math.sqrt(most) + _NOISE:
+        level = "high"
+    return RangeCheck(level, (low, high))

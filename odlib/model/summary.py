@@ -1,4 +1,4 @@
-"""What training took in."""
+"""The account of a training table: the rows that were read and lost, and what was learned about their values."""
 
 from dataclasses import dataclass, field
 from typing import Any

@@ -4,7 +4,7 @@ import datetime
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,8 +22,12 @@ from odlib.reports.page import readable, render
 from odlib.scoring.run import Run
 from odlib.scoring.summary import NightSummary
 from odlib.tables.cells import as_text
+from odlib.validation.contract import RuleResult
 
-_CHARTED, _BARS, _LEVELS = 6, 10, 6
+_CHARTED_COLUMNS = 6
+_MOST_BARS = 10
+_MOST_LEVELS = 6
+_MOST_RESULTS = 200  # of the rules that are met, and again of those that are not
 _VISIBLE = 0.005  # a share that earns its own bar
 
 
@@ -39,6 +43,22 @@ class _Alert:
     reasons: list[tuple[str, str, str]]  # column, value and typical value
 
 
+class _Bar(NamedTuple):
+    """A range or a level of a column, with its share of the rows in training and on this night."""
+
+    name: str
+    before: float
+    now: float
+
+
+@dataclass(frozen=True)
+class _SuiteResults:
+    met: list[RuleResult]
+    unmet: list[RuleResult]  # the gravest first
+    sampled_rows: int
+    most_shown: int = _MOST_RESULTS
+
+
 def night_report(
     date: datetime.date,
     run: Run,
@@ -49,10 +69,8 @@ def night_report(
     nights: Sequence[NightCounts],
 ) -> str:
     """`top` holds the first alerts, and `nights` ends with this one."""
-    ranked = sorted(
-        range(len(drifts)),
-        key=lambda n: (not drifts[n].drifted, drifts[n].role == "score", -np.nan_to_num(drifts[n].psi)),
-    )
+    ranked = sorted(range(len(drifts)), key=lambda place: _most_drifted_first(drifts[place]))
+    charted = [place for place in ranked[:_CHARTED_COLUMNS] if drifts[place].drifted]
     edges = model.profile.score_edges(run.threshold)
     return render(
         "night.html",
@@ -62,16 +80,29 @@ def night_report(
         kinds=_bars("Flagged rows by kind", run.flagged_by_kind or {"no row was flagged": 0}),
         causes=_bars("Rejected rows by cause", run.rejected_by_cause or {"no row was rejected": 0}),
         alerts=[] if top is None else list(_alerts(top, model)),
-        drifts=[drifts[n] for n in ranked],
-        shifts=[(drifts[n], _shares(model, n, drifts[n])) for n in ranked[:_CHARTED] if drifts[n].drifted],
+        drifts=[drifts[place] for place in ranked],
+        shifts=[(drifts[place], _drift_bars(model, place, drifts[place])) for place in charted],
+        suite=_suite_results(run.rule_results, summary),
         trends=_trends(nights) if len(nights) > 1 else [],
     )
 
 
+def _most_drifted_first(drift: Drift) -> tuple[bool, bool, float]:
+    return not drift.drifted, drift.role == "score", -np.nan_to_num(drift.psi)
+
+
+def _suite_results(results: Sequence[RuleResult], summary: NightSummary) -> _SuiteResults:
+    gravity = ["refusal", "warning", "rejects rows", "none"]
+    unmet = sorted((result for result in results if not result.met), key=lambda result: gravity.index(result.effect))
+    sample = summary.validation_stats.sample
+    return _SuiteResults([result for result in results if result.met], unmet, sample.rows if sample else 0)
+
+
 def _bars(title: str, counts: dict[str, int]) -> Markup:
     bars = list(counts.items())
-    if len(bars) > _BARS + 1:
-        bars[_BARS:] = [(f"{len(bars) - _BARS} others", sum(rows for _, rows in bars[_BARS:]))]
+    rest = bars[_MOST_BARS:]
+    if len(rest) > 1:
+        bars[_MOST_BARS:] = [(f"{len(rest)} others", sum(rows for _, rows in rest))]
     return bar_chart(title, bars)
 
 
@@ -80,57 +111,93 @@ def _alerts(top: pa.Table, model: FittedModel) -> Iterator[_Alert]:
     ids = {name: as_text(top[name].combine_chunks()).to_pylist() for name in id_names}
     kinds = {column.name: column.kind for column in model.schema.features}
     wanted = ["rank", "source_file", "source_row", *SCORE_FIELDS.names, *REASON_FIELDS.names]
-    for n, row in enumerate(top.select(wanted).to_pylist()):
+    for place, row in enumerate(top.select(wanted).to_pylist()):
         cells = [row[name] for name in REASON_FIELDS.names]
-        reasons = [
-            (name, shown(value, kinds[name]), shown(typical, kinds[name]))
-            for name, value, typical in zip(cells[::3], cells[1::3], cells[2::3], strict=True)
-            if name is not None
-        ]
-        keys, file = [(name, texts[n]) for name, texts in ids.items()], row["source_file"].rpartition("/")[2]
-        yield _Alert(row["rank"], keys, file, row["source_row"], row["score"], row["is_outlier"], row["kind"], reasons)
+        reasons = []
+        for first in range(0, len(cells), 3):
+            name, value, typical = cells[first : first + 3]
+            if name is not None:
+                reasons.append((name, shown(value, kinds[name]), shown(typical, kinds[name])))
+        yield _Alert(
+            rank=row["rank"],
+            ids=[(name, texts[place]) for name, texts in ids.items()],
+            file=row["source_file"].rpartition("/")[2],
+            row=row["source_row"],
+            score=row["score"],
+            flagged=row["is_outlier"],
+            kind=row["kind"],
+            reasons=reasons,
+        )
 
 
-def _shares(model: FittedModel, n: int, drift: Drift) -> list[tuple[Any, ...]]:
-    """A few ranges or levels of a column, each with its share of training's rows and of the night's."""
-    trained = (*model.profile.columns, model.profile.score)[n]
-    rows: list[tuple[Any, ...]] = []
-    if trained is not None and drift.bins.any() and trained.bins(trained.counts).any():
-        shares = np.stack([each / each.sum() for each in (trained.bins(trained.counts), drift.bins)], axis=1)
+def _drift_bars(model: FittedModel, place: int, drift: Drift) -> list[_Bar]:
+    """A few ranges or levels of the column at this place, or of the score."""
+    trained = model.profile.score if drift.role == "score" else model.profile.columns[place]
+    bars = []
+    if trained is not None and drift.bins.any() and (trained_bins := trained.bins(trained.counts)).any():
+        before = trained_bins / trained_bins.sum()
+        now = drift.bins / drift.bins.sum()
         if isinstance(trained, NumericProfile):
-            rows = list(_ranges(trained.edges, shares))
-        elif isinstance(trained, CategoricalProfile) and isinstance(
-            encoder := model.encoding.encoders[n], CategoryEncoder
-        ):
-            moved = np.sort(np.argsort(-np.abs(np.diff(shares[: trained.common])).ravel(), kind="stable")[:_LEVELS])
-            rows = [(shown(encoder.levels[k], "category"), *shares[k]) for k in moved]
-            rows += [("(other levels)", *np.delete(shares[:-1], moved, 0).sum(axis=0)), ("(unseen)", *shares[-1])]
+            bars = _range_bars(trained.edges, before, now)
+        elif isinstance(encoder := model.encoding.encoders[place], CategoryEncoder):
+            bars = _level_bars(trained, encoder, before, now)
     if drift.training_missing_share >= _VISIBLE or drift.missing_share >= _VISIBLE:
-        rows.append(("(missing)", drift.training_missing_share, drift.missing_share))
-    return [row for row in rows if row[1] > 0 or row[2] > 0]
+        bars.append(_Bar("(missing)", drift.training_missing_share, drift.missing_share))
+    return [bar for bar in bars if bar.before > 0 or bar.now > 0]
 
 
-def _ranges(edges: np.ndarray, shares: np.ndarray) -> Iterator[tuple[str, float, float]]:
+def _level_bars(
+    trained: CategoricalProfile, encoder: CategoryEncoder, before: np.ndarray, now: np.ndarray
+) -> list[_Bar]:
+    """The common levels whose shares moved most, then the other known ones together, then the unseen."""
+    change = np.abs(now - before)[: trained.common]
+    moved = np.sort(np.argsort(-change, kind="stable")[:_MOST_LEVELS])
+    others = np.delete(np.arange(len(before) - 1), moved)
+    return [
+        *(_Bar(shown(encoder.levels[level], "category"), before[level], now[level]) for level in moved),
+        _Bar("(other levels)", before[others].sum(), now[others].sum()),
+        _Bar("(unseen)", before[-1], now[-1]),
+    ]
+
+
+def _range_bars(edges: np.ndarray, before: np.ndarray, now: np.ndarray) -> list[_Bar]:
     """The bins, joined into about fifths of the training rows, and what lies outside their range."""
-    below = shares[:, 0].cumsum()[:-1]
-    middles = (np.abs(below - fifth).argmin() for fifth in (0.2, 0.4, 0.6, 0.8))
-    ends = [k for k, share in ((0, shares[0, 1]), (len(edges) - 1, shares[-1, 1])) if share >= _VISIBLE]
-    cuts = sorted({*ends, *(range(1, len(edges) - 1) if len(edges) < 8 else middles)}) or [len(edges) - 1]
-    digits = next((d for d in range(3, 12) if len({readable(edges[k], d) for k in cuts}) == len(cuts)), 12)
-    texts = [readable(edges[k], digits) for k in cuts]
-    names = [f"up to {texts[0]}", *(f"{a} to {b}" for a, b in pairwise(texts)), f"over {texts[-1]}"]
-    for name, (before, now) in zip(names, np.add.reduceat(shares, [0, *(k + 1 for k in cuts)]), strict=True):
-        yield name, before, now
+    last_edge = len(edges) - 1
+    if len(edges) < 8:
+        chosen = set(range(1, last_edge))
+    else:
+        share_below = before.cumsum()[:-1]
+        chosen = {int(np.abs(share_below - fifth).argmin()) for fifth in (0.2, 0.4, 0.6, 0.8)}
+    if now[0] >= _VISIBLE:
+        chosen.add(0)
+    if now[-1] >= _VISIBLE or not chosen:
+        chosen.add(last_edge)
+    cuts = sorted(chosen)
+
+    texts = _distinct_texts(edges[cuts])
+    names = [f"up to {texts[0]}", *(f"{low} to {high}" for low, high in pairwise(texts)), f"over {texts[-1]}"]
+    first_bins = [0, *(cut + 1 for cut in cuts)]
+    return list(map(_Bar, names, np.add.reduceat(before, first_bins), np.add.reduceat(now, first_bins)))
+
+
+def _distinct_texts(values: np.ndarray) -> list[str]:
+    """With as few digits as tell them apart."""
+    for digits in range(3, 13):
+        texts = [readable(value, digits) for value in values]
+        if len(set(texts)) == len(texts):
+            break
+    return texts
 
 
 def _trends(nights: Sequence[NightCounts]) -> list[Markup]:
-    along, x = Axis("night", names=[night.date[5:] for night in nights]), np.arange(len(nights))
-    figures: dict[tuple[str, str], list[float]] = {
-        ("Rows read", "rows"): [night.rows_read for night in nights],
-        ("Alert rate", "% of scored rows"): [100 * night.alert_rate for night in nights],
-        ("Rejected", "% of rows read"): [100 - 100 * n.rows_scored / n.rows_read if n.rows_read else 0 for n in nights],
-    }
+    dates = Axis("night", names=[night.date[5:] for night in nights])
+
+    def chart(title: str, unit: str, values: Sequence[float]) -> Markup:
+        top = 1.1 * np.nan_to_num(values).max() or 1
+        return line_chart(title, [Series(title, np.arange(len(nights)), values)], dates, Axis(unit, (0, top)))
+
     return [
-        line_chart(title, [Series(title, x, y)], along, Axis(unit, (0, 1.1 * np.nan_to_num(y).max() or 1)))
-        for (title, unit), y in figures.items()
+        chart("Rows read", "rows", [night.rows_read for night in nights]),
+        chart("Alert rate", "% of scored rows", [100 * night.alert_rate for night in nights]),
+        chart("Rejected", "% of rows read", [100 * night.rejected_share for night in nights]),
     ]

@@ -1,8 +1,8 @@
 """A night as a whole: preparing it, judging it, and its row in `runs`."""
 
 import datetime
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
@@ -19,10 +19,12 @@ from odlib.storage.nights import Results
 from odlib.storage.parquet import table_writer
 from odlib.storage.staging import Staging
 from odlib.tables.names import plain
-from odlib.validation.contract import check_table_rules, columns_to_read
+from odlib.validation.contract import RuleResult, check_generated_suite, check_user_suite, columns_to_read
 from odlib.version import __version__
 
 FORMAT = 1
+_LISTED = 8  # causes, kinds or columns, in the account of a run
+_LEARNED_WARNINGS = 10  # the report lists the others
 _COUNTS = pa.map_(pa.string(), pa.int64())
 RUNS = pa.schema(
     {
@@ -65,7 +67,7 @@ RUNS = pa.schema(
 
 @dataclass(frozen=True)
 class Run:
-    """The row in `runs`."""
+    """The row in `runs`, and the result of each rule for the report."""
 
     run_id: str
     status: str  # published or refused
@@ -100,32 +102,32 @@ class Run:
     fingerprint: str | None = None  # of the input, the model and the options
     odlib_version: str = __version__
     format: int = FORMAT
+    rule_results: tuple[RuleResult, ...] = field(default=(), repr=False)
 
     def timed(self, stages: dict[str, float]) -> "Run":
         """The run with its time so far. What no stage took went mostly on starting workers."""
         seconds = (datetime.datetime.now(datetime.UTC) - self.started_at).total_seconds()
-        return replace(
-            self, seconds=seconds, seconds_by_stage=stages | {"other": max(seconds - sum(stages.values()), 0)}
-        )
+        other = max(seconds - sum(stages.values()), 0)
+        return replace(self, seconds=seconds, seconds_by_stage=stages | {"other": other})
 
     def write(self, staging: Staging) -> None:
         with table_writer(staging, "runs", 0, RUNS) as write:
-            write(pa.RecordBatch.from_pylist([asdict(self)], RUNS).columns)
+            write(pa.RecordBatch.from_pylist([vars(self)], RUNS).columns)
 
     def describe(self) -> Iterator[str]:
         yield (
             f"Rows: {self.rows_read:,} read = {self.rows_scored:,} scored + {self.rows_rejected:,} rejected; "
             f"{self.rows_flagged:,} flagged"
         )
-        yield from (f"  {rows:,} {cause}" for cause, rows in list(self.rejected_by_cause.items())[:8])
+        for cause, rows in list(self.rejected_by_cause.items())[:_LISTED]:
+            yield f"  {rows:,} {cause}"
         if not self.failures:
-            yield f"Alerts: {self.alerts:,}{', the highest scores' * bool(self.top)}"
-            yield from (f"  {rows:,} flagged as {kind!r}" for kind, rows in list(self.flagged_by_kind.items())[:8])
+            yield f"Alerts: {self.alerts:,}, the highest scores" if self.top else f"Alerts: {self.alerts:,}"
+            for kind, rows in list(self.flagged_by_kind.items())[:_LISTED]:
+                yield f"  {rows:,} flagged as {kind!r}"
         if self.rows_labelled:
-            precision, recall = (
-                "not known" if each is None else f"{each:.3f}" for each in (self.precision, self.recall)
-            )
-            yield f"Against {self.rows_labelled:,} labels: precision {precision}, recall {recall}"
+            measures = f"precision {_measure(self.precision)}, recall {_measure(self.recall)}"
+            yield f"Against {self.rows_labelled:,} labels: {measures}"
         if self.rows_scored and not (self.drifted_columns or self.score_drifted):
             yield "Drift: none"
         yield from self.notes()
@@ -137,17 +139,28 @@ class Run:
                 f"The alerts table is capped at the {self.alerts:,} highest of {self.rows_flagged:,} flagged rows. "
                 "`scores` has them all, and --max-alerts raises the cap."
             )
-        if moved := self.drifted_columns:
-            yield f"Drift in {len(moved):,} column{'s' * (len(moved) > 1)}: {listing(moved, 8)}."
+        if drifted := self.drifted_columns:
+            noun = "column" if len(drifted) == 1 else "columns"
+            yield f"Drift in {len(drifted):,} {noun}: {listing(drifted, _LISTED)}."
         if self.score_drifted:
             yield "The scores have drifted from those of training."
         if self.recent_rows and self.volume != "usual":
             low, high = self.recent_rows
             yield f"Volume is {self.volume}: {self.rows_read:,} rows, against {low:,} to {high:,} on recent nights."
         if self.recent_alert_rates and self.alert_level != "usual":
-            rate, least, most = (f"{100 * each:.3g}%" for each in (self.alert_rate or 0, *self.recent_alert_rates))
+            rate = _percent(self.alert_rate or 0)
+            least, most = map(_percent, self.recent_alert_rates)
             yield f"The alert rate is {self.alert_level}: {rate}, against {least} to {most} on recent nights."
-        yield from (f"Warning: {warning}" for warning in self.warnings)
+        for warning in self.warnings:
+            yield f"Warning: {warning}"
+
+
+def _measure(value: float | None) -> str:
+    return "not known" if value is None else f"{value:.3f}"
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
 
 
 def prepare_night(
@@ -159,12 +172,25 @@ def prepare_night(
     needed = columns_to_read(schema, rules, *schema.ids)
     plan.require(needed, optional=(column.name for column in schema.features if column.optional))
     keys = RowKeys.for_night(schema, plan, results.earlier_schema("scores"))
-    # Labels are read where files have them, unless one has two such columns: they must never stop a night.
-    layouts = {segment.names() for segment in plan.segments}
-    most = max((list(map(plain, names)).count(plain(schema.label or "")) for names in layouts), default=0)
-    label = schema.label if most == 1 else None
-    options, alerts = NightOptions.from_options(job, expectations=None), Alerts.for_night(job, keys, plan, staging)
-    return NightContext(version, options, rules, keys, staging, alerts, plan.rows, label)
+    return NightContext(
+        version=version,
+        options=NightOptions.from_options(job, expectations=None),
+        rules=rules,
+        keys=keys,
+        staging=staging,
+        alerts=Alerts.for_night(job, keys, plan, staging),
+        rows=plan.rows,
+        label=_label_to_read(schema.label, plan),
+    )
+
+
+def _label_to_read(label: str | None, plan: Plan) -> str | None:
+    """Labels are read where files have them, unless one has two such columns: they must never stop a night."""
+    if label is None:
+        return None
+    headers = {segment.names() for segment in plan.segments}
+    copies = [sum(plain(name) == plain(label) for name in names) for names in headers]
+    return label if max(copies, default=0) == 1 else None
 
 
 def check_night(
@@ -179,8 +205,12 @@ def check_night(
     stats = summary.validation_stats
     if not plan.rows == stats.read == summary.scored + stats.rejected:
         raise RuntimeError(f"{plan.rows} rows planned, {summary.scored} scored and {stats.rejected} rejected")
-    findings = check_table_rules(stats, night.model.schema, night.rules, plan.names()) if stats.read else []
-    failures = [str(finding) for finding in findings if finding.critical]
+    results = []
+    if stats.read:
+        schema = night.model.schema
+        results += check_user_suite(stats, schema, night.rules, plan.names())
+        results += check_generated_suite(stats, schema, night.model.training_summary.learned_rules)
+    failures = [str(result) for result in results if result.effect == "refusal"]
     causes = dict(sorted(stats.causes.items(), key=lambda item: (-item[1], item[0])))
     if not stats.read:
         failures.append("the input has no rows")
@@ -213,6 +243,16 @@ def check_night(
         precision=precision,
         recall=recall,
         failures=tuple(failures),
-        warnings=tuple(str(finding) for finding in findings if not finding.critical),
+        warnings=_warnings(results),
         started_at=started,
+        rule_results=tuple(results),
     )
+
+
+def _warnings(results: Sequence[RuleResult]) -> tuple[str, ...]:
+    warned = [result for result in results if result.effect == "warning"]
+    own = [str(result) for result in warned if result.source == "user"]
+    learned = [str(result) for result in warned if result.source == "learned"]
+    if len(learned) > _LEARNED_WARNINGS:
+        learned[_LEARNED_WARNINGS:] = [f"{len(learned) - _LEARNED_WARNINGS:,} more learned expectations are not met"]
+    return *own, *learned

@@ -1,110 +1,149 @@
-"""The data contract: the suite generated at training, the user's own, and the verdict on a whole table."""
+"""The data contract: the suite generated at training, the user's own, and their results on a whole table."""
 
 import json
+import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from odlib.errors import listing
 from odlib.tables.names import positions
 from odlib.tables.schema import Schema
+from odlib.validation.generated_rules import IN_SET, NOT_NULL, count_failures, schema_rules
 from odlib.validation.rules import Rule
-from odlib.validation.statistics import RuleCounts, ValidationStats, comparable, typed_columns
+from odlib.validation.statistics import RuleCounts, ValidationStats
+from odlib.validation.user_rules import schema_spelling
+
+Source = Literal["schema", "learned", "user"]
+Effect = Literal["none", "rejects rows", "warning", "refusal"]
 
 
 @dataclass(frozen=True)
-class Finding:
-    """A rule that the table as a whole did not meet."""
+class RuleResult:
+    """How a table as a whole fared under one rule."""
 
     rule: str
-    critical: bool
+    source: Source
+    met: bool
+    effect: Effect
     detail: str
 
     def __str__(self) -> str:
         return f"{self.rule}: {self.detail}"
 
 
-def generated_rules(schema: Schema) -> list[dict[str, Any]]:
-    """What any table must meet. No range or list of levels is learned: unusual rows are the ones being looked for."""
-    rules = [("expect_table_columns_to_match_set", {"column_set": list(schema.names), "exact_match": False})]
-    finite = {"min_value": -sys.float_info.max, "max_value": sys.float_info.max}
-    for column in schema.features:
-        if not column.optional:
-            rules.append(("expect_column_values_to_not_be_null", {"column": column.name}))
-        if column.kind == "number":
-            rules.append(("expect_column_values_to_be_between", {"column": column.name, **finite}))
-    return [{"type": name, "kwargs": arguments} for name, arguments in rules]
-
-
 def generated_suite(schema: Schema, learned_rules: Sequence[dict[str, Any]] = ()) -> str:
     from odlib.validation.engine import suite_json
 
-    return json.dumps(suite_json("odlib", [*generated_rules(schema), *learned_rules]), indent=1)
+    return json.dumps(suite_json("odlib", [*schema_rules(schema), *learned_rules]), indent=1)
 
 
-def check_table_rules(
-    validation_stats: ValidationStats, schema: Schema, rules: Sequence[Rule], columns: Sequence[str]
-) -> list[Finding]:
-    """The rules that the table fails. GX judges each on a small frame that stands for all the rows."""
-    from odlib.validation.engine import validate
+def check_generated_suite(
+    stats: ValidationStats, schema: Schema, learned_rules: Sequence[dict[str, Any]]
+) -> list[RuleResult]:
+    """The results on the sampled rows. None of them refuses a night."""
+    if stats.sample is None or not stats.sample.rows:
+        return []
+    # Planning has already stopped any table that lacks a column.
+    on_columns = [config for config in schema_rules(schema) if "column" in config["kwargs"]]
+    rules = [Rule(config) for config in (*on_columns, *learned_rules)]
+    results = []
+    for rule, counts in zip(rules, count_failures(rules, stats.sample, schema), strict=True):
+        met = _meets_share(rule, counts)
+        effect: Effect = "none"
+        if rule.critical and not met and schema.missing != "keep":
+            effect = "rejects rows"
+        elif not rule.critical and _is_beyond_chance(rule, counts):
+            effect = "warning"
+        rows = "rows" if stats.sample.end <= stats.sample.size else "sampled rows"
+        detail = f"{counts.failed:,} of {counts.considered:,} {rows} fail"
+        results.append(RuleResult(_in_words(rule), "schema" if rule.critical else "learned", met, effect, detail))
+    return results
 
-    findings = [] if validation_stats.extremes is None else list(_judge_generated(validation_stats.extremes, schema))
-    for rule, rule_counts in zip(rules, validation_stats.counts_by_rule or [RuleCounts()] * len(rules), strict=True):
+
+def _in_words(rule: Rule) -> str:
+    """A generated rule, for readers who did not write it."""
+    arguments = rule.arguments
+    if rule.type == NOT_NULL:
+        demand = "has a value"
+    elif rule.type == IN_SET:
+        demand = f"is one of {listing([str(level)[:40] for level in arguments['value_set']], 5)}"
+    elif "max_value" not in arguments:
+        demand = "is not negative"
+    elif arguments["max_value"] == sys.float_info.max:
+        demand = "is finite"
+    else:
+        demand = f"is between {arguments['min_value']:,.12g} and {arguments['max_value']:,.12g}"
+    share = f" in {rule.mostly:.0%} of rows" if rule.mostly < 1 else ""
+    return f"Expected that {rule.targets[0]!r} {demand}{share}"
+
+
+def _meets_share(rule: Rule, counts: RuleCounts) -> bool:
+    return not counts.failed or (counts.considered - counts.failed) / counts.considered >= rule.mostly
+
+
+def _is_beyond_chance(rule: Rule, counts: RuleCounts) -> bool:
+    """On a small night, an outlier or two are enough to miss a share. That is no news about the feed."""
+    allowed = (1 - rule.mostly) * counts.considered
+    return counts.failed > allowed + 3 * math.sqrt(allowed * rule.mostly) + 2
+
+
+def check_user_suite(
+    stats: ValidationStats, schema: Schema, rules: Sequence[Rule], columns: Sequence[str]
+) -> list[RuleResult]:
+    """The results on all the rows of a table that has these `columns`."""
+    results = []
+    for rule, counts in zip(rules, stats.counts_by_rule or [RuleCounts()] * len(rules), strict=True):
         if rule.scope in ("row", "share"):
-            if (
-                not rule.rejects
-                and rule_counts.failed
-                and (rule_counts.considered - rule_counts.failed) / rule_counts.considered < rule.mostly
-            ):
-                findings.append(
-                    Finding(rule.name, rule.critical, f"{rule_counts.failed:,} of {rule_counts.considered:,} rows fail")
-                )
-            continue
-        frame = _stand_in(rule, rule_counts, validation_stats.read, columns)
-        (result,) = validate(frame, [comparable(rule, typed_columns(rule, schema))])
-        if not result.success:
-            observed = (result.result or {}).get("observed_value")
-            detail = "not met" if observed is None else f"observed {str(observed)[:200]}"
-            findings.append(Finding(rule.name, rule.critical, detail))
-    return findings
+            met = _meets_share(rule, counts)
+            detail = f"{counts.failed:,} of {counts.considered:,} rows fail"
+        else:
+            met, detail = _check_table_rule(rule, counts, stats.read, columns)
+        results.append(RuleResult(rule.name, "user", met, "none" if met else _effect_of_failing(rule), detail))
+    return results
 
 
-def _judge_generated(extremes: np.ndarray, schema: Schema) -> Iterator[Finding]:
-    """The generated rules hold for every kept row exactly if they hold for each column's least and greatest value, so
-    GX checks the filter's work without reading the rows again. It takes milliseconds for a rule, whatever its size, so
-    the columns that share one are stacked and checked together."""
+def _effect_of_failing(rule: Rule) -> Effect:
+    if rule.rejects:
+        return "rejects rows"
+    return "refusal" if rule.critical else "warning"
+
+
+def _check_table_rule(rule: Rule, counts: RuleCounts, rows: int, columns: Sequence[str]) -> tuple[bool, str]:
+    """Whether it is met, and what was observed. Great Expectations judges a small frame that stands for the table."""
     from odlib.validation.engine import validate
 
-    places = {name: n for n, name in enumerate(schema.names)}
-    alike: dict[str, list[Rule]] = {}
-    for rule in (rule for rule in map(Rule, generated_rules(schema)) if rule.targets):
-        alike.setdefault(rule.type, []).append(rule)
-    for rules in alike.values():
-        stacked = pd.DataFrame({"stacked": extremes.T[[places[rule.targets[0]] for rule in rules]].ravel()})
-        (result,) = validate(stacked, [rules[0].config | {"kwargs": rules[0].arguments | {"column": "stacked"}}], True)
-        for n in sorted({row // 2 for row in result.result["unexpected_index_list"]}):
-            yield Finding(rules[n].name, True, "a row that was kept breaks it")
+    config = rule.on_columns(rule.targets, counts.arguments)
+    if rule.scope == "statistic" and not counts.considered:
+        return False, "the column has no values"
+    (result,) = validate(_stand_in(rule, counts, rows, columns), [config], [rule.name])
+    observed = (result.result or {}).get("observed_value")
+    if observed is None:
+        return bool(result.success), "met" if result.success else "not met"
+    return bool(result.success), f"observed {str(observed)[:200]}"
 
 
-def _stand_in(rule: Rule, rule_counts: RuleCounts, rows: int, columns: Sequence[str]) -> pd.DataFrame:
+def _stand_in(rule: Rule, counts: RuleCounts, rows: int, columns: Sequence[str]) -> pd.DataFrame:
     if rule.scope == "count":
         return pd.DataFrame(index=pd.RangeIndex(rows))
     if rule.scope == "columns":
         named = tuple(dict.fromkeys([*rule.targets, *(rule.arguments.get("column_set") or ())]))
-        spelling = {n: name for name, n in positions(named, tuple(columns)).items()}
-        return pd.DataFrame(columns=[spelling.get(n, name) for n, name in enumerate(columns)])
-    values = sorted(rule_counts.values)
-    if rule_counts.considered and "_sum_" in rule.type:
-        values = [rule_counts.total]
-    elif rule_counts.considered and "_mean_" in rule.type:
-        values = [rule_counts.total / rule_counts.considered]
+        spelling = {place: name for name, place in positions(named, tuple(columns)).items()}
+        return pd.DataFrame(columns=[spelling.get(place, name) for place, name in enumerate(columns)])
+    values = sorted(counts.values, key=str)
+    if "_sum_" in rule.type:
+        values = [counts.total]
+    elif "_mean_" in rule.type:
+        values = [counts.total / counts.considered]
     return pd.DataFrame({rule.targets[0]: values or np.empty(0)})
 
 
 def columns_to_read(schema: Schema, rules: Sequence[Rule], *more: str | None) -> tuple[str, ...]:
     """The features, the columns that the rules need, and any more, each once and spelled as in training."""
-    needed = (column.name for rule in rules for column in typed_columns(rule, schema).values())
-    return tuple(dict.fromkeys([*schema.names, *needed, *(name for name in more if name is not None)]))
+    for_rules = [schema_spelling(name, schema) for rule in rules for name in rule.columns]
+    others = [name for name in more if name is not None]
+    return tuple(dict.fromkeys([*schema.names, *for_rules, *others]))

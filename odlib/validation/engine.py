@@ -23,6 +23,7 @@ from great_expectations.expectations.expectation_configuration import Expectatio
 from odlib.errors import OdlibError
 
 _AT_ONCE = 64  # GX's time grows with the square of a suite's length
+_EVERY_ROW = {"result_format": "COMPLETE", "partial_unexpected_count": 0, "return_unexpected_index_query": False}
 _lock = threading.Lock()  # GX gives wrong results when threads share it
 
 
@@ -48,9 +49,10 @@ def _suite(name: str, configs: Sequence[dict[str, Any]]) -> Any:
     return suite
 
 
-def validate(frame: pd.DataFrame, configs: Sequence[dict[str, Any]], rows: bool = False) -> list[Any]:
-    """GX's result for each expectation, in order. With `rows`, it lists every failing row."""
-    form = {"result_format": "COMPLETE", "partial_unexpected_count": 0, "return_unexpected_index_query": False}
+def validate(
+    frame: pd.DataFrame, configs: Sequence[dict[str, Any]], names: Sequence[str], list_rows: bool = False
+) -> list[Any]:
+    """GX's result for each expectation, in order. `names` are the expectations' names, for messages."""
     results = []
     with _lock, _batch_definition() as definition, warnings.catch_warnings(action="ignore"):
         batch = definition.get_batch({"dataframe": frame})
@@ -58,15 +60,25 @@ def validate(frame: pd.DataFrame, configs: Sequence[dict[str, Any]], rows: bool 
             suite = _suite("odlib", configs[first : first + _AT_ONCE])
             for number, each in enumerate(suite.expectations, first):
                 each.meta = {"number": number}
-            results += batch.validate(suite, result_format=form if rows else "BASIC").results
+            results += batch.validate(suite, result_format=_EVERY_ROW if list_rows else "BASIC").results
     results.sort(key=lambda result: result.expectation_config.meta["number"])
-    for config, result in zip(configs, results, strict=True):
-        info = result.exception_info or {}
-        for failure in [info] if "raised_exception" in info else info.values():
-            if failure["raised_exception"]:
-                column = config["kwargs"].get("column", "the table")
-                raise OdlibError(f"{config['type']} cannot be run on {column!r}: {failure['exception_message']}")
+    for name, result in zip(names, results, strict=True):
+        _raise_if_it_could_not_run(name, result)
     return results
+
+
+def failing_rows(result: Any) -> list[int]:
+    """The index labels of the rows that fail, from a result that was made with `list_rows`."""
+    return result.result.get("unexpected_index_list") or []
+
+
+def _raise_if_it_could_not_run(name: str, result: Any) -> None:
+    """GX catches exceptions, and reports either one for the expectation or one for each of its metrics."""
+    info = result.exception_info or {}
+    reports = [info] if "raised_exception" in info else info.values()
+    for report in reports:
+        if report["raised_exception"]:
+            raise OdlibError(f"{name} cannot be run: {report['exception_message']}")
 
 
 @cache
@@ -82,12 +94,13 @@ def _context() -> tuple[Any, Any]:
 def _batch_definition() -> Iterator[Any]:
     """Our own context, in place of any that the user's program has, and with no fingerprint of each frame."""
     manager = gx.data_context.data_context.context_factory.project_manager
-    theirs, threshold = manager._ProjectManager__project, pandas_execution_engine.HASH_THRESHOLD
+    their_context = manager._ProjectManager__project
+    their_threshold = pandas_execution_engine.HASH_THRESHOLD
     context, definition = _context()
     manager.set_project(context)
     pandas_execution_engine.HASH_THRESHOLD = 0
     try:
         yield definition
     finally:
-        manager.set_project(theirs)
-        pandas_execution_engine.HASH_THRESHOLD = threshold
+        manager.set_project(their_context)
+        pandas_execution_engine.HASH_THRESHOLD = their_threshold

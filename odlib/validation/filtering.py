@@ -28,8 +28,11 @@ class Rejections:
         if not len(rows):
             return
         if self.causes is None or self.reasons is None:
-            self.causes, self.reasons = np.empty(self.size, object), np.empty(self.size, object)
-        self.mask[rows], self.causes[rows], self.reasons[rows] = True, cause, cause
+            self.causes = np.empty(self.size, object)
+            self.reasons = np.empty(self.size, object)
+        self.mask[rows] = True
+        self.causes[rows] = cause
+        self.reasons[rows] = cause
         if cells is not None:
             texts = as_text(cells.take(rows)).to_pylist()
             self.reasons[rows] = [f"{cause}: {text}" if text and text.strip() else cause for text in texts]
@@ -44,15 +47,26 @@ class Rejections:
 
 def filter_rows(batch: Batch, schema: Schema) -> tuple[Rows, Rejections]:
     """Every row typed, and the faults: a broken line, then a cell that does not parse, then a missing value."""
+    parsed, rejections = parse_rows(batch, schema)
+    return reject_incomplete(batch, parsed, schema, rejections), rejections
+
+
+def parse_rows(batch: Batch, schema: Schema) -> tuple[Rows, Rejections]:
     rejections = Rejections(batch.size)
     if batch.broken is not None:
         rejections.add(batch.broken.is_valid().to_numpy(zero_copy_only=False), "malformed line", batch.broken)
     values = {}
     for column in schema.features:
-        values[column.name], bad = column.read(batch)
-        if bad is not None:
-            remedy = " (see --date-format)" * (column.kind == "timestamp")
-            rejections.add(bad, f"not a {column.kind} in {column.name!r}{remedy}", batch.cells[column.name])
+        values[column.name], unreadable = column.read(batch)
+        if unreadable is not None:
+            remedy = " (see --date-format)" if column.kind == "timestamp" else ""
+            rejections.add(unreadable, f"not a {column.kind} in {column.name!r}{remedy}", batch.cells[column.name])
+    return Rows(batch.size, values), rejections
+
+
+def reject_incomplete(batch: Batch, parsed: Rows, schema: Schema, rejections: Rejections) -> Rows:
+    """Add the rows with a missing or infinite value to `rejections`. Gives all the rows, with NaN for infinities."""
+    values = dict(parsed.values)
     for column in schema.features:
         found = values[column.name]
         if _is_complete(found):
@@ -65,7 +79,7 @@ def filter_rows(batch: Batch, schema: Schema) -> tuple[Rows, Rejections]:
             values[column.name] = np.where(infinite, np.nan, found)
             if schema.missing != "keep":
                 rejections.add(infinite, f"infinite value in {column.name!r}")
-    return Rows(batch.size, values), rejections
+    return Rows(batch.size, values)
 
 
 def _is_complete(values: Values) -> bool:

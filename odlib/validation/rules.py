@@ -1,7 +1,7 @@
 """A user's suite as rules, each judged on single rows or on the whole night."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,7 +12,10 @@ from odlib.errors import OdlibError, suggestion
 from odlib.locations import Location
 from odlib.tables.cells import read_timestamps
 from odlib.tables.names import plain
+from odlib.validation.conditions import condition_columns
 
+# What a rule is judged on: each row, the share of rows that pass (`mostly`), a column's statistic, its distinct values,
+# the number of rows, or the table's columns.
 Scope = Literal["row", "share", "statistic", "distinct", "count", "columns"]
 
 
@@ -29,9 +32,8 @@ _ROW_RULES = [
     *TEXT_RULES,
     *_each("column_values_to_", "be_between be_in_set not_be_in_set be_null not_be_null"),
     *_each("column_pair_values_", "a_to_be_greater_than_b to_be_equal to_be_in_set"),
-    *_each(
-        "", "multicolumn_sum_to_equal multicolumn_values_to_be_equal select_column_values_to_be_unique_within_record"
-    ),
+    *_each("multicolumn_", "sum_to_equal values_to_be_equal"),
+    "expect_select_column_values_to_be_unique_within_record",
 ]
 _NIGHT_RULES: dict[Scope, list[str]] = {
     "statistic": [f"expect_column_{statistic}_to_be_between" for statistic in ("min", "max", "sum", "mean")],
@@ -42,7 +44,9 @@ _NIGHT_RULES: dict[Scope, list[str]] = {
         *_each("table_column", "_count_to_be_between _count_to_equal s_to_match_set s_to_match_ordered_list"),
     ],
 }
-_CONDITIONS = "comparison", "column_comparison", "nullity", "and", "or"
+_TARGET_KEYS = "column", "column_A", "column_B"
+# odlib selects the rows, names the batch and chooses the form of the result.
+_NOT_PASSED_ON = "row_condition", "condition_parser", "batch_id", "result_format"
 _SCOPES: dict[str, Scope] = {name: scope for scope, names in _NIGHT_RULES.items() for name in names}
 _SCOPES |= dict.fromkeys(_ROW_RULES, "row")
 
@@ -66,7 +70,12 @@ class Rule:
 
     @property
     def mostly(self) -> float:
-        return float(1 if self.arguments.get("mostly") is None else self.arguments["mostly"])
+        mostly = self.arguments.get("mostly")
+        return 1.0 if mostly is None else float(mostly)
+
+    @property
+    def condition(self) -> dict[str, Any] | None:
+        return self.arguments.get("row_condition") or None
 
     @property
     def critical(self) -> bool:
@@ -80,14 +89,16 @@ class Rule:
     @property
     def targets(self) -> list[str]:
         """The columns that the rule is about."""
-        named = (self.arguments.get(key) for key in ("column", "column_A", "column_B"))
-        return [*filter(None, named), *(self.arguments.get("column_list") or ())]
+        named = [self.arguments[key] for key in _TARGET_KEYS if self.arguments.get(key)]
+        return [*named, *(self.arguments.get("column_list") or ())]
 
     @property
     def columns(self) -> list[str]:
         """The columns that must be read to judge it."""
-        named = [*self.targets, *_condition_columns(self.arguments.get("row_condition"))]
-        return [] if self.scope in ("count", "columns") else list(dict.fromkeys(named))
+        in_condition = list(condition_columns(self.condition)) if self.condition else []
+        if self.scope in ("count", "columns"):
+            return []
+        return list(dict.fromkeys([*self.targets, *in_condition]))
 
     @property
     def name(self) -> str:
@@ -95,27 +106,26 @@ class Rule:
         call = f"{self.type}({', '.join(self.targets)})" if self.targets else self.type
         return f"{call} {title!r}" if title else call
 
-
-def _condition_columns(condition: Any) -> Iterator[str]:
-    """Also the one gate for conditions: every rule's columns are asked for before it runs, even a saved model's."""
-    if not condition:
-        return
-    if not isinstance(condition, dict) or condition.get("type") not in _CONDITIONS:
-        raise OdlibError(
-            f"The row_condition {condition!r} is an expression, which would be run as code. "
-            "Write it with Great Expectations' Column, as in Column('amount') > 0."
-        )
-    yield from (condition[key]["name"] for key in ("column", "other_column") if key in condition)
-    for part in condition.get("conditions", ()):
-        yield from _condition_columns(part)
+    def on_columns(self, names: Sequence[str], values: dict[str, Any]) -> dict[str, Any]:
+        """The rule for Great Expectations to run: with no condition, and these targets and values for its own."""
+        arguments = {key: value for key, value in self.arguments.items() if key not in _NOT_PASSED_ON}
+        if "column_list" in arguments:
+            arguments["column_list"] = list(names)
+        else:
+            arguments.update(zip((key for key in _TARGET_KEYS if key in arguments), names, strict=True))
+        return self.config | {"kwargs": arguments | values}
 
 
 def rules_of(suite: str | None, label: str | None = None, present: Sequence[str] | None = None) -> tuple[Rule, ...]:
     """The rules in a suite's JSON. Those about the label are dropped if it is not among the `present` columns."""
     rules = tuple(Rule(config) for config in json.loads(suite)["expectations"]) if suite else ()
-    if label is None or present is None or plain(label) in map(plain, present):
+    if label is None or present is None or _is_among(label, present):
         return rules
-    return tuple(rule for rule in rules if plain(label) not in map(plain, [*rule.targets, *rule.columns]))
+    return tuple(rule for rule in rules if not _is_among(label, [*rule.targets, *rule.columns]))
+
+
+def _is_among(name: str, names: Sequence[str]) -> bool:
+    return plain(name) in map(plain, names)
 
 
 def read_suite(url: str) -> str:
@@ -156,15 +166,21 @@ def _check(rule: Rule) -> None:
             else "it cannot be judged over a whole night from its partitions"
         )
         raise OdlibError(f"The suite cannot hold {rule.name}: {why}. Remove it, or check it before odlib runs.")
-    if rule.arguments.get("row_condition") and rule.scope not in ("row", "share"):
+    if rule.condition and rule.scope not in ("row", "share"):
         raise OdlibError(f"{rule.name} is judged over the whole night, so it cannot have a row_condition.")
     if any(isinstance(value, dict) and "$PARAMETER" in value for value in rule.arguments.values()):
         raise OdlibError(f"{rule.name} has a suite parameter, and odlib has no value for it. Write the value in.")
     if rule.scope not in ("count", "columns") and not rule.columns:
         raise OdlibError(f"{rule.name} names no column.")
-    for bound in (rule.arguments.get(key) for key in ("min_value", "max_value")):
-        if isinstance(bound, str) and np.isnan(read_timestamps(pa.array([bound]))[0][0]):
+    for key in "min_value", "max_value":
+        bound = rule.arguments.get(key)
+        if isinstance(bound, str) and not _is_time(bound):
             raise OdlibError(
                 f"{rule.name} has the bound {bound!r}. Write a number without quotes, or an ISO 8601 time."
             )
     expectation(rule.config)
+
+
+def _is_time(text: str) -> bool:
+    seconds, _ = read_timestamps(pa.array([text]))
+    return not np.isnan(seconds[0])

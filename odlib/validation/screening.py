@@ -6,11 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from odlib.tables.batches import Batch, Part, batch_rows
-from odlib.tables.schema import Rows, Schema, is_empty
+from odlib.tables.cells import Levels
+from odlib.tables.schema import Rows, Schema, Values
 from odlib.validation.contract import columns_to_read
-from odlib.validation.filtering import Rejections, filter_rows
+from odlib.validation.filtering import Rejections, parse_rows, reject_incomplete
+from odlib.validation.row_sample import RowSample
 from odlib.validation.rules import Rule
-from odlib.validation.statistics import RuleCounts, ValidationStats, apply_rules, extremes_of
+from odlib.validation.statistics import RuleCounts, ValidationStats
+from odlib.validation.user_rules import apply_rules
+
+# Each call of Great Expectations has a fixed cost of some milliseconds a rule, which larger batches spread.
+_CELLS_WITH_RULES = 16_000_000
 
 
 @dataclass(frozen=True)
@@ -20,34 +26,45 @@ class Screened:
     kept: np.ndarray | None  # their positions in the batch, unless they are all of it
     rejections: Rejections
     counts_by_rule: tuple[RuleCounts, ...]
-    typed: Rows  # all of the batch
+    parsed: Rows  # all of the batch, as read
 
     def validation_stats(self, schema: Schema) -> ValidationStats:
-        extremes = extremes_of(self.rows, schema)
         return ValidationStats(
-            self.batch.size, self.rejections.counts(), self.counts_by_rule, extremes, self._empty(schema)
+            read=self.batch.size,
+            causes=self.rejections.counts(),
+            counts_by_rule=self.counts_by_rule,
+            sample=RowSample.from_batch(self.batch, self.parsed, schema),
+            empty=self._count_empty(schema),
         )
 
-    def _empty(self, schema: Schema) -> np.ndarray:
+    def _count_empty(self, schema: Schema) -> np.ndarray:
         """Only rejected rows can lack a required value. A malformed line says nothing about any one column."""
-        counts, rejected = np.zeros(len(schema.features), np.int64), np.flatnonzero(self.rejections.mask)
+        rejected = np.flatnonzero(self.rejections.mask)
         if self.batch.broken is not None:
             rejected = rejected[self.batch.broken.take(rejected).is_null().to_numpy(zero_copy_only=False)]
-        for n, column in enumerate(schema.features):
+        counts = np.zeros(len(schema.features), np.int64)
+        for place, column in enumerate(schema.features):
             if len(rejected):
-                counts[n] = np.count_nonzero(is_empty(self.typed.values[column.name][rejected]))
+                counts[place] = _count_unusable(self.parsed.values[column.name][rejected])
             if column.optional:
-                counts[n] += np.count_nonzero(is_empty(self.rows.values[column.name]))
+                counts[place] += _count_unusable(self.rows.values[column.name])
         return counts
+
+
+def _count_unusable(values: Values) -> int:
+    return int(np.count_nonzero(values.codes < 0 if isinstance(values, Levels) else ~np.isfinite(values)))
 
 
 def screen(part: Part, schema: Schema, rules: Sequence[Rule], *more: str | None) -> Iterator[Screened]:
     """Read a part in bounded batches, with any `more` columns beside those that the schema and the rules need."""
     names = columns_to_read(schema, rules, *more)
-    # Each call of GX has a fixed cost of some milliseconds a rule, which larger batches spread.
-    size = batch_rows(len(names), 16_000_000) if rules else batch_rows(len(names))
+    size = batch_rows(len(names), _CELLS_WITH_RULES) if rules else batch_rows(len(names))
     for batch in part.batches(names, size):
-        rows, rejections = filter_rows(batch, schema)
+        parsed, rejections = parse_rows(batch, schema)
+        rows = reject_incomplete(batch, parsed, schema, rejections)
         counts_by_rule = apply_rules(batch, schema, rules, rejections) if rules else ()
-        kept = None if rejections.reasons is None else np.flatnonzero(~rejections.mask)
-        yield Screened(batch, rows if kept is None else rows[kept], kept, rejections, counts_by_rule, rows)
+        kept = None
+        if rejections.reasons is not None:
+            kept = np.flatnonzero(~rejections.mask)
+            rows = rows[kept]
+        yield Screened(batch, rows, kept, rejections, counts_by_rule, parsed)

@@ -172,6 +172,36 @@ def test_a_refused_night_leaves_the_earlier_one_and_its_evidence(score, payments
     assert fault != "were rejected" or len(pd.read_parquet(evidence / "rejected")) == 11
 
 
+def test_a_broken_feed_is_published_with_a_warning_whatever_the_format(score, payments, tmp_path):
+    night = payments(300, seed=1)
+    night.loc[:4, "age"] = np.nan
+    night.to_parquet(tmp_path / "ordinary.parquet")
+    assert table(score(tmp_path / "ordinary.parquet"), "runs")["warnings"].to_pylist() == [[]]
+    night = night.assign(amount=night.amount.mask(night.index < 30, -9999))
+    night.to_parquet(tmp_path / "night.parquet")
+    night.to_csv(tmp_path / "night.csv", index=False)
+    for name, partition_rows in ("night.parquet", 70), ("night.csv", 300):
+        out = score(tmp_path / name, "--partition-rows", partition_rows)
+        (run,) = table(out, "runs").to_pylist()
+        (warning,) = run["warnings"]
+        assert (run["status"], run["rows_rejected"]) == ("published", 5)
+        assert "'amount' is between 0 and" in warning and warning.endswith("30 of 300 rows fail")
+        report = (out / f"reports/{DATE}.html").read_text()
+        assert "9 of 11 expectations are met" in report and "<td>5 of 300 rows fail</td>" in report
+
+
+def test_a_condition_on_a_code_rejects_the_same_rows_from_any_file(score, payments, tmp_path):
+    night = payments(80, seed=1).assign(store=np.arange(80) % 16)
+    night.to_parquet(tmp_path / "night.parquet")
+    night.to_csv(tmp_path / "night.csv", index=False)
+    condition = {"type": "comparison", "column": {"name": "store"}, "operator": "==", "parameter": 3}
+    rule = {"type": "expect_column_values_to_be_null", "kwargs": {"column": "age", "row_condition": condition}}
+    (suite := tmp_path / "suite.json").write_text(json.dumps({"expectations": [rule]}))
+    for name in "night.parquet", "night.csv":
+        out = score(tmp_path / name, "--expectations", suite)
+        assert frame(out, "rejected").source_row.tolist() == [3, 19, 35, 51, 67]
+
+
 def test_bad_input_gets_one_message_and_changes_nothing(cli, score, model, payments, tmp_path):
     rows = payments(100)
     rows.to_parquet(good := tmp_path / "good.parquet")

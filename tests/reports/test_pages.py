@@ -66,6 +66,7 @@ def test_reports_ask_for_nothing_show_markup_as_text_and_fit_a_phone(browser, cl
             "night<b>",
             "typically",
             "Recall",
+            "learned in training",
         ],
         tmp_path / "refused/2026-03-03/report.html": ["not published", "Rejected rows by cause"],
     }

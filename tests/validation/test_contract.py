@@ -6,7 +6,7 @@ import pytest
 
 import odlib
 from odlib.readers.frames import Frame, column_names
-from odlib.validation.contract import check_table_rules
+from odlib.validation.contract import check_user_suite
 from odlib.validation.rules import read_suite, rules_of
 from odlib.validation.screening import screen
 from odlib.validation.statistics import ValidationStats
@@ -37,7 +37,8 @@ def findings(model, night, path):
     parts = (table.stretch(start, 10) for start in range(0, len(night), 10))
     screened = [each for part in parts for each in screen(part, model.fitted.schema, rules)]
     validation_stats = sum((each.validation_stats(model.fitted.schema) for each in screened), ValidationStats())
-    return validation_stats, check_table_rules(validation_stats, model.fitted.schema, rules, table.names())
+    results = check_user_suite(validation_stats, model.fitted.schema, rules, table.names())
+    return validation_stats, [result for result in results if not result.met]
 
 
 def test_the_saved_suite_is_one_that_great_expectations_runs(model, model_folder, payments):
@@ -46,28 +47,17 @@ def test_the_saved_suite_is_one_that_great_expectations_runs(model, model_folder
     stored = json.loads(next(model_folder.glob("*/suite.json")).read_text())
     context = gx.get_context(mode="ephemeral")
     suite = gx.ExpectationSuite(**stored)
-    assert len(suite.expectations) == len(stored["expectations"]) == 8
+    assert len(suite.expectations) == len(stored["expectations"]) == 12
     rows = context.data_sources.add_pandas("p").add_dataframe_asset("a").add_batch_definition_whole_dataframe("b")
-    frame = payments(20).assign(age=1e9, shop="new")
+    frame = payments(20)
     assert rows.get_batch({"dataframe": frame}).validate(suite).success
+    frame = frame.assign(age=1e9, shop="new")
     frame.loc[3, "amount"], frame.loc[5, "distance"], frame.loc[8, "shop"] = np.nan, np.inf, None
     results = rows.get_batch({"dataframe": frame}).validate(suite, result_format="COMPLETE").results
-    failing = sorted(row for result in results for row in result.result.get("unexpected_index_list", ()))
+    critical = [result for result in results if result.expectation_config.severity == "critical"]
+    failing = sorted(row for result in critical for row in result.result.get("unexpected_index_list", ()))
     assert failing == model.score(frame).rejected.dropna().index.tolist() == [3, 5, 8]
     assert model.score(frame, expectations=next(model_folder.glob("*/suite.json"))).score.count() == 17
-
-
-@pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_the_generated_suite_catches_what_the_filter_lets_through(model, value):
-    extremes = np.zeros((2, 4))
-    extremes[1, 0] = value
-    (finding,) = check_table_rules(
-        ValidationStats(5, extremes=np.zeros((2, 4))) + ValidationStats(5, extremes=extremes),
-        model.fitted.schema,
-        (),
-        (),
-    )
-    assert finding.critical and "amount" in finding.rule
 
 
 ABOVE_95 = {"type": "comparison", "column": {"name": "amount"}, "operator": ">", "parameter": 95}
@@ -124,14 +114,34 @@ def test_table_rules_are_judged_over_the_whole_night(model, night, suite, ending
     validation_stats, found = findings(
         model, night, suite(rule(ending, **column, **met), rule(ending, "warning", **column, **unmet))
     )
-    assert [finding.critical for finding in found] == [False]
+    assert [finding.effect for finding in found] == ["warning"]
     assert validation_stats.rejected == 0
+
+
+@pytest.mark.parametrize(
+    ("ending", "arguments", "met"),
+    [
+        ("column_max_to_be_between", {"column": "at", "max_value": "2027-01-05T03:00"}, True),
+        ("column_max_to_be_between", {"column": "at", "max_value": "2027-01-05T03:00+01:00"}, False),
+        ("column_min_to_be_between", {"column": "stamp", "min_value": "2027-01-01T00:00Z"}, True),
+        ("column_min_to_be_between", {"column": "stamp", "min_value": "2027-01-02"}, False),
+        ("column_distinct_values_to_equal_set", {"column": "store", "value_set": [0, 1]}, True),
+        ("column_distinct_values_to_contain_set", {"column": "code", "value_set": ["007"]}, True),
+        ("column_mean_to_be_between", {"column": "nothing", "min_value": 0}, False),
+        ("column_distinct_values_to_be_in_set", {"column": "nothing", "value_set": ["a"]}, True),
+        ("column_to_exist", {"column": "STORE"}, True),
+    ],
+)
+def test_table_rules_on_times_codes_and_empty_columns(model, night, suite, ending, arguments, met):
+    night = night.assign(stamp=pd.to_datetime(night["at"], utc=True), store=night.index % 2, nothing=None)
+    _, unmet = findings(model, night, suite(rule(ending, **arguments)))
+    assert (not unmet) == met
 
 
 def test_a_warning_on_rows_is_recorded_and_rejects_none(model, night, suite):
     path = suite(rule("column_values_to_be_between", "warning", column="amount", min_value=3))
     validation_stats, (finding,) = findings(model, night, path)
-    assert (validation_stats.rejected, finding.critical, finding.detail) == (0, False, "3 of 100 rows fail")
+    assert (validation_stats.rejected, finding.effect, finding.detail) == (0, "warning", "3 of 100 rows fail")
 
 
 @pytest.mark.parametrize(
@@ -143,6 +153,9 @@ def test_a_warning_on_rows_is_recorded_and_rejects_none(model, night, suite):
         (rule("column_value_z_scores_to_be_less_than", column="a", threshold=3), "whole night"),
         (rule("column_values_to_be_between", column="a", minimum=1), "does not accept"),
         (rule("column_values_to_be_null", column="a", row_condition="b > 1"), "run as code"),
+        (rule("column_values_to_be_null", column="a", row_condition=ABOVE_95 | {"operator": "or"}), "not well formed"),
+        (rule("column_values_to_be_null", column="a", row_condition={"type": "comparison"}), "not well formed"),
+        (rule("column_values_to_be_null", column="a", row_condition={"type": "or", "conditions": ["b"]}), "as code"),
         (rule("column_values_to_be_between", column="a", min_value="0"), "without quotes"),
         ({"kwargs": {}}, "not a Great Expectations suite"),
     ],
