@@ -1,7 +1,7 @@
 """A night against the training table, column by column: the `drift` table."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,8 +16,12 @@ from odlib.storage.staging import Staging
 from odlib.validation.statistics import ValidationStats
 
 # A change is drift if it is at least this large, and also more than chance.
-INDEX, DEVIATIONS, SHARE_EFFECT = 0.1, 0.25, 0.2
-SCORE_INDEX, SCORE_DEVIATIONS = 0.25, 0.5  # training knows the scores of new rows less well than their columns
+_LEAST_PSI = 0.1
+_LEAST_MEAN_SHIFT = 0.25  # in training's standard deviations
+_LEAST_SHARE_EFFECT = 0.2  # Cohen's h
+# Training knows the scores of new rows less well than their columns.
+_LEAST_SCORE_PSI = 0.25
+_LEAST_SCORE_MEAN_SHIFT = 0.5
 _FALSE_REPORTS = 0.001  # of nights drawn from the training table's own source, over all the columns
 _FEWEST = 20  # values on either side
 
@@ -65,32 +69,53 @@ class Drift:
         return "; ".join(self.findings) or None
 
 
+@dataclass(frozen=True)
+class _Share:
+    part: int
+    whole: int
+
+    @property
+    def value(self) -> float:
+        return self.part / self.whole if self.whole else math.nan
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.array([self.part, self.whole - self.part])
+
+
 def compare(model: FittedModel, counts: ProfileCounts, validation_stats: ValidationStats) -> list[Drift]:
     """Each feature's drift, and last the score's."""
-    schema, profile, training_summary = model.schema, model.profile, model.training_summary
+    schema = model.schema
+    profile = model.profile
+    training = model.training_summary
     chance = _FALSE_REPORTS / (2 * len(schema.features) + 2)
-    *cells, score_cells = profile.split(counts)
-    empty = validation_stats.empty + np.zeros(len(cells), int)
-    found = []
-    for n, (column, trained) in enumerate(zip(schema.features, profile.columns, strict=True)):
+    *column_counts, score_counts = profile.split(counts)
+    empty = np.broadcast_to(validation_stats.empty, len(schema.features))
+
+    drifts = []
+    for place, (column, trained) in enumerate(zip(schema.features, profile.columns, strict=True)):
         drift = Drift(output_name(column.name, schema), column.kind, unseen_levels=counts.unseen.get(column.name, ()))
-        drift = drift if trained is None else _values(drift, trained, cells[n], chance)
-        before, now = (training_summary.empty[n], training_summary.read), (empty[n], validation_stats.read)
-        found.append(
-            replace(
-                drift,
-                findings=(*drift.findings, *_share_moved("missing", before, now, chance)),
-                missing_share=_share(*now),
-                training_missing_share=_share(*before),
-            )
-        )
+        if trained is not None:
+            drift = _compare_values(drift, trained, column_counts[place], chance, _LEAST_PSI)
+        missing_before = _Share(training.empty[place], training.read)
+        missing_now = _Share(empty[place], validation_stats.read)
+        findings = (*drift.findings, *_share_findings("missing", missing_before, missing_now, chance))
+        drift = replace(drift, missing_share=missing_now.value, training_missing_share=missing_before.value)
+        drifts.append(replace(drift, findings=findings))
+
     # Where training's two sets of scores differ much from each other, a night may differ as much from both.
-    index = max(SCORE_INDEX, stability_index(*map(profile.score.bins, (profile.score.counts, profile.held_out))))
-    return [*found, _values(Drift("score", "score"), profile.score_nearest(score_cells), score_cells, chance, index)]
+    within_training = stability_index(profile.score.bins(profile.score.counts), profile.score.bins(profile.held_out))
+    least_psi = max(_LEAST_SCORE_PSI, within_training)
+    trained_scores = profile.score_nearest(score_counts)
+    return [*drifts, _compare_values(Drift("score", "score"), trained_scores, score_counts, chance, least_psi)]
 
 
 def drift_columns(drifts: Sequence[Drift]) -> list[pa.Array]:
-    return [pa.array([getattr(each, f.name) for each in drifts], f.type, from_pandas=True) for f in DRIFT]
+    columns = []
+    for column in DRIFT:
+        values = [getattr(drift, column.name) for drift in drifts]
+        columns.append(pa.array(values, column.type, from_pandas=True))
+    return columns
 
 
 def write_drift(drifts: Sequence[Drift], staging: Staging) -> None:
@@ -98,36 +123,38 @@ def write_drift(drifts: Sequence[Drift], staging: Staging) -> None:
         write(drift_columns(drifts))
 
 
-def _values(
-    drift: Drift, trained: NumericProfile | CategoricalProfile, counts: np.ndarray, chance: float, index: float = INDEX
+def _compare_values(
+    drift: Drift, trained: NumericProfile | CategoricalProfile, counts: np.ndarray, chance: float, least_psi: float
 ) -> Drift:
-    before, now = trained.bins(trained.counts), trained.bins(counts)
-    sizes = int(before.sum()), int(now.sum())
-    drift = replace(drift, psi=stability_index(before, now), rows_compared=sizes[1], bins=now)
-    findings: list[str] = []
+    before = trained.bins(trained.counts)
+    now = trained.bins(counts)
+    rows_before = int(before.sum())
+    rows_now = int(now.sum())
+    drift = replace(drift, psi=stability_index(before, now), rows_compared=rows_now, bins=now)
+    findings = []
     if isinstance(trained, CategoricalProfile):
-        unseen = (before[-1], sizes[0]), (now[-1], sizes[1])
-        drift = replace(drift, training_unseen_share=_share(*unseen[0]), unseen_share=_share(*unseen[1]))
-        if drift.unseen_share > drift.training_unseen_share:
-            findings += _share_moved("unseen levels", *unseen, chance)
-    elif trained.deviation and sizes[1]:
-        (old, old_variance), (new, new_variance) = trained.moments(trained.counts), trained.moments(counts)
-        drift = replace(drift, mean_shift=(gap := new - old))
-        least = SCORE_DEVIATIONS if drift.role == "score" else DEVIATIONS
-        if abs(gap) >= least and means_differ(gap, (old_variance, new_variance), sizes, chance):
-            findings.append(f"mean {'up' if gap > 0 else 'down'} {abs(gap):.2f} deviations")
-    if drift.psi >= index and counts_differ(before, now, chance):
+        unseen_before = _Share(before[-1], rows_before)
+        unseen_now = _Share(now[-1], rows_now)
+        drift = replace(drift, training_unseen_share=unseen_before.value, unseen_share=unseen_now.value)
+        if unseen_now.value > unseen_before.value:
+            findings += _share_findings("unseen levels", unseen_before, unseen_now, chance)
+    elif trained.deviation and rows_now:
+        mean_before, variance_before = trained.moments(trained.counts)
+        mean_now, variance_now = trained.moments(counts)
+        shift = mean_now - mean_before
+        drift = replace(drift, mean_shift=shift)
+        is_large = abs(shift) >= (_LEAST_SCORE_MEAN_SHIFT if drift.role == "score" else _LEAST_MEAN_SHIFT)
+        if is_large and means_differ(shift, (variance_before, variance_now), (rows_before, rows_now), chance):
+            findings.append(f"mean {'up' if shift > 0 else 'down'} {abs(shift):.2f} deviations")
+    if drift.psi >= least_psi and counts_differ(before, now, chance):
         findings.append(f"PSI {drift.psi:.2f}")
-    return replace(drift, findings=tuple(findings)) if min(sizes) >= _FEWEST else drift
+    if min(rows_before, rows_now) < _FEWEST:
+        return drift
+    return replace(drift, findings=tuple(findings))
 
 
-def _share(part: int, whole: int) -> float:
-    return part / whole if whole else math.nan
-
-
-def _share_moved(what: str, before: tuple[int, int], now: tuple[int, int], chance: float) -> Iterator[str]:
-    old, new = _share(*before), _share(*now)
-    if abs(share_effect(old, new)) >= SHARE_EFFECT:
-        counts = (np.array([part, whole - part]) for part, whole in (before, now))
-        if counts_differ(next(counts), next(counts), chance):
-            yield f"{what} in {new:.1%} of rows, against {old:.1%} in training"
+def _share_findings(what: str, before: _Share, now: _Share, chance: float) -> list[str]:
+    is_large = abs(share_effect(before.value, now.value)) >= _LEAST_SHARE_EFFECT
+    if is_large and counts_differ(before.counts, now.counts, chance):
+        return [f"{what} in {now.value:.1%} of rows, against {before.value:.1%} in training"]
+    return []

@@ -1,7 +1,6 @@
-"""How far two samples differ, and whether chance could explain it."""
+"""How far two samples differ, and whether chance could explain it. SciPy is slow to import, so it is imported late."""
 
 import math
-from statistics import NormalDist
 
 import numpy as np
 
@@ -10,9 +9,10 @@ def stability_index(before: np.ndarray, now: np.ndarray) -> float:
     """The population stability index of two rows of counts: the sum of (q - p) ln(q / p) over the bins' shares."""
     if not (before.any() and now.any()):
         return math.nan
-    counts = np.stack([before, now])[:, before + now > 0]
+    counts = _occupied_bins(before, now)
+    shares = counts / counts.sum(axis=1, keepdims=True)
     # An empty bin would make it infinite, so each side gets one more row, spread over the bins as both sides are.
-    smoothed = counts + (counts / counts.sum(axis=1, keepdims=True)).mean(axis=0)
+    smoothed = counts + shares.mean(axis=0)
     p, q = smoothed / smoothed.sum(axis=1, keepdims=True)
     return float(np.sum((q - p) * np.log(q / p)))
 
@@ -24,18 +24,24 @@ def share_effect(before: float, now: float) -> float:
 
 def counts_differ(before: np.ndarray, now: np.ndarray, chance: float) -> bool:
     """Whether two samples of one source would differ this much less often than `chance`, by the G-test."""
-    counts = np.stack([before, now])[:, before + now > 0].astype(np.float64)
-    freedom = counts.shape[1] - 1
-    if freedom < 1 or not counts.any(axis=1).all():
+    from scipy import stats
+
+    counts = _occupied_bins(before, now)
+    if counts.shape[1] < 2 or not (before.any() and now.any()):
         return False
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    g = 2 * np.sum(counts * np.log(np.where(counts > 0, counts, 1) / expected))
-    # Wilson and Hilferty's form of the chi-squared quantile. G runs up to a sixth high where bins hold few rows.
-    spread = 2 / (9 * freedom)
-    return bool(g > freedom * ((1 - spread - NormalDist().inv_cdf(chance) * math.sqrt(spread)) ** 3 + 1 / 6))
+    test = stats.chi2_contingency(counts, correction=False, lambda_="log-likelihood")
+    excess = test.dof / 6  # G runs up to a sixth high where bins hold few rows
+    return bool(stats.chi2.sf(test.statistic - excess, test.dof) < chance)
 
 
 def means_differ(gap: float, variances: tuple[float, float], sizes: tuple[int, int], chance: float) -> bool:
     """The same for two means. The larger variance counts for both, or a skewed column's few high rows would pass."""
-    error = math.sqrt(max(*variances, 0) * (1 / sizes[0] + 1 / sizes[1]))
-    return abs(gap) > -NormalDist().inv_cdf(chance / 2) * error
+    from scipy import stats
+
+    standard_error = math.sqrt(max(*variances, 0) * (1 / sizes[0] + 1 / sizes[1]))
+    return bool(abs(gap) > stats.norm.isf(chance / 2) * standard_error)
+
+
+def _occupied_bins(before: np.ndarray, now: np.ndarray) -> np.ndarray:
+    """(2, bins): the counts, without the bins that both leave empty."""
+    return np.stack([before, now])[:, before + now > 0].astype(np.float64)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
-from itertools import product
 from typing import Any, get_args
 
 import numpy as np
@@ -44,11 +43,10 @@ class TableResult:
     outcomes: tuple[Outcome, ...]
 
     def __str__(self) -> str:
+        read = self.training_summary.read
         rejected = sum(self.training_summary.rejected.values())
-        sampled = (
-            f", {self.sampled_rows:,} sampled" if self.sampled_rows < self.training_summary.read - rejected else ""
-        )
-        return f"{self.training_summary.read:,} rows, {rejected:,} rejected{sampled}; {self.division}"
+        sampled = f", {self.sampled_rows:,} sampled" if self.sampled_rows < read - rejected else ""
+        return f"{read:,} rows, {rejected:,} rejected{sampled}; {self.division}"
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,8 @@ class Entry:
     @cached_property
     def confusion(self) -> np.ndarray:
         """Summed over the folds. The column for `unknown` is there only if it was ever predicted."""
-        matrix = np.sum([outcome.confusion for outcome in self.outcomes], axis=0)[:-1].round().astype(np.int64)
+        summed = np.sum([outcome.confusion for outcome in self.outcomes], axis=0)
+        matrix = summed[:-1].round().astype(np.int64)  # no row is actually `unknown`
         return matrix if matrix[:, -1].any() else matrix[:, :-1]
 
     @cached_property
@@ -95,12 +94,12 @@ class Evaluation:
 
     @cached_property
     def entries(self) -> list[Entry]:
-        return [
-            Entry(
-                table, options.method, self._setting(options), tuple(o for o in table.outcomes if o.options == options)
-            )
-            for table, options in product(self.tables, self.job.fit_options())
-        ]
+        entries = []
+        for table in self.tables:
+            for options in self.job.fit_options():
+                outcomes = tuple(outcome for outcome in table.outcomes if outcome.options == options)
+                entries.append(Entry(table, options.method, self._setting(options), outcomes))
+        return entries
 
     def _setting(self, options: FitOptions) -> str:
         name, _ = self.job.swept
@@ -109,7 +108,10 @@ class Evaluation:
     @cached_property
     def measures(self) -> pd.DataFrame:
         """One row for each table, method and fold."""
-        return pd.DataFrame([e.keys | {"fold": o.fold} | o.measures for e in self.entries for o in e.outcomes])
+        rows = []
+        for entry in self.entries:
+            rows += [entry.keys | {"fold": outcome.fold} | outcome.measures for outcome in entry.outcomes]
+        return pd.DataFrame(rows)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -118,40 +120,43 @@ class Evaluation:
         means = folds.mean()
         means[list(TIMINGS)] = folds[list(TIMINGS)].median()  # the first fold also pays for imports and compiling
         rank = means.groupby("table")[self.job.rank_by].rank(ascending=False, na_option="bottom").rename("rank")
-        return pd.concat([rank, means, folds[list(HEADINGS)].std().add_suffix("_std")], axis=1).reset_index()
+        deviations = folds[list(HEADINGS)].std().add_suffix("_std")
+        return pd.concat([rank, means, deviations], axis=1).reset_index()
 
     @cached_property
     def t_tests(self) -> pd.DataFrame:
         """Each pair of methods, by each measure that can rank them."""
         by_method = self.summary.groupby(_names(self.summary), sort=False)
-        rows = [
-            {"measure": measure} | vars(test)
-            for measure in get_args(RankingMeasure)
-            for test in paired_tests({str(name): each[measure].tolist() for name, each in by_method})
-        ]
+        rows = []
+        for measure in get_args(RankingMeasure):
+            on_tables = {str(name): summary[measure].tolist() for name, summary in by_method}
+            rows += [{"measure": measure} | vars(test) for test in paired_tests(on_tables)]
         types: dict[str, Any] = {"measure": str} | {field.name: field.type for field in fields(PairedTest)}
         return pd.DataFrame(rows, columns=list(types)).astype(types)
 
     @property
     def frames(self) -> dict[str, pd.DataFrame]:
         """All that is written as Parquet, by file name."""
-        cells = [
-            e.keys | {"actual": e.table.classes.names[actual], "predicted": e.predicted_names[predicted], "rows": rows}
-            for e in self.entries
-            for (actual, predicted), rows in np.ndenumerate(e.confusion)
-        ]
-        curves = [
-            pd.DataFrame(e.keys | {"curve": name, "x": x, "y": y})
-            for e in self.entries
-            for name, (x, y) in e.curves.items()
-        ]
-        details = {"confusion": pd.DataFrame(cells), "curves": pd.concat(curves, ignore_index=True)}
-        return {"measures": self.measures, "summary": self.summary, "t_tests": self.t_tests} | details
+        cells = []
+        curves = []
+        for entry in self.entries:
+            for (actual, predicted), rows in np.ndenumerate(entry.confusion):
+                classes = {"actual": entry.table.classes.names[actual], "predicted": entry.predicted_names[predicted]}
+                cells.append(entry.keys | classes | {"rows": rows})
+            for name, (x, y) in entry.curves.items():
+                curves.append(pd.DataFrame(entry.keys | {"curve": name, "x": x, "y": y}))
+        return {
+            "measures": self.measures,
+            "summary": self.summary,
+            "t_tests": self.t_tests,
+            "confusion": pd.DataFrame(cells),
+            "curves": pd.concat(curves, ignore_index=True),
+        }
 
     def ranking(self, table: str | None = None) -> pd.DataFrame:
         """The methods, best first, under short headings: on one table, or by their means over all."""
         rows = self.summary if table is None else self.summary[self.summary["table"] == table]
-        headings = {"rank": "rank", self.job.rank_by: ""} | HEADINGS | TIMINGS
+        headings = {"rank": "rank", self.job.rank_by: HEADINGS[self.job.rank_by]} | HEADINGS | TIMINGS
         means = rows.groupby(_names(rows), sort=False)[list(headings)].mean()
         return means.sort_values(self.job.rank_by, ascending=False, kind="stable").rename(columns=headings)
 

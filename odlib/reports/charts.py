@@ -53,10 +53,11 @@ def scatter_chart(title: str, series: Sequence[Series], x: Axis, y: Axis) -> Mar
 def histogram(title: str, series: Sequence[Series], x: Axis, y: Axis, marks: Sequence[Mark] = ()) -> Markup:
     """Each series has the bins' edges as x, and their counts, one fewer, as y."""
     floor = 0.5 if y.log else 0.0
-    outlines = [
-        Series(s.name, np.repeat(s.x, 2), np.pad(np.repeat(np.fmax(s.y, floor), 2), 1, constant_values=floor), s.colour)
-        for s in series
-    ]
+    outlines = []
+    for each in series:
+        heights = np.repeat(np.fmax(each.y, floor), 2)  # at the left and the right edge of each bin
+        outline = np.pad(heights, 1, constant_values=floor)
+        outlines.append(Series(each.name, np.repeat(each.x, 2), outline, each.colour))
     return _chart("areas", title, outlines, x, y, marks)
 
 
@@ -80,23 +81,28 @@ class _Scale:
         along = _along(axis, axis.limits or np.concatenate([[], *values]))
         along = along[np.isfinite(along)]
         low, high = (along.min(), along.max()) if len(along) else (0.0, 1.0)
-        margin = 0 if high - low > 1e-12 * abs(high) else abs(high) / 10 or 1
+        is_flat = high - low <= 1e-12 * abs(high)
+        margin = (abs(high) / 10 or 1) if is_flat else 0
         return cls(axis, low - margin, high + margin, ends)
 
     def place(self, values: Any) -> np.ndarray:
         along = _along(self.axis, values)
-        return np.where(np.isfinite(along), np.interp(along, (self.low, self.high), self.ends), np.nan).round(1)
+        places = np.interp(along, (self.low, self.high), self.ends)
+        return np.where(np.isfinite(along), places, np.nan).round(1)
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
         if names := self.axis.names:
-            most = max(2, 50 // (max(map(len, names)) + 3))
+            longest = max(map(len, names))
+            most = max(2, 50 // (longest + 3))  # about 50 characters fit along an axis
             shown = range(0, len(names), math.ceil(len(names) / most))
             return [(float(self.place(n)), names[n]) for n in shown]
         if self.axis.log and self.high - self.low >= 2:
             values = 10 ** _round_numbers(self.low, self.high, least_step=1)
+        elif self.axis.log:
+            values = _round_numbers(10**self.low, 10**self.high)
         else:
-            values = _round_numbers(*((10**self.low, 10**self.high) if self.axis.log else (self.low, self.high)))
+            values = _round_numbers(self.low, self.high)
         return [(float(self.place(value)), _short(value)) for value in values]
 
 
@@ -108,8 +114,11 @@ def _along(axis: Axis, values: Any) -> np.ndarray:
 def _round_numbers(low: float, high: float, least_step: float = 0) -> np.ndarray:
     """Up to seven multiples of 1, 2 or 5 times a power of ten."""
     rough = max((high - low) / 6.5, least_step)
-    step = next(s for s in 10.0 ** math.floor(math.log10(rough)) * np.array([1, 2, 5, 10]) if s >= rough)
-    return np.arange(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1) * step
+    power_of_ten = 10.0 ** math.floor(math.log10(rough))
+    step = next(power_of_ten * factor for factor in (1, 2, 5, 10) if power_of_ten * factor >= rough)
+    first = math.ceil(low / step - 1e-9)
+    last = math.floor(high / step + 1e-9)
+    return np.arange(first, last + 1) * step
 
 
 def _short(value: float) -> str:
@@ -120,17 +129,19 @@ def _short(value: float) -> str:
 
 
 def _chart(form: str, title: str, series: Sequence[Series], x: Axis, y: Axis, marks: Sequence[Mark]) -> Markup:
-    across = _Scale.fit(x, [*(s.x for s in series), [mark.x for mark in marks]], (_LEFT, _RIGHT))
-    up = _Scale.fit(y, [s.y for s in series], (_BOTTOM, _TOP))
+    across = _Scale.fit(x, [*(each.x for each in series), [mark.x for mark in marks]], (_LEFT, _RIGHT))
+    up = _Scale.fit(y, [each.y for each in series], (_BOTTOM, _TOP))
     drawn = []
     for number, each in enumerate(series):
         points = np.column_stack([across.place(each.x), up.place(each.y)])
         points = points[np.isfinite(points).all(axis=1)]
         # A curve of a million points has only a few hundred that the eye can tell apart.
-        points = points[np.diff(points.round(), axis=0, prepend=-1).any(axis=1)]
+        moves_on = np.diff(points.round(), axis=0, prepend=-1).any(axis=1)
+        points = points[moves_on]
         places = [f"{a:g} {b:g}" for a, b in points.tolist()]
         colour = number if each.colour is None else each.colour
         marked = form == "dots" or (form == "lines" and len(each.x) <= _MOST_MARKERS)
-        drawn.append((each.name, colour if isinstance(colour, str) else f"c{colour % 10}", places, marked))
+        css_class = colour if isinstance(colour, str) else f"c{colour % 10}"
+        drawn.append((each.name, css_class, places, marked))
     lines = [(float(across.place(mark.x)), mark.label) for mark in marks if math.isfinite(mark.x)]
     return Markup(render("chart.html", form=form, title=title, across=across, up=up, series=drawn, marks=lines))

@@ -46,12 +46,11 @@ def _section(evaluation: Evaluation, table: TableResult) -> Section:
         precision_chart([Series(entry.name, *entry.curves["precision_recall"]) for entry in drawn]),
         roc_chart([Series(entry.name, *entry.curves["roc"]) for entry in drawn]),
     ]
-    scatters = [
-        verdict_scatter(entry.name, **vars(outcome.scatter))
-        for entry in entries
-        for outcome in entry.outcomes
-        if outcome.scatter
-    ]
+    scatters = []
+    for entry in entries:
+        for outcome in entry.outcomes:
+            if scatter := outcome.scatter:
+                scatters.append(verdict_scatter(entry.name, scatter.points, scatter.is_outlier, scatter.flagged))
     return Section(table, entries, ranking, charts, scatters)
 
 
@@ -64,9 +63,11 @@ def _sweep_charts(evaluation: Evaluation, summary: pd.DataFrame) -> list[Markup]
     values = pd.to_numeric(texts, errors="coerce")
     if values.isna().any():
         names = list(texts.unique())
-        values, axis = texts.map(names.index), Axis(name, (-0.3, len(names) - 0.7), names=names)
+        values = texts.map(names.index)
+        axis = Axis(name, (-0.3, len(names) - 0.7), names=names)
     else:
-        axis = Axis(name, log=bool(0 < 30 * values.min() <= values.max()))
+        spans_decades = bool(0 < 30 * values.min() <= values.max())
+        axis = Axis(name, log=spans_decades)
     lines = {
         str(method): rows.groupby(values).mean(numeric_only=True)
         for method, rows in summary.groupby("method", sort=False)

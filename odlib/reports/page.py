@@ -21,8 +21,10 @@ def readable(value: Any, digits: int = 4) -> Any:
         return _NOTHING
     if isinstance(value, bool) or not isinstance(value, Real):
         return value
-    whole = isinstance(value, Integral) or 10 ** (digits - 1) <= abs(float(value)) < 1e15
-    return f"{round(value):,}" if whole else f"{float(value):.{digits}g}"
+    needs_no_decimals = 10 ** (digits - 1) <= abs(float(value)) < 1e15
+    if isinstance(value, Integral) or needs_no_decimals:
+        return f"{round(value):,}"
+    return f"{float(value):.{digits}g}"
 
 
 def fixed(value: float | None, places: int = 4) -> str:

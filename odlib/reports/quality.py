@@ -21,12 +21,21 @@ def precision_chart(series: Sequence[Series]) -> Markup:
 def verdict_scatter(title: str, points: np.ndarray, is_outlier: np.ndarray, flagged: np.ndarray) -> Markup:
     """Rows in two dimensions, by what they are and what was decided. The few farthest stand at the edge."""
     x, y = points.T
-    quiet, false_alarm, missed, caught = (2 * is_outlier + flagged == case for case in range(4))
+    is_outlier = is_outlier.astype(bool)
+    flagged = flagged.astype(bool)
+    quiet = ~is_outlier & ~flagged
+    false_alarm = ~is_outlier & flagged
+    missed = is_outlier & ~flagged
+    caught = is_outlier & flagged
     groups = [
         Series("normal", x[quiet], y[quiet], "normal"),
         Series("false alarm", x[false_alarm], y[false_alarm], 1),
         Series("missed", x[missed], y[missed], 0),
         Series("caught", x[caught], y[caught], "outlier"),
     ]
-    across, up = (tuple(np.quantile(column, [0.002, 0.998])) for column in points.T)
-    return scatter_chart(title, groups, Axis("x1", across), Axis("x2", up))
+    return scatter_chart(title, groups, Axis("x1", _central_range(x)), Axis("x2", _central_range(y)))
+
+
+def _central_range(values: np.ndarray) -> tuple[float, float]:
+    low, high = np.quantile(values, [0.002, 0.998])
+    return low, high

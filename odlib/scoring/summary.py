@@ -1,6 +1,7 @@
 """What the scoring pass counts beside writing scores. All of it adds up over batches and partitions, in any order."""
 
-from dataclasses import dataclass, fields
+from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from odlib.validation.screening import Screened
 from odlib.validation.statistics import ValidationStats
 
 _DRAWN_CELLS = 10_000_000
+_FEWEST_DRAWN, _MOST_DRAWN = 10_000, 100_000
+_NORMAL, _OUTLIER, _UNLABELLED = range(3)
 
 
 @dataclass(frozen=True)
@@ -28,25 +31,38 @@ class NightSummary:
 
     @classmethod
     def empty(cls, model: FittedModel) -> "NightSummary":
-        shapes = (2, SCORE_BINS), len(kind_names(model.kinds)), (2, 2)
-        histogram, kinds, labelled = (np.zeros(shape, np.int64) for shape in shapes)
-        return cls(ValidationStats(), histogram, kinds, labelled, model.profile.nothing)
+        return cls(
+            validation_stats=ValidationStats(),
+            histogram=np.zeros((2, SCORE_BINS), np.int64),
+            kinds=np.zeros(len(kind_names(model.kinds)), np.int64),
+            labelled=np.zeros((2, 2), np.int64),
+            counts=model.profile.nothing,
+        )
 
     @classmethod
     def from_batch(
         cls, screened: Screened, columns: ScoreColumns, model: FittedModel, night_rows: int
     ) -> "NightSummary":
         edges = model.profile.score_edges(model.decision.threshold)
-        histogram = _histogram(columns.score, columns.is_outlier, edges[0], 1 / (edges[1] - edges[0]))
-        kinds = np.bincount(columns.kind[columns.is_outlier], minlength=len(model.kinds.names) + 2)
+        bins_per_unit = 1 / (edges[1] - edges[0])
         drawn = _drawn(screened, night_rows, len(model.schema.features))
-        counts = model.profile.count(model.encoding, screened.rows, columns.score, drawn)
         return cls(
-            screened.validation_stats(model.schema), histogram, kinds, _labelled(screened, columns, model), counts
+            validation_stats=screened.validation_stats(model.schema),
+            histogram=_histogram(columns.score, columns.is_outlier, edges[0], bins_per_unit),
+            kinds=np.bincount(columns.kind[columns.is_outlier], minlength=len(model.kinds.names) + 2),
+            labelled=_labelled(screened, columns, model),
+            counts=model.profile.count(model.encoding, screened.rows, columns.score, drawn),
         )
 
     def __add__(self, other: "NightSummary") -> "NightSummary":
-        return NightSummary(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(self)))
+        return NightSummary(
+            validation_stats=self.validation_stats + other.validation_stats,
+            histogram=self.histogram + other.histogram,
+            kinds=self.kinds + other.kinds,
+            labelled=self.labelled + other.labelled,
+            counts=self.counts + other.counts,
+            shortlists=self.shortlists + other.shortlists,
+        )
 
     @property
     def scored(self) -> int:
@@ -58,47 +74,57 @@ class NightSummary:
 
     def flagged_by_kind(self, model: FittedModel) -> dict[str, int]:
         """The commonest kind first."""
-        found: dict[str, int] = {}
+        found: Counter[str] = Counter()
         for name, rows in zip(kind_names(model.kinds).to_pylist(), self.kinds.tolist(), strict=True):
-            found[name] = found.get(name, 0) + rows  # a class may be named "unknown" too
-        return dict(sorted(((name, rows) for name, rows in found.items() if rows), key=lambda item: -item[1]))
+            found[name] += rows  # a class may be named "unknown" too
+        return {name: rows for name, rows in found.most_common() if rows}
 
     @property
     def precision_and_recall(self) -> tuple[float | None, float | None]:
         """Of the threshold, on the scored rows that have labels. None where no row can tell."""
-        measures = FlagMeasures.from_flags(np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1]), self.labelled.ravel())
-        return (
-            measures.precision if self.labelled[:, 1].any() else None,
-            measures.recall if self.labelled[1].any() else None,
-        )
+        is_outlier, flagged = np.indices((2, 2)).reshape(2, -1)
+        measures = FlagMeasures.from_flags(is_outlier, flagged, weights=self.labelled.ravel())
+        precision = measures.precision if self.labelled[:, 1].any() else None
+        recall = measures.recall if self.labelled[_OUTLIER].any() else None
+        return precision, recall
 
 
 def _drawn(screened: Screened, night_rows: int, columns: int) -> np.ndarray | slice:
-    """The kept rows whose numbers are counted: all, or on a huge night one by lot from each stretch of the table."""
-    batch, stride = screened.batch, night_rows // min(max(_DRAWN_CELLS // columns, 10_000), 100_000)
+    """The kept rows whose numbers are counted: all, or on a huge night one at random from each run of `stride` rows."""
+    batch = screened.batch
+    wanted = min(max(_DRAWN_CELLS // columns, _FEWEST_DRAWN), _MOST_DRAWN)
+    stride = night_rows // wanted
     if stride < 2:
         return slice(None)
-    stretches = np.arange(batch.position // stride, (batch.position + batch.size - 1) // stride + 1)
-    rows = (
-        stretches * stride
-        + (uniform_by_position(int(stretches[0]), len(stretches), 0) * stride).astype(int)
-        - batch.position
-    )
+    first_run = batch.position // stride
+    last_run = (batch.position + batch.size - 1) // stride
+    starts = np.arange(first_run, last_run + 1) * stride
+    offsets = (uniform_by_position(first_run, len(starts), 0) * stride).astype(int)
+    rows = starts + offsets - batch.position
     rows = rows[(rows >= 0) & (rows < batch.size)]
-    return rows if screened.kept is None else np.searchsorted(screened.kept, rows[~screened.rejections.mask[rows]])
+    if screened.kept is None:
+        return rows
+    rows = rows[~screened.rejections.mask[rows]]
+    return np.searchsorted(screened.kept, rows)
 
 
 def _labelled(screened: Screened, columns: ScoreColumns, model: FittedModel) -> np.ndarray:
     """A label that training never saw is taken as a new kind of outlier."""
-    batch = screened.batch
-    if model.schema.label is None or model.schema.label not in batch.cells:
-        return np.zeros((2, 2), np.int64)
+    counts = np.zeros((2, 2), np.int64)
+    label = model.schema.label
+    if label is None or label not in screened.batch.cells:
+        return counts
     kinds = model.kinds
-    codes = kinds.codes(batch.cells[model.schema.label], unseen=len(kinds.names))
-    sides = np.array([*kinds.outlier, 1, 2], np.uint8).take(codes if screened.kept is None else codes[screened.kept])
-    rows = [side := sides == 0, side & columns.is_outlier, side := sides == 1, side & columns.is_outlier]
-    total, flagged = np.array([np.count_nonzero(each) for each in rows]).reshape(2, 2).T
-    return np.column_stack([total - flagged, flagged])
+    codes = kinds.codes(screened.batch.cells[label], unseen=len(kinds.names))
+    if screened.kept is not None:
+        codes = codes[screened.kept]
+    side_by_code = np.array([*kinds.outlier, _OUTLIER, _UNLABELLED], np.uint8)  # the code of no label is -1
+    sides = side_by_code.take(codes)
+    for side in _NORMAL, _OUTLIER:
+        on_side = sides == side
+        flagged = np.count_nonzero(on_side & columns.is_outlier)
+        counts[side] = np.count_nonzero(on_side) - flagged, flagged
+    return counts
 
 
 @kernel
@@ -107,5 +133,6 @@ def _histogram(score: np.ndarray, flagged: np.ndarray, low: float, per_unit: flo
     counts = np.zeros((4, 2, SCORE_BINS), np.int64)
     for row in range(len(score)):
         place = (score[row] - low) * per_unit - 1e-6  # a score at the threshold belongs below it
-        counts[row & 3, np.uint8(flagged[row]), np.uint64(min(place, SCORE_BINS - 1.0) if place > 0 else 0.0)] += 1
+        place = min(place, SCORE_BINS - 1.0) if place > 0 else 0.0
+        counts[row & 3, np.uint8(flagged[row]), np.uint64(place)] += 1
     return counts[0] + counts[1] + counts[2] + counts[3]

@@ -1,4 +1,8 @@
-"""Measures of ranking and of decisions. A measure that the rows cannot give, such as recall with no outlier, is NaN."""
+"""Measures of ranking and of decisions. A measure that the rows cannot give, such as recall with no outlier, is NaN.
+
+`Curve`, `confusion` and `FlagMeasures` do not call scikit-learn: they run in the inner loops of training or while
+scoring, which never imports it.
+"""
 
 from dataclasses import dataclass
 
@@ -17,8 +21,9 @@ class Curve:
     def from_scores(cls, is_outlier: np.ndarray, score: np.ndarray, weights: np.ndarray | None = None) -> "Curve":
         weights = np.ones(len(score)) if weights is None else weights
         negated, level = np.unique(-score, return_inverse=True)
-        sides = (np.bincount(level, weights * side, len(negated)) for side in (is_outlier != 0, is_outlier == 0))
-        return cls(-negated, *map(np.cumsum, sides))
+        hits = np.bincount(level, weights * (is_outlier != 0), len(negated))
+        false_alarms = np.bincount(level, weights * (is_outlier == 0), len(negated))
+        return cls(-negated, hits.cumsum(), false_alarms.cumsum())
 
     @property
     def recall(self) -> np.ndarray:
@@ -39,15 +44,18 @@ class Curve:
 
     @property
     def average_precision(self) -> float:
-        return float(np.sum(np.diff(self.recall, prepend=0) * self.precision)) if len(self.hits) else np.nan
+        recall_gained = np.diff(self.recall, prepend=0)
+        return float(np.sum(recall_gained * self.precision)) if len(self.hits) else np.nan
 
     @property
     def precision_at_n(self) -> float:
         """Precision when as many rows are flagged as there are outliers, which is then also recall and F1."""
         if not self.hits.any():
             return np.nan
-        flagged, hits = np.append(0, self.hits + self.false_alarms), np.append(0, self.hits)
-        return float(np.interp(hits[-1], flagged, hits) / hits[-1])
+        flagged = np.append(0, self.hits + self.false_alarms)
+        hits = np.append(0, self.hits)
+        outliers = hits[-1]
+        return float(np.interp(outliers, flagged, hits) / outliers)
 
     def recall_at(self, false_alarm_rates: np.ndarray) -> np.ndarray:
         """The ROC curve, read at these rates."""
@@ -90,10 +98,8 @@ class FlagMeasures:
         cls, is_outlier: np.ndarray, flagged: np.ndarray, weights: np.ndarray | None = None
     ) -> "FlagMeasures":
         (passed, false_alarms), (missed, hits) = confusion(is_outlier, flagged, 2, weights)
-        recall, false_alarm_rate = (
-            float(_ratio(hits, hits + missed)),
-            float(_ratio(false_alarms, false_alarms + passed)),
-        )
+        recall = float(_ratio(hits, hits + missed))
+        false_alarm_rate = float(_ratio(false_alarms, false_alarms + passed))
         return cls(
             precision=float(_ratio(hits, hits + false_alarms, 0.0)),
             recall=recall,
@@ -116,11 +122,15 @@ class ClassMeasures:
 
     @classmethod
     def from_confusion(cls, matrix: np.ndarray) -> "ClassMeasures":
-        """From a confusion matrix."""
-        right, actual = np.diag(matrix), matrix.sum(axis=1)
-        precision, recall = (
-            float(_ratio(_ratio(right, total, 0.0)[actual > 0].sum(), (actual > 0).sum()))
-            for total in (matrix.sum(axis=0), actual)
+        from sklearn.metrics import precision_recall_fscore_support
+
+        present = np.flatnonzero(matrix.sum(axis=1))
+        if not len(present):
+            return cls(np.nan, np.nan, np.nan, np.nan)
+        # Each cell of the matrix counts as one row, of that weight.
+        actual, predicted = np.indices(matrix.shape).reshape(2, -1)
+        precision, recall, _, _ = precision_recall_fscore_support(
+            actual, predicted, labels=present, average="macro", sample_weight=matrix.ravel(), zero_division=0
         )
         harmonic = float(_ratio(2 * precision * recall, precision + recall, 0.0))
         return cls(precision, recall, harmonic, (precision * recall) ** 0.5)

@@ -1,5 +1,6 @@
 """Paired t-tests between methods over tables, as in section 5 of the first paper."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -29,7 +30,9 @@ def critical_p(comparisons: int) -> float:
 
 def holm(p: np.ndarray) -> np.ndarray:
     order = np.argsort(p)
-    return np.minimum(np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)), 1)[np.argsort(order)]
+    tests_left = np.arange(len(p), 0, -1)
+    corrected = np.maximum.accumulate(p[order] * tests_left).clip(max=1)
+    return corrected[np.argsort(order)]
 
 
 def paired_tests(measures: Mapping[str, Sequence[float]]) -> list[PairedTest]:
@@ -37,20 +40,34 @@ def paired_tests(measures: Mapping[str, Sequence[float]]) -> list[PairedTest]:
 
     A table counts if every method has a measure on it. With fewer than two there is nothing to test.
     """
-    from scipy.special import stdtr
+    from scipy import stats
 
-    values = np.array(list(measures.values()), np.float64)
-    if len(values) < 2 or (values := values[:, ~np.isnan(values).any(axis=0)]).shape[1] < 2:
+    if len(measures) < 2:
         return []
+    values = np.array(list(measures.values()), np.float64)  # (methods, tables)
+    values = values[:, ~np.isnan(values).any(axis=0)]
     tables = values.shape[1]
+    if tables < 2:
+        return []
+
     differences = np.array([first - second for first, second in combinations(values, 2)])
     means = differences.mean(axis=1)
-    with np.errstate(divide="ignore", invalid="ignore"):  # equal differences give an infinite t, or 0/0
-        t = np.where(means == 0, 0, means / (differences.std(axis=1, ddof=1) / np.sqrt(tables)))
-    p = stdtr(tables - 1, -np.abs(t))
-    figures = zip(combinations(measures, 2), means.tolist(), t.tolist(), p.tolist(), holm(p).tolist(), strict=True)
-    critical = critical_p(len(p))
+    with warnings.catch_warnings(action="ignore"):  # equal differences give an infinite t, or 0/0
+        test = stats.ttest_1samp(differences, 0, axis=1)
+    t = np.where(means == 0, 0, test.statistic)
+    p = np.where(means == 0, 1, test.pvalue) / 2
+    p_holm = holm(p)
     return [
-        PairedTest(*pair, tables, mean, t, p, corrected, p < critical, corrected < LEVEL)
-        for pair, mean, t, p, corrected in figures
+        PairedTest(
+            first=first,
+            second=second,
+            tables=tables,
+            mean_difference=float(means[pair]),
+            t=float(t[pair]),
+            p=float(p[pair]),
+            p_holm=float(p_holm[pair]),
+            significant=bool(p[pair] < critical_p(len(p))),
+            significant_holm=bool(p_holm[pair] < LEVEL),
+        )
+        for pair, (first, second) in enumerate(combinations(measures, 2))
     ]
