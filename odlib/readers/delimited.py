@@ -50,7 +50,7 @@ def _utf8_chunks(content: Content, encoding: str | None) -> Iterator[bytes]:
     is_utf8 = encoding in (None, "utf-8")
     with content.open() if is_utf8 else content.open_text(encoding) as stream:
         while chunk := stream.read(_CHUNK):
-            chunk += stream.readline()
+            chunk += stream.readline(MAX_LINE)
             yield chunk if is_utf8 else chunk.encode()
 
 
