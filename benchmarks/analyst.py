@@ -33,12 +33,15 @@ def resets(model: odlib.Model, outliers: pd.DataFrame, normal: pd.DataFrame) -> 
     """How far the score falls when three columns take the normal rows' medians."""
     named = model.explain(outliers)[["reason_1", "reason_2", "reason_3"]].to_numpy(object)
     z = ((outliers - normal.mean()) / normal.std()).abs().fillna(0)
-    masks = (
-        (named[:, :, None] == outliers.columns.to_numpy()).any(axis=1),
-        z.rank(axis=1, method="first") > z.shape[1] - 3,
-    )
+    is_reason = (named[:, :, None] == outliers.columns.to_numpy()).any(axis=1)
+    has_top_z = z.rank(axis=1, method="first") > z.shape[1] - 3
     before = model.score(outliers)["score"]
-    ours, by_z = (before - model.score(outliers.mask(mask, normal.median(), axis=1))["score"] for mask in masks)
+
+    def fall(reset: Any) -> pd.Series:
+        return before - model.score(outliers.mask(reset, normal.median(), axis=1))["score"]
+
+    ours = fall(is_reason)
+    by_z = fall(has_top_z)
     return {"fall": ours.mean(), "z_fall": by_z.mean(), "more": (ours > by_z).mean(), "less": (ours < by_z).mean()}
 
 
@@ -46,10 +49,10 @@ def reasons_trial(frame: pd.DataFrame, labelled: bool) -> dict[str, Any]:
     train, test = next(folds(frame.astype(float)))
     model = odlib.fit(train, label="label") if labelled else odlib.fit(train, exclude=["label"])
     columns = list(model.fitted.schema.names)
-    normal, outliers = (test.loc[test["label"] == label, columns] for label in (0, 1))
-    return pushed(model, normal, train[columns].std()) | resets(
-        model, outliers, train.loc[train["label"] == 0, columns]
-    )
+    normal = test.loc[test["label"] == 0, columns]
+    outliers = test.loc[test["label"] == 1, columns]
+    trained_normal = train.loc[train["label"] == 0, columns]
+    return pushed(model, normal, train[columns].std()) | resets(model, outliers, trained_normal)
 
 
 def reasons(trials: Trials) -> Iterator[str]:
@@ -76,15 +79,17 @@ def taught(model: odlib.Model, test: pd.DataFrame, kind: str, seed: int) -> dict
     start = time.perf_counter()
     first = model.learn(rows[:REVIEWED], new_kind=kind)
     seconds = time.perf_counter() - start
-    before, after = (each.score(normal)["is_outlier"] for each in (model, first))
+    before = model.score(normal)["is_outlier"]
+    after = first.score(normal)["is_outlier"]
     caused = normal[after & ~before].sample(frac=1, random_state=seed)[:REVIEWED]
-    second, rest = first.learn(caused) if len(caused) else first, normal.drop(caused.index)
-    named = [(each.score(rows[REVIEWED:])["kind"] == kind).mean() for each in (first, second)]
+    second = first.learn(caused) if len(caused) else first
+    rest = normal.drop(caused.index)
+    unreviewed = rows[REVIEWED:]
     return {
-        "before": model.score(rows[REVIEWED:])["is_outlier"].mean(),
-        "named": named[0],
+        "before": model.score(unreviewed)["is_outlier"].mean(),
+        "named": (first.score(unreviewed)["kind"] == kind).mean(),
         "rise": 100 * (after.mean() - before.mean()),
-        "named_later": named[1],
+        "named_later": (second.score(unreviewed)["kind"] == kind).mean(),
         "rise_later": 100 * (second.score(rest)["is_outlier"].mean() - before[rest.index].mean()),
         "seconds": seconds,
     }
@@ -92,11 +97,13 @@ def taught(model: odlib.Model, test: pd.DataFrame, kind: str, seed: int) -> dict
 
 def reviews_trial(trials: Trials) -> dict[str, Any]:
     train, test, unseen = nsl_kdd(trials, SEEDS[0])
-    model, sizes = odlib.fit(train, label="label", normal="normal"), test.loc[unseen, "label"].value_counts()
-    return {
-        kind: pd.DataFrame(taught(model, test, kind, seed) for seed in range(DRAWS)).mean().to_dict() | {"rows": rows}
-        for kind, rows in sizes[sizes >= LEAST_ROWS].items()
-    }
+    model = odlib.fit(train, label="label", normal="normal")
+    sizes = test.loc[unseen, "label"].value_counts()
+    found = {}
+    for kind, rows in sizes[sizes >= LEAST_ROWS].items():
+        draws = pd.DataFrame(taught(model, test, kind, seed) for seed in range(DRAWS))
+        found[kind] = draws.mean().to_dict() | {"rows": rows}
+    return found
 
 
 def reviews(trials: Trials) -> Iterator[str]:

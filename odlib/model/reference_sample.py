@@ -9,8 +9,8 @@ import numpy as np
 from odlib.detectors.novelty import normal_sample, rank_curve
 from odlib.features.base import Examples
 from odlib.kernels.curves import Curves
-from odlib.kernels.excursions import ColumnScales
 from odlib.kernels.tiles import apply
+from odlib.stats.scaling import column_scales
 
 REVIEWED_NORMAL = -1  # the label of a reviewed row that is normal
 _CELLS = 200_000  # of normal training rows kept
@@ -45,7 +45,7 @@ class ReferenceSample:
         random = np.random.default_rng(seed)
         normal_rows = int(np.clip(_CELLS // examples.x.shape[1], 1000, 4000))
         normal = encode(normal_sample(examples, random, normal_rows))
-        scales = ColumnScales.fit(normal)
+        scales = column_scales(normal)
         space = Curves.through(map(_space_curve, np.sort(normal.T), scales.medians, scales.deviations))
 
         kinds = np.flatnonzero(examples.outlier)

@@ -45,8 +45,11 @@ def table(rows, seed):
 def main():
     folder = Path(__file__).parent / f"format-{FORMAT}"
     folder.mkdir()
-    history, night = table(120, 0), table(30, 1)
-    night.loc[0, "amount"], night.loc[1, "amount"], night.loc[2, "shop"] = -1, np.nan, "new"
+    history = table(120, 0)
+    night = table(30, 1)
+    night.loc[0, "amount"] = -1
+    night.loc[1, "amount"] = np.nan
+    night.loc[2, "shop"] = "new"
     night.to_parquet(folder / "night.parquet")
     with tempfile.TemporaryDirectory() as name, prefect_api() as wait:
         (suite := Path(name, "suite.json")).write_text(json.dumps(SUITE))
