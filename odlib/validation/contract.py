@@ -118,7 +118,8 @@ def _check_table_rule(rule: Rule, counts: RuleCounts, rows: int, columns: Sequen
     from odlib.validation.engine import validate
 
     config = rule.on_columns(rule.targets, counts.arguments)
-    if rule.scope == "statistic" and not counts.considered:
+    is_sum = "_sum_" in rule.type  # a sum of no values is 0
+    if rule.scope == "statistic" and not (counts.considered or is_sum):
         return False, "the column has no values"
     (result,) = validate(_stand_in(rule, counts, rows, columns), [config], [rule.name])
     observed = (result.result or {}).get("observed_value")

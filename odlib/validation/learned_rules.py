@@ -20,7 +20,9 @@ _FEWEST_VALUES = 100  # to learn anything from
 _TAIL = 0.005  # the share of values at each end that does not count towards a range
 _MARGIN = 3  # a range is widened on each side by so many times its own width
 _COUNTER_MARGIN = 100  # the same above a column that may be a counter
+_LEAST_TREND = 0.4  # in deviations. A column that creeps by less stays within the margin.
 _MOST_LEVELS = 50
+_COMMON_LEVEL = 25  # rows: chance hardly ever keeps so many out of a third of the table
 _MOST_MISSING = 0.7  # a column that is emptier than this gets no rule on its nulls
 # A night may fail a rule in twice the share of rows that training did, and in this share more.
 _ALLOWANCE = {NOT_NULL: 0.05, BETWEEN: 0.01, IN_SET: 0.01}
@@ -84,12 +86,13 @@ def _bounds(orderings: list[np.ndarray]) -> dict[str, float]:
 
 
 def _trend(ordered: np.ndarray) -> int:
-    """1 if the later half of the values lies above the earlier by more than chance explains, -1 if below, or else 0."""
+    """1 if the later half of the values lies clearly above the earlier, -1 if clearly below, and else 0."""
     sides = np.sign(ordered - np.median(ordered))
     earlier, later = np.array_split(sides, 2)
     change = later.mean() - earlier.mean()
     standard_error = 2 * sides.std() / math.sqrt(len(sides))
-    return int(np.sign(change)) if abs(change) > 4 * standard_error else 0
+    least_change = max(4 * standard_error, _LEAST_TREND * sides.std())
+    return int(np.sign(change)) if abs(change) > least_change else 0
 
 
 def _levels(orderings: list[np.ndarray], stored_as_text: bool) -> list[Any]:
@@ -113,6 +116,6 @@ def _levels(orderings: list[np.ndarray], stored_as_text: bool) -> list[Any]:
 def _levels_come_and_go(ordered: np.ndarray) -> bool:
     """Whether a common level is absent from the first or the last third of the rows."""
     codes, levels = pd.factorize(ordered)
-    common = np.bincount(codes) >= min(25, len(codes) // len(levels))
+    common = np.bincount(codes) >= min(_COMMON_LEVEL, len(codes) // len(levels))
     first, _, last = (np.bincount(third, minlength=len(levels)) for third in np.array_split(codes, 3))
     return bool(np.any(common & ((first == 0) | (last == 0))))

@@ -129,6 +129,7 @@ def test_table_rules_are_judged_over_the_whole_night(model, night, suite, ending
         ("column_distinct_values_to_contain_set", {"column": "code", "value_set": ["007"]}, True),
         ("column_mean_to_be_between", {"column": "nothing", "min_value": 0}, False),
         ("column_distinct_values_to_be_in_set", {"column": "nothing", "value_set": ["a"]}, True),
+        ("column_sum_to_be_between", {"column": "nothing", "max_value": 0}, True),
         ("column_to_exist", {"column": "STORE"}, True),
     ],
 )
