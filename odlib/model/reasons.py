@@ -13,6 +13,7 @@ from odlib.kernels.tiles import Tiles, empty_tiles, from_tiles, to_tiles
 from odlib.model.outputs import REASONS
 from odlib.tables.cells import Levels, as_text
 from odlib.tables.schema import Column, Rows, Schema, Values, is_empty
+from odlib.tables.time_text import clock_text
 
 _TRIED = 64  # columns of a wide row that are tried: those furthest from typical
 _FINALISTS = 12  # columns that are tried again, for the second and third reason
@@ -33,9 +34,13 @@ class TypicalValues:
     def fit(cls, rows: Rows, normal: np.ndarray, schema: Schema, encoding: Encoding) -> "TypicalValues":
         """`normal` holds the positions of the normal rows."""
         rows = rows[np.random.default_rng(0).permutation(normal)[:_TYPICAL_ROWS]]
-        values = {c.name: rows.values[c.name][_typical_row(c, rows.values[c.name])] for c in schema.features}
-        texts = tuple(_texts(column, values[column.name])[0].as_py() for column in schema.features)
-        return cls(from_tiles(encoding(Rows(1, values)), 1)[0].copy(), texts)
+        typical, texts = {}, []
+        for column in schema.features:
+            values = rows.values[column.name]
+            typical[column.name] = values[_typical_row(column, values)]
+            texts.append(_texts(column, typical[column.name])[0].as_py())
+        features = from_tiles(encoding(Rows(1, typical)), 1)[0]
+        return cls(features.copy(), tuple(texts))
 
 
 def reason_columns(
@@ -45,18 +50,28 @@ def reason_columns(
     chosen = np.empty((rows.size, REASONS), np.intp)
     step = 32 * WIDTH
     for start in range(0, rows.size, step):
-        some = rows[start : start + step]
-        chosen[start : start + step] = _choose(encoding(some), encoding.sources, typical.features, score)[: some.size]
+        chunk = rows[start : start + step]
+        with_padding = _choose(encoding(chunk), encoding.sources, typical.features, score)
+        chosen[start : start + step] = with_padding[: chunk.size]
 
-    names, usual, arrays = pa.array(schema.names, pa.string()), pa.array(typical.texts, pa.string()), []
+    names = pa.array(schema.names, pa.string())
+    typical_texts = pa.array(typical.texts, pa.string())
+    arrays = []
     for columns in chosen.T:
-        order = np.argsort(columns, kind="stable")
-        texts = [pa.nulls(np.count_nonzero(columns < 0), pa.string())]
-        for n in np.unique(columns[columns >= 0]):
-            texts.append(_texts(schema.features[n], rows.values[schema.names[n]][np.flatnonzero(columns == n)]))
         which = pa.array(columns, mask=columns < 0)
-        arrays += [names.take(which), pa.concat_arrays(texts).take(np.argsort(order)), usual.take(which)]
+        arrays += [names.take(which), _chosen_texts(rows, schema, columns), typical_texts.take(which)]
     return arrays
+
+
+def _chosen_texts(rows: Rows, schema: Schema, columns: np.ndarray) -> pa.Array:
+    """For each row, its value in the column of that number, as text. Null for -1."""
+    texts = [pa.nulls(np.count_nonzero(columns < 0), pa.string())]
+    for number in np.unique(columns[columns >= 0]):
+        column = schema.features[number]
+        texts.append(_texts(column, rows.values[column.name][np.flatnonzero(columns == number)]))
+    # The texts stand in the order of their columns. The inverse of that sort puts them in the order of the rows.
+    by_column = np.argsort(columns, kind="stable")
+    return pa.concat_arrays(texts).take(np.argsort(by_column))
 
 
 def _choose(x: Tiles, sources: np.ndarray, typical: np.ndarray, score: Scorer) -> np.ndarray:
@@ -64,21 +79,24 @@ def _choose(x: Tiles, sources: np.ndarray, typical: np.ndarray, score: Scorer) -
 
     Each reason is chosen with the earlier ones reset, since one wild column can hide the effect of all the others.
     """
-    gaps = from_tiles(np.square(x - typical[:, None]))
-    gaps = np.add.reduceat(gaps, np.flatnonzero(np.diff(sources, prepend=-1)), axis=1)
+    feature_gaps = from_tiles(np.square(x - typical[:, None]))
+    first_features = np.flatnonzero(np.diff(sources, prepend=-1))
+    gaps = np.add.reduceat(feature_gaps, first_features, axis=1)
     # Candidates stay in this order, so that of two which lower the score alike, the less typical one is named.
     candidates = np.argsort(-gaps, axis=1, kind="stable")[:, :_TRIED]
     candidates[np.take_along_axis(gaps, candidates, 1) == 0] = -1
-    chosen, rows = np.full((len(gaps), REASONS), -1), np.arange(len(gaps))
+    chosen = np.full((len(gaps), REASONS), -1)
+    rows = np.arange(len(gaps))
     for n in range(REASONS):
         scores = np.where(candidates < 0, np.inf, _scores_without(x, candidates, sources, typical, score))
         best = scores.argmin(axis=1)
-        chosen[:, n], candidates[rows, best] = candidates[rows, best], -1
+        chosen[:, n] = candidates[rows, best]
+        candidates[rows, best] = -1
         x = _reset(x, chosen[:, n : n + 1], sources, typical)
         if candidates.shape[1] > _FINALISTS:
-            scores[:, : REASONS + 1] = -np.inf
-            kept = np.sort(np.argsort(scores, axis=1, kind="stable")[:, :_FINALISTS], axis=1)
-            candidates = np.take_along_axis(candidates, kept, 1)
+            scores[:, : REASONS + 1] = -np.inf  # the least typical columns are finalists in any case
+            finalists = np.argsort(scores, axis=1, kind="stable")[:, :_FINALISTS]
+            candidates = np.take_along_axis(candidates, np.sort(finalists, axis=1), 1)
     return chosen
 
 
@@ -87,12 +105,12 @@ def _scores_without(
 ) -> np.ndarray:
     """(rows, candidates): the score with that one column reset."""
     step = max(_CELLS // (x[0].size * candidates.shape[1]), 1)
-    trials = (
-        _reset(x[tile : tile + step], candidates[tile * WIDTH : (tile + step) * WIDTH], sources, typical)
-        for tile in range(0, len(x), step)
-    )
-    scores = np.concatenate([score(trial) for trial in trials])
-    return scores.reshape(len(x), -1, WIDTH).transpose(0, 2, 1).reshape(candidates.shape)
+    scores = []
+    for tile in range(0, len(x), step):
+        rows = slice(tile * WIDTH, (tile + step) * WIDTH)
+        scores.append(score(_reset(x[tile : tile + step], candidates[rows], sources, typical)))
+    by_tile_candidate_lane = np.concatenate(scores).reshape(len(x), -1, WIDTH)
+    return by_tile_candidate_lane.transpose(0, 2, 1).reshape(candidates.shape)
 
 
 def _reset(x: Tiles, columns: np.ndarray, sources: np.ndarray, typical: np.ndarray) -> Tiles:
@@ -109,7 +127,8 @@ def _reset(x: Tiles, columns: np.ndarray, sources: np.ndarray, typical: np.ndarr
 def _copy_reset(x: Tiles, columns: Tiles, sources: np.ndarray, typical: np.ndarray, out: Tiles) -> None:
     features = x.shape[1]
     for trial in range(len(out)):
-        wanted, first = load(columns, trial), trial // columns.shape[1] * features
+        wanted = load(columns, trial)
+        first = trial // columns.shape[1] * features
         for n in range(features):
             store(out, trial * features + n, where(wanted == sources[n], typical[n], load(x, first + n)))
 
@@ -131,10 +150,13 @@ def _typical_row(column: Column, values: Values) -> np.ndarray:
 def _texts(column: Column, values: Values) -> pa.Array:
     if isinstance(values, Levels):
         return values.text().cast(pa.string())
+    if column.is_time_of_day:
+        return clock_text(values)
     if column.kind == "timestamp":
         seconds = pa.array(np.floor(values), from_pandas=True).cast(pa.int64())
         return as_text(seconds.cast(pa.timestamp("s")))
     text = as_text(values)
     if column.kind == "boolean":
-        return pc.if_else(pc.equal(text, "1"), "True", pc.if_else(pc.equal(text, "0"), "False", text))
+        text = pc.if_else(pc.equal(text, "1"), "True", text)
+        text = pc.if_else(pc.equal(text, "0"), "False", text)
     return text

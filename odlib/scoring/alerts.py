@@ -1,6 +1,6 @@
 """The alerts table: the night's highest-scoring rows, with their values and reasons.
 
-Each partition stages a shortlist of its best rows. Workers merge the shortlists, a few at a time, until one is left,
+Each partition writes a shortlist of its best rows. Workers merge the shortlists, a few at a time, until one is left,
 and only its rows are explained. Sorts are stable and shortlists meet in the table's order, so that of rows with equal
 scores the earlier one always wins.
 """
@@ -23,10 +23,14 @@ from odlib.tables.cells import Levels, read_levels
 from odlib.tables.classes import Classes
 from odlib.tables.names import positions
 from odlib.tables.schema import Column, Rows, Values
+from odlib.tables.time_text import clock_text, to_timestamps
+from odlib.tables.zones import NO_ZONE
 from odlib.validation.screening import Screened
 
 FILE_ROWS = 5000  # alerts that one worker explains and writes
-_CAP_ROWS, _CAP_CELLS = 20_000, 5_000_000  # explaining a row costs as much as scoring a hundred
+# The default cap. Explaining a row costs as much as scoring a hundred.
+_CAP_ROWS = 20_000
+_CAP_CELLS = 5_000_000
 _SHOWN = 50  # alerts that come back to the driver, for the report
 _TYPES = {"number": pa.float64(), "boolean": pa.bool_(), "timestamp": pa.timestamp("ms"), "category": pa.string()}
 
@@ -35,7 +39,8 @@ class Shortlist:
     """The `limit` best of the rows that it is offered. It never holds more than three times as many."""
 
     def __init__(self, limit: int) -> None:
-        self._limit, self._floor = limit, -np.inf
+        self._limit = limit
+        self._floor = -np.inf  # a row must score above it to make the list
         self._held: list[pa.RecordBatch] = []
 
     def contenders(self, score: np.ndarray, eligible: np.ndarray | None = None) -> np.ndarray:
@@ -47,7 +52,8 @@ class Shortlist:
     def add(self, rows: pa.RecordBatch) -> None:
         self._held.append(rows)
         if sum(map(len, self._held)) >= 2 * self._limit:
-            self._held = [best := self._ranked()]
+            best = self._ranked()
+            self._held = [best]
             self._floor = best["score"][-1].as_py()
 
     def save(self, staging: Staging, name: str) -> tuple[str, ...]:
@@ -66,7 +72,10 @@ class Shortlist:
 
 def _best(score: np.ndarray, limit: int) -> np.ndarray:
     """The positions of the highest scores, from the highest down."""
-    rows = np.flatnonzero(score >= np.partition(score, -limit)[-limit]) if len(score) > limit else np.arange(len(score))
+    rows = np.arange(len(score))
+    if len(score) > limit:
+        lowest_kept = np.partition(score, -limit)[-limit]
+        rows = np.flatnonzero(score >= lowest_kept)
     return rows[np.argsort(-score[rows], kind="stable")[:limit]]
 
 
@@ -86,18 +95,20 @@ class Alerts:
 
     @classmethod
     def for_night(cls, options: AlertOptions, keys: RowKeys, plan: Plan, staging: Staging) -> "Alerts":
-        names, stored = keys.schema.names, {}
+        names = keys.schema.names
+        stored = {}
         for segment in plan.segments[:1]:
-            for name, n in positions(names, tuple(segment.schema.names)).items():
-                if pa.types.is_integer(kind := segment.schema.field(n).type) or kind == pa.float32():
+            for name, position in positions(names, tuple(segment.schema.names)).items():
+                kind = segment.schema.field(position).type
+                if pa.types.is_integer(kind) or kind == pa.float32():
                     stored[name] = np.dtype(kind.to_pandas_dtype()).name
-        cap = options.max_alerts or min(max(_CAP_CELLS // len(names), 5000), _CAP_ROWS)
+        cap = options.max_alerts or int(np.clip(_CAP_CELLS // len(names), 5000, _CAP_ROWS))
         return cls(options.top or cap, options.top is not None, keys, staging, stored)
 
     @property
     def schema(self) -> pa.Schema:
         inputs = self.keys.schema
-        values = [(output_name(column.name, inputs), _TYPES[column.kind]) for column in inputs.features]
+        values = [(output_name(column.name, inputs), _output_type(column)) for column in inputs.features]
         return pa.schema([("rank", pa.int64()), *self.keys.scores_schema, *values, *REASON_FIELDS])
 
     def count(self, scored: int, flagged: int) -> int:
@@ -105,64 +116,90 @@ class Alerts:
 
     def offer(self, shortlist: Shortlist, screened: Screened, columns: ScoreColumns, kinds: Classes) -> None:
         rows = shortlist.contenders(columns.score, None if self.top else columns.is_outlier)
-        if len(rows):
-            keys = self.keys.arrays(screened.batch, rows if screened.kept is None else screened.kept[rows])
-            scores = [*keys, *(array.take(rows) for array in columns.arrays(kinds))]
-            batch = pa.record_batch(scores, self.keys.scores_schema.names).cast(self.keys.scores_schema)
-            values = [_held(screened.rows.values[name][rows]) for name in self.keys.schema.names]
-            shortlist.add(pa.record_batch([*batch.columns, *values], [*batch.schema.names, *[""] * len(values)]))
+        if not len(rows):
+            return
+        rows_in_batch = rows if screened.kept is None else screened.kept[rows]
+        keys = self.keys.arrays(screened.batch, rows_in_batch)
+        scores = [array.take(rows) for array in columns.arrays(kinds)]
+        scored = pa.record_batch([*keys, *scores], self.keys.scores_schema.names).cast(self.keys.scores_schema)
+        values = [_shortlisted(screened.rows.values[name][rows]) for name in self.keys.schema.names]
+        no_names = [""] * len(values)  # an input column may be named "score" too
+        shortlist.add(pa.record_batch([*scored.columns, *values], [*scored.schema.names, *no_names]))
 
     def merge(self, names: Sequence[str]) -> tuple[str, ...]:
-        """Stage one shortlist in place of these, which are in the table's order."""
+        """Write one shortlist in place of these, which are in the table's order."""
         shortlist = Shortlist(self.limit)
         for name in names:
             for rows in self._read(name):
-                if not len(kept := shortlist.contenders(rows["score"].to_numpy())):
+                kept = shortlist.contenders(rows["score"].to_numpy())
+                if not len(kept):
                     break
                 shortlist.add(rows.take(kept))
         return shortlist.save(self.staging, f"{names[0]}+")
 
     def write(self, number: int, names: Sequence[str], model: FittedModel) -> pa.Table | None:
         """Explain and write one file's share of the last shortlist. The first also gives what the report shows."""
-        with table_writer(self.staging, "alerts", number, schema := self.schema) as write:
+        with table_writer(self.staging, "alerts", number, self.schema) as write:
             if not names:
                 return None
-            features = model.schema.features
             (best,) = self._read(names[0], number)
-            scores, held = best.columns[: -len(features)], best.columns[-len(features) :]
-            values = {c.name: self._values(c, array) for c, array in zip(features, held, strict=True)}
-            rank = pa.array(np.arange(len(best)) + number * FILE_ROWS + 1)
-            reasons = model.reasons(Rows(len(best), values))
-            write(columns := [rank, *scores, *map(_typed, features, held), *reasons])
-        shown = ["rank", *(each.name for each in self.keys.fields), *SCORE_FIELDS.names, *REASON_FIELDS.names]
-        first = np.arange(min(len(best), _SHOWN))  # taken, since a slice would carry its whole buffers along
-        return None if number else pa.table(columns, schema=schema).select(shown).take(first)
+            columns = self._explained(best, number * FILE_ROWS + 1, model)
+            write(columns)
+        if number > 0:
+            return None
+        key_names = [field.name for field in self.keys.fields]
+        shown = pa.table(columns, schema=self.schema).select(
+            ["rank", *key_names, *SCORE_FIELDS.names, *REASON_FIELDS.names]
+        )
+        return shown.take(np.arange(min(len(best), _SHOWN)))  # a slice would carry its whole buffers along
+
+    def _explained(self, best: pa.RecordBatch, first_rank: int, model: FittedModel) -> list[pa.Array]:
+        """The columns of the alerts table, for these rows of a shortlist."""
+        features = model.schema.features
+        scores = best.columns[: -len(features)]
+        values, outputs = {}, []
+        for column, array in zip(features, best.columns[-len(features) :], strict=True):
+            values[column.name] = self._values(column, array)
+            outputs.append(_output_array(column, array))
+        rank = pa.array(np.arange(len(best)) + first_rank)
+        return [rank, *scores, *outputs, *model.reasons(Rows(len(best), values))]
 
     def _read(self, name: str, only: int | None = None) -> Iterator[pa.RecordBatch]:
         with (self.staging.folder / _path(name)).open() as stream:
             reader = pa.ipc.open_file(stream)
-            yield from map(reader.get_batch, range(reader.num_record_batches) if only is None else [only])
+            numbers = range(reader.num_record_batches) if only is None else [only]
+            yield from map(reader.get_batch, numbers)
 
     def _values(self, column: Column, array: pa.Array) -> Values:
         """Numbers get their own type back, so that a reason shows a float32's 0.1 as it was written."""
         if column.kind == "category":
             return read_levels(array)
         values = array.to_numpy()
+        if column.kind != "number" or column.name not in self.stored:
+            return values
         with np.errstate(invalid="ignore", over="ignore"):
-            narrow = values.astype(self.stored.get(column.name, values.dtype) if column.kind == "number" else float)
+            narrow = values.astype(self.stored[column.name])
         return narrow if np.array_equal(narrow, values, equal_nan=True) else values
 
 
-def _held(values: Values) -> pa.Array:
+def _shortlisted(values: Values) -> pa.Array:
+    """Text or float64, so that the shortlists of files that are typed differently can be joined."""
     return values.text().cast(pa.string()) if isinstance(values, Levels) else pa.array(values.astype(np.float64))
 
 
-def _typed(column: Column, held: pa.Array) -> pa.Array:
+def _output_type(column: Column) -> pa.DataType:
+    if column.is_time_of_day:
+        return pa.string()  # Spark cannot read Parquet's type for times
+    if column.kind == "timestamp" and column.zone not in (None, NO_ZONE, "UTC"):
+        return pa.timestamp("ms", "UTC")  # or the model would read its own alerts as local times
+    return _TYPES[column.kind]
+
+
+def _output_array(column: Column, shortlisted: pa.Array) -> pa.Array:
     if column.kind == "category":
-        return held
-    values = held.to_numpy()
-    if column.kind == "timestamp":
-        return (
-            pa.array((values * 1000).round(), from_pandas=True).cast(pa.int64(), safe=False).cast(_TYPES["timestamp"])
-        )
-    return pa.array(values, from_pandas=True).cast(_TYPES[column.kind])
+        return shortlisted
+    values = shortlisted.to_numpy()
+    if column.is_time_of_day:
+        return clock_text(values)
+    array = to_timestamps(values) if column.kind == "timestamp" else pa.array(values, from_pandas=True)
+    return array.cast(_output_type(column))

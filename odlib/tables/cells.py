@@ -4,7 +4,6 @@ Each reader gives the values, with NaN for an empty cell, and a mask of the cell
 (None if there are none).
 """
 
-import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -13,20 +12,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from odlib.errors import OdlibError
+from odlib.tables.level_names import find_levels, standard_spelling, without_trailing_zeros
+from odlib.tables.number_text import parse_numbers
+from odlib.tables.time_text import UNIX_TIME, parse_clock, parse_timestamps, to_seconds, unix_seconds
 
 Cells: TypeAlias = np.ndarray | pa.Array
 Parsed: TypeAlias = tuple[np.ndarray, np.ndarray | None]
 
 _EMPTY = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "unknown", "missing", "\\n", "?", "-"]
-_TRUE, _FALSE = ["true", "t", "yes", "y", "1", "1.0"], ["false", "f", "no", "n", "0", "0.0"]
-_NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
-_GROUPED = r"^[+-]?[1-9]\d{{0,2}}((,\d\d)*({gap}\d{{3}})+)({mark}\d*)?$"
-_CURRENCY = r"[$€£¥₹]"
-UNIX_TIME = "%s"
-TIME_OF_DAY = "%H:%M:%S"
-_STRAY = 0.01  # of a column's cells: so few that are unclear cost their rows, not the run
-_EITHER_MARK = r"^[+-]?[1-9]\d{0,2},\d{3}$"  # 1,234: about one, or about a thousand
+_TRUE = ["true", "t", "yes", "y", "1", "1.0"]
+_FALSE = ["false", "f", "no", "n", "0", "0.0"]
 
 
 @dataclass(frozen=True)
@@ -45,6 +40,7 @@ class Levels:
         codes = self.codes[rows]
         if isinstance(rows, slice) or len(codes) >= len(self.names):
             return Levels(codes, self.names, self._matched)
+        # With -1 always among them, the empty cells come first and keep their code.
         used, places = np.unique(np.append(-1, codes), return_inverse=True)
         return Levels(places[1:].astype(np.int32) - 1, self.names.take(used[1:]))
 
@@ -52,7 +48,8 @@ class Levels:
         """For each row, its level's position in `known`; then come one for any other level, and one for none."""
         places = next((found for other, found in self._matched if other is known), None)
         if places is None:
-            places = np.append(pc.index_in(self.names, known).fill_null(len(known)), len(known) + 1).astype(np.int32)
+            for_empty = len(known) + 1  # last, where the code -1 finds it
+            places = np.append(find_levels(self.names, known), for_empty).astype(np.int32)
             self._matched.append((known, places))
         return places.take(self.codes)
 
@@ -100,6 +97,10 @@ def is_numeric(kind: pa.DataType) -> bool:
     return any(check(kind) for check in checks)
 
 
+def is_instant(kind: pa.DataType) -> bool:
+    return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+
+
 def read_numbers(cells: Cells, decimal: str | None = ".") -> Parsed:
     """`decimal` is the mark in text. With None either mark is read, but not a cell that depends on which."""
     if isinstance(cells, np.ndarray):
@@ -108,110 +109,101 @@ def read_numbers(cells: Cells, decimal: str | None = ".") -> Parsed:
     if pa.types.is_duration(array.type):
         return array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"), None
     if is_numeric(array.type):
-        whole = pa.types.is_integer(array.type) and not array.null_count
-        native = whole or array.type in (pa.float32(), pa.float64())
-        return (array if native else array.cast(pa.float64(), safe=False)).to_numpy(zero_copy_only=False), None
+        complete_integers = pa.types.is_integer(array.type) and not array.null_count
+        if not complete_integers and array.type not in (pa.float32(), pa.float64()):
+            array = array.cast(pa.float64(), safe=False)
+        return array.to_numpy(zero_copy_only=False), None
     text = as_text(array)
     if decimal != ",":
         try:
             return text.cast(pa.float64()).to_numpy(zero_copy_only=False), None
         except pa.ArrowInvalid:
             pass
-    return _read_text(text, lambda cleaned: _written_numbers(cleaned, decimal))
-
-
-def _written_numbers(text: pa.Array, decimal: str | None) -> pa.Array:
-    """Numbers as people and spreadsheets write them, such as `$1,200.50`, `(3,5)` and `12%`."""
-    simple = pc.replace_substring(text, ",", ".") if decimal == "," else text
-    usual = pc.match_substring_regex(text, _NUMBER.replace(r"\.", ",") if decimal == "," else _NUMBER).fill_null(True)
-    values = pc.if_else(usual, simple, None).cast(pa.float64())
-    odd = pc.replace_substring(text.filter(pc.invert(usual)), "\N{MINUS SIGN}", "-")
-    percent = pc.ends_with(odd, "%")
-    odd = pc.replace_substring_regex(odd, r"^\((.*)\)$|^(.*\d)-$", r"-\1\2")
-    odd = pc.replace_substring_regex(odd, rf"^([+-]?){_CURRENCY}\pZ?|\pZ?({_CURRENCY}|%)$", r"\1")
-    if decimal is None and (unclear := pc.match_substring_regex(odd, _EITHER_MARK)).true_count:
-        if unclear.true_count > _STRAY * len(text):
-            raise OdlibError(
-                f"the comma in {odd.filter(unclear)[0].as_py()!r} may mark decimals or thousands. "
-                "Give --decimal ',' or --decimal '.'"
-            )
-        odd = pc.if_else(unclear, "?", odd)
-    other = r"\." if decimal == "," else ","
-    gap = rf"[{other}'\x{{2019}}\pZ]"
-    grouped = pc.match_substring_regex(odd, _GROUPED.format(gap=gap, mark="," if decimal == "," else r"\."))
-    odd = pc.if_else(grouped, pc.replace_substring_regex(odd, gap, ""), odd)
-    if decimal == ",":
-        odd = pc.replace_substring(odd, ".", "!")
-    if decimal != ".":
-        odd = pc.replace_substring(odd, ",", ".")
-    numbers = pc.if_else(pc.match_substring_regex(odd, _NUMBER), odd, None).cast(pa.float64())
-    return pc.replace_with_mask(values, pc.invert(usual), pc.if_else(percent, pc.divide(numbers, 100.0), numbers))
+    return _read_text(text, lambda cleaned: parse_numbers(cleaned, decimal).to_numpy(zero_copy_only=False))
 
 
 def read_booleans(cells: Cells) -> Parsed:
     """1 for true and 0 for false."""
     if isinstance(cells, np.ndarray) or is_numeric(cells.type):
         return read_numbers(cells)
-    values = pa.array([1.0] * len(_TRUE) + [0.0] * len(_FALSE))
-    return _read_text(as_text(cells), lambda text: values.take(pc.index_in(text, pa.array(_TRUE + _FALSE))))
+    words = pa.array(_TRUE + _FALSE)
+    meanings = pa.array([1.0] * len(_TRUE) + [0.0] * len(_FALSE))
+
+    def parse(text: pa.Array) -> np.ndarray:
+        return meanings.take(pc.index_in(text, words)).to_numpy(zero_copy_only=False)
+
+    return _read_text(as_text(cells), parse)
 
 
 def read_timestamps(cells: Cells, date_format: str | None = None) -> Parsed:
     """Seconds since 1970. A time with a zone is taken in UTC, and one without as it stands."""
     array = as_arrow(cells)
-    if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
-        return _seconds(array.to_numpy(zero_copy_only=False)), None
+    if is_instant(array.type):
+        return to_seconds(array.to_numpy(zero_copy_only=False)), None
     if date_format == UNIX_TIME and is_numeric(array.type):
-        return _in_seconds(read_numbers(array)[0]), None
-    import pandas as pd
-
-    def parse(text: pa.Array, form: str) -> np.ndarray:
-        times = pd.to_datetime(text.to_pandas(), format=form, errors="coerce", utc=True)
-        return _seconds(times.dt.tz_localize(None).to_numpy())
-
-    def parse_either(cleaned: pa.Array) -> pa.Array:
-        text = pc.utf8_upper(cleaned)
-        # pandas would also take "2024", "1.5" and "now" for timestamps.
-        seconds = parse(pc.if_else(pc.match_substring_regex(text, r"^\d{4}[-/.]\d\d?[-/.]\d"), text, None), "ISO8601")
-        if date_format == UNIX_TIME:
-            seconds = np.where(np.isnan(seconds), _in_seconds(read_numbers(cleaned)[0]), seconds)
-        elif date_format and (rest := np.isnan(seconds)).any():
-            seconds[rest] = parse(
-                pc.if_else(pc.match_substring_regex(text, r"\d"), text, None).filter(rest), date_format
-            )
-        return pa.array(seconds, from_pandas=True)
-
-    text = as_text(array)
+        return unix_seconds(read_numbers(array)[0]), None
+    text = _plain_text(array)
     try:
-        return _seconds(text.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)), None
+        return to_seconds(text.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)), None
     except pa.ArrowInvalid:
-        return _read_text(text, parse_either)
+        pass
+
+    def parse(cleaned: pa.Array) -> np.ndarray:
+        if date_format != UNIX_TIME:
+            return parse_timestamps(cleaned, date_format)
+        iso_seconds = parse_timestamps(cleaned, None)
+        return np.where(np.isnan(iso_seconds), unix_seconds(read_numbers(cleaned)[0]), iso_seconds)
+
+    return _read_text(text, parse)
 
 
-def _seconds(times: np.ndarray) -> np.ndarray:
-    return (times.astype("datetime64[ms]") - np.datetime64(0, "ms")) / np.timedelta64(1, "s")
+def read_clock(cells: Cells) -> Parsed:
+    """Seconds in a duration, or since midnight in a time of day."""
+    array = as_arrow(cells)
+    if pa.types.is_time(array.type):
+        return array.cast(pa.time64("ns")).cast(pa.int64()).to_numpy(zero_copy_only=False) / 1e9, None
+    if pa.types.is_duration(array.type):
+        return read_numbers(array)
+    return _read_text(as_text(array), parse_clock)
 
 
-def _in_seconds(counts: np.ndarray) -> np.ndarray:
-    """Unix times, told by their size to be in seconds, or in thousandths, millionths or billionths of one."""
-    return counts / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], np.abs(counts))
+def fill_unread(parsed: Parsed, others: np.ndarray) -> Parsed:
+    """Take another reading of the cells for those that did not parse."""
+    values, bad = parsed
+    if bad is None:
+        return parsed
+    values = np.where(bad, others, values)
+    still_bad = bad & np.isnan(values)
+    return values, still_bad if still_bad.any() else None
 
 
-def _read_text(text: pa.Array, convert: Callable[[pa.Array], pa.Array]) -> Parsed:
+def _read_text(text: pa.Array, parse: Callable[[pa.Array], np.ndarray]) -> Parsed:
+    """`parse` gets the text trimmed and in lower case, and gives NaN for a cell that it cannot read."""
     cleaned = pc.ascii_lower(pc.utf8_trim_whitespace(text))
-    values = convert(cleaned)
-    bad = pc.and_not(values.is_null(), _is_empty(cleaned)).to_numpy(zero_copy_only=False)
-    return values.to_numpy(zero_copy_only=False), bad if bad.any() else None
+    values = parse(cleaned)
+    bad = np.isnan(values) & ~_is_empty_word(cleaned).to_numpy(zero_copy_only=False)
+    return values, bad if bad.any() else None
 
 
-def _is_empty(cleaned: pa.Array) -> pa.Array:
+def _is_empty_word(cleaned: pa.Array) -> pa.Array:
     return pc.is_in(cleaned, pa.array([*_EMPTY, None], pa.string()))
 
 
-def written_cells(cells: Cells) -> pa.Array:
-    """The text of the cells that are not one of the usual ways to write "no value"."""
-    text = pc.utf8_trim_whitespace(as_text(cells))
-    return text.filter(pc.invert(_is_empty(pc.ascii_lower(text))))
+def means_empty(text: pa.Array) -> pa.Array:
+    """The mask of the cells that are one of the usual ways to write "no value"."""
+    return _is_empty_word(pc.ascii_lower(pc.utf8_trim_whitespace(text)))
+
+
+def _plain_text(array: pa.Array) -> pa.Array:
+    """The cells as text, in which a number is spelled alike whatever type stored it."""
+    text = as_text(array)
+    if pa.types.is_decimal(array.type):
+        return without_trailing_zeros(text)
+    if pa.types.is_floating(array.type):  # Arrow writes large whole numbers with an exponent
+        whole = array.cast(pa.int64(), safe=False)
+        is_whole = pc.equal(whole.cast(array.type, safe=False), array)
+        return pc.if_else(is_whole, as_text(whole), text)
+    return text
 
 
 def read_levels(cells: Cells, empty: tuple[str, ...] = ("",)) -> Levels:
@@ -220,22 +212,14 @@ def read_levels(cells: Cells, empty: tuple[str, ...] = ("",)) -> Levels:
     if pa.types.is_floating(array.type):
         array = as_arrow(read_numbers(array)[0])
     if not pa.types.is_dictionary(array.type):
-        array = (array if pa.types.is_primitive(array.type) else as_text(array)).dictionary_encode()
-    names = pc.utf8_trim_whitespace(as_text(array.dictionary))
-    if pa.types.is_floating(array.dictionary.type):  # Arrow writes large whole numbers with an exponent
-        whole = array.dictionary.cast(pa.int64(), safe=False)
-        names = pc.if_else(
-            pc.equal(whole.cast(array.dictionary.type, safe=False), array.dictionary), as_text(whole), names
-        )
-    if (accented := pc.invert(pc.string_is_ascii(names))).true_count:
-        composed = [unicodedata.normalize("NFC", name) for name in names.filter(accented).to_pylist()]
-        names = pc.replace_with_mask(names, accented, pa.array(composed))
-    if pc.any(pc.match_substring_regex(names, r"(?i)^(true|false|-?\d+[.,]0\d?)$")).as_py():
-        names = pc.replace_substring_regex(names, r"^(-?\d+)[.,]00?$", r"\1")
-        names = pc.if_else(pc.match_substring_regex(names, "(?i)^(true|false)$"), pc.utf8_capitalize(names), names)
+        hashable = pa.types.is_primitive(array.type) or pa.types.is_decimal(array.type)
+        array = (array if hashable else as_text(array)).dictionary_encode()
+    names = standard_spelling(_plain_text(array.dictionary))
     codes = array.indices.cast(pa.int32()).fill_null(-1).to_numpy()
-    blank = pc.is_in(names, pa.array([*empty, None], pa.string())).to_numpy(zero_copy_only=False)
-    return Levels(np.where(np.append(blank, True)[codes], np.int32(-1), codes) if blank.any() else codes, names)
+    is_blank = pc.is_in(names, pa.array([*empty, None], pa.string())).to_numpy(zero_copy_only=False)
+    if is_blank.any():
+        codes = np.where(is_blank[codes], np.int32(-1), codes)
+    return Levels(codes, names)
 
 
 def read_labels(cells: Cells) -> Levels:

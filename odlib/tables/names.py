@@ -1,5 +1,6 @@
 """Matching column names, whatever their case and spacing."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -10,6 +11,12 @@ from odlib.errors import OdlibError, listing, suggestion
 def plain(name: str) -> str:
     """The form in which names are compared."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def snake_case(name: str) -> str:
+    """A name's words in lower case, joined by underscores: `paidAt` and `Paid at` both give `paid_at`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
 def named(names: Iterable[str]) -> tuple[str, ...]:
@@ -27,7 +34,8 @@ def positions(wanted: tuple[str, ...], present: tuple[str, ...]) -> dict[str, in
     for name in wanted:
         candidates = alike.get(plain(name), [])
         exact = [position for position in candidates if present[position] == name]
-        candidates = exact or [position for position in candidates if present[position] not in wanted]
+        unclaimed = [position for position in candidates if present[position] not in wanted]
+        candidates = exact or unclaimed
         if len(candidates) > 1:
             raise OdlibError(f"There are {len(candidates)} columns named {name!r}. Rename or remove all but one.")
         if candidates:
@@ -41,8 +49,7 @@ def require(wanted: Iterable[str], present: Sequence[str], place: str) -> dict[s
     found = positions(wanted, tuple(present))
     if absent := [name for name in wanted if name not in found]:
         spare = [name for position, name in enumerate(present) if position not in found.values()]
-        raise OdlibError(
-            f"{place} has no column{'s' * (len(absent) > 1)} {listing(absent)}.{suggestion(absent[0], spare)} "
-            f"Its columns are {listing(present)}."
-        )
+        noun = "columns" if len(absent) > 1 else "column"
+        hint = suggestion(absent[0], spare)
+        raise OdlibError(f"{place} has no {noun} {listing(absent)}.{hint} Its columns are {listing(present)}.")
     return {name: present[position] for name, position in found.items()}

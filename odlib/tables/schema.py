@@ -11,8 +11,10 @@ import pyarrow as pa
 from odlib.errors import OdlibError
 from odlib.options import Missing
 from odlib.tables.batches import Batch
-from odlib.tables.cells import TIME_OF_DAY, Levels, read_booleans, read_levels, read_numbers, read_timestamps
+from odlib.tables.cells import Cells, Levels, Parsed, fill_unread, read_booleans, read_clock, read_levels, read_numbers
 from odlib.tables.names import plain
+from odlib.tables.time_text import CLOCK
+from odlib.tables.zones import read_in_zone, read_times_of_day
 
 Kind: TypeAlias = Literal["number", "boolean", "timestamp", "category"]
 Values: TypeAlias = np.ndarray | Levels
@@ -25,23 +27,43 @@ class Column:
     optional: bool = False  # whether a row may leave it empty
     date_format: str | None = None
     decimal: str | None = None  # the mark at training, for text that does not show its own
+    zone: str | None = None  # of training's times. With None, times are read as `read_timestamps` does
+    chosen: bool = False  # whether an option gave it its kind
 
     @property
     def is_time_of_day(self) -> bool:
         """Whether it holds times with no date, as seconds since midnight. Those put the rows in no order."""
-        return self.kind == "timestamp" and self.date_format == TIME_OF_DAY
+        return self.kind == "timestamp" and self.date_format == CLOCK
 
     def read(self, batch: Batch) -> tuple[Values, np.ndarray | None]:
         """The column's values, and the mask of cells that do not parse, if any."""
         cells = batch.column(self.name)
-        if self.kind == "number":
-            try:
-                return read_numbers(cells, batch.decimals.get(self.name) or self.decimal)
-            except OdlibError as error:
-                raise OdlibError(f"In the column {self.name!r}, {error}.") from None
         if self.kind == "category":
             return read_levels(cells), None
-        return read_booleans(cells) if self.kind == "boolean" else read_timestamps(cells, self.date_format)
+        try:
+            return self.parse(cells, batch.decimal_mark(self.name, self.decimal))
+        except OdlibError as error:
+            raise OdlibError(f"In the column {self.name!r}, {error}.") from None
+
+    def parse(self, cells: Cells, decimal: str | None) -> Parsed:
+        """The cells of a number, boolean or timestamp column, as numbers."""
+        if self.kind == "boolean":
+            return read_booleans(cells)
+        if self.is_time_of_day:
+            return read_times_of_day(cells)
+        if self.kind == "timestamp":
+            return read_in_zone(cells, self.date_format, self.zone)
+        if self.date_format == CLOCK:
+            return _read_durations(cells, decimal)
+        return read_numbers(cells, decimal)
+
+
+def _read_durations(cells: Cells, decimal: str | None) -> Parsed:
+    """Seconds, written like a clock or, as the alerts table has them, as numbers."""
+    seconds, bad = read_clock(cells)
+    if bad is None:
+        return seconds, None
+    return fill_unread((seconds, bad), read_numbers(cells, decimal)[0])
 
 
 @dataclass(frozen=True)
@@ -69,10 +91,14 @@ class Schema:
         """The schema under a night's own options."""
 
         def adjusted(column: Column) -> Column:
-            optional = column.optional if missing in (None, "auto") else missing == "keep"
-            return replace(column, optional=optional, date_format=date_format or column.date_format)
+            if missing in ("drop", "keep"):
+                column = replace(column, optional=missing == "keep")
+            if date_format and column.date_format != CLOCK:
+                column = replace(column, date_format=date_format)
+            return column
 
-        features, others = tuple(map(adjusted, self.features)), tuple(map(adjusted, self.others))
+        features = tuple(map(adjusted, self.features))
+        others = tuple(map(adjusted, self.others))
         return replace(self, features=features, others=others, missing=missing or self.missing)
 
 
@@ -90,7 +116,9 @@ class Rows:
 
     @classmethod
     def join(cls, parts: Sequence["Rows"]) -> "Rows":
-        values = {name: _joined([part.values[name] for part in parts]) for name in parts[0].values}
+        values = {}
+        for name in parts[0].values:
+            values[name] = _joined([part.values[name] for part in parts])
         return cls(sum(part.size for part in parts), values)
 
 

@@ -1,34 +1,85 @@
 """Choosing the columns that a row may leave empty."""
 
+from collections import Counter
+from collections.abc import Set
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
-from odlib.tables.schema import Column, Rows, Schema, is_empty
+from odlib.tables.classes import Classes
+from odlib.tables.schema import Schema
+from odlib.training.missing_counts import MissingCounts
 
-MOST_LOST = 0.05
+MOST_LOST = 0.005  # of all rows, and of each outlier kind's
+_FEW_ROWS = 3
+
+RowsByEmptyColumns = Counter[frozenset[str]]
 
 
-def choose_optional_columns(schema: Schema, rows: Rows, table_rows: int) -> Schema:
-    """Make columns optional, emptiest first, until no more than 5% of the rows miss a required one.
+def choose_optional_columns(
+    schema: Schema, missing: MissingCounts, classes: Classes, class_sizes: np.ndarray, already: Set[str]
+) -> Schema:
+    """Make columns optional, emptiest first, until few enough rows and few enough outliers miss a required one.
 
-    `rows` is a sample of the table. If it is not all of it, the bound leaves room for the sampling error.
+    `class_sizes` counts each class, and last the unlabelled rows. The columns in `already` are optional in any case.
     """
     if schema.missing != "auto":
         return schema.reading(schema.missing, None)
-    empty = {name: is_empty(values) for name, values in rows.values.items()}
-    counts = {name: int(mask.sum()) for name, mask in empty.items()}
-    allowed = MOST_LOST * rows.size - 3 * np.sqrt(MOST_LOST * rows.size * max(1 - rows.size / table_rows, 0))
-    lost, optional_from = np.zeros(rows.size, bool), np.inf
+    by_class = _rows_by_class(schema, missing, classes)
+    optional = set(already)
+    for code in np.flatnonzero(classes.outlier):
+        optional |= _emptiest_columns(by_class[code], optional, MOST_LOST * class_sizes[code])
+    all_rows = sum(by_class, RowsByEmptyColumns())
+    allowed = MOST_LOST * class_sizes.sum()
+    optional |= _emptiest_columns(all_rows, optional, allowed)
+    if _rows_with_a_lone_hole(all_rows) > max(allowed, _FEW_ROWS):
+        optional = set(schema.names)
+    features = tuple(replace(column, optional=column.name in optional) for column in schema.features)
+    return replace(schema, features=features)
+
+
+def _rows_by_class(schema: Schema, missing: MissingCounts, classes: Classes) -> list[RowsByEmptyColumns]:
+    """For each class, and last for the unlabelled rows."""
+    kinds = {column.name: column.kind for column in schema.features}
+    codes = classes.codes(pa.array([pattern.label for pattern in missing.rows], pa.string()))
+    by_class = [RowsByEmptyColumns() for _ in range(len(classes.names) + 1)]
+    for code, (pattern, rows) in zip(codes, missing.rows.items(), strict=True):
+        in_features = [hole for hole in pattern.holes if hole.column in kinds]
+        empty = [hole.column for hole in in_features if not hole.is_word or kinds[hole.column] != "category"]
+        by_class[code][frozenset(empty)] += rows
+    return by_class
+
+
+def _emptiest_columns(rows: RowsByEmptyColumns, optional: Set[str], allowed: float) -> set[str]:
+    """The columns to make optional beside these, so that no more than the allowed rows miss a required one."""
+    holes = _holes_by_column(rows)
+    # A row is lost as soon as the fullest of its empty columns is required.
+    lost_from: Counter[int] = Counter()
+    for columns, size in rows.items():
+        if required := columns - optional:
+            lost_from[min(holes[name] for name in required)] += size
+    lost = 0
     # Columns that are equally empty go together, so that their order cannot matter.
-    for count in sorted(set(counts.values()) - {0}):
-        for name in (name for name in counts if counts[name] == count):
-            lost |= empty[name]
-        if lost.sum() > allowed:
-            optional_from = count
-            break
+    for count in sorted(lost_from):
+        lost += lost_from[count]
+        if lost > allowed:
+            return {name for name in holes if holes[name] >= count}
+    return set()
 
-    def excused(column: Column) -> Column:
-        return replace(column, optional=counts[column.name] >= optional_from)
 
-    return replace(schema, features=tuple(map(excused, schema.features)))
+def _rows_with_a_lone_hole(rows: RowsByEmptyColumns) -> int:
+    """The rows that hold some column's only hole. Later rows will lack a column that is complete here about as often.
+
+    That is Good and Turing's estimate. It is large for short, wide tables of sensors, where no column can be relied on.
+    """
+    holes = _holes_by_column(rows)
+    return sum(size for columns, size in rows.items() if any(holes[name] == 1 for name in columns))
+
+
+def _holes_by_column(rows: RowsByEmptyColumns) -> Counter[str]:
+    holes: Counter[str] = Counter()
+    for columns, size in rows.items():
+        for name in columns:
+            holes[name] += size
+    return holes

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +14,13 @@ from odlib.stats.sampling import uniform_by_position
 from odlib.tables.batches import Batch, Part, Table, batch_rows
 from odlib.tables.cells import Cells, as_arrow, as_text, is_numeric, read_numbers
 from odlib.tables.classes import Classes, count_classes
+from odlib.tables.kinds import SampledColumn
 from odlib.tables.names import require
-from odlib.tables.roles import infer_schema
-from odlib.tables.schema import Column, Rows, Schema
+from odlib.tables.roles import Choices, Role, infer_roles, schema_from_roles
+from odlib.tables.schema import Schema
+from odlib.training.missing_counts import MissingCounts
 from odlib.training.optional_columns import choose_optional_columns
+from odlib.training.previous_roles import describe_changes, keep_role, previous_roles, with_previous_choices
 from odlib.validation.rules import Rule
 
 _SURVEY_CELLS = 2_000_000
@@ -36,7 +39,10 @@ class TableScope:
 
 @dataclass(frozen=True)
 class Survey:
+    """What one part of the table holds."""
+
     labels: Counter[str]
+    missing: MissingCounts
     sample: tuple[Batch, ...]
 
 
@@ -52,79 +58,123 @@ def scope_of(table: Table, options: TableOptions, rules: Sequence[Rule], source:
     """Stops unless the table has rows, and every column that is named."""
     if not table.rows:
         raise OdlibError(f"{source} has no rows. Training needs a table with data.")
-    named = *options.named_columns, *(name for rule in rules for name in rule.columns)
+    named = list(options.named_columns)
+    for rule in rules:
+        named += rule.columns
     spelled = require(named, table.names(implied=True), source)
     names = tuple(dict.fromkeys([*table.names(), *spelled.values()]))
     if len(names) > MAX_COLUMNS:
         raise OdlibError(f"{source} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. Select fewer.")
-    return TableScope(names, None if options.label is None else spelled[options.label], table.rows, table.folder_names)
+    label = None if options.label is None else spelled[options.label]
+    return TableScope(names, label, table.rows, table.folder_names)
 
 
 def survey_part(part: Part, scope: TableScope) -> Survey:
-    rate = min(max(_SURVEY_CELLS // len(scope.names), 2000), 30_000) / scope.rows
+    sample_rows = np.clip(_SURVEY_CELLS // len(scope.names), 2000, 30_000)
     labels: Counter[str] = Counter()
+    missing = MissingCounts()
     sample = []
     for batch in part.batches(scope.names, batch_rows(len(scope.names))):
         if scope.label is not None:
             labels += count_classes(batch.column(scope.label), scope.label)
-        drawn = uniform_by_position(batch.position, batch.size, 0) < rate
+        missing = MissingCounts.total([missing, MissingCounts.from_batch(batch, scope.names, scope.label)])
+        drawn = uniform_by_position(batch.position, batch.size, 0) < sample_rows / scope.rows
         if batch.broken is not None:
             drawn &= batch.broken.is_null().to_numpy(zero_copy_only=False)
         rows = np.flatnonzero(drawn)
-        cells = {name: batch.column(name).take(rows) for name in scope.names}
-        sample.append(Batch(len(rows), batch.position, cells, decimals=batch.decimals))
-    return Survey(labels, tuple(sample))
+        cells = {name: _taken(batch.column(name), rows) for name in scope.names}
+        sample.append(
+            Batch(len(rows), batch.position, cells, decimals=batch.decimals, guessed_decimal=batch.guessed_decimal)
+        )
+    return Survey(labels, missing, tuple(sample))
+
+
+def _taken(cells: Cells, rows: np.ndarray) -> Cells:
+    """A few rows of a category keep only their own levels, or they would hold on to those of the whole batch."""
+    taken = cells.take(rows)
+    return as_arrow(taken).dictionary_encode() if isinstance(taken, pa.DictionaryArray) else taken
 
 
 def setup_from_surveys(
     surveys: Sequence[Survey], scope: TableScope, options: TableOptions, previous: Schema | None = None
 ) -> TrainingSetup:
+    """`previous` is the schema of the version that this one follows."""
     batches = [batch for survey in surveys for batch in survey.sample if batch.size]
     if not batches:
         raise OdlibError("No line has as many cells as the header. Check the file, or give --header-line.")
-    joined = {name: _joined([batch.cells[name] for batch in batches]) for name in scope.names}
-    schema = infer_schema(Batch(sum(batch.size for batch in batches), 0, joined), options, scope.folders)
-    schema = replace(schema, features=tuple(_with_mark(column, batches) for column in schema.features))
-    rows = Rows.join([_typed(batch, schema.features) for batch in batches])
-    schema = choose_optional_columns(schema, rows, scope.rows)
+    earlier = previous_roles(previous, scope.names)
+    columns = [_sampled_column(name, batches, earlier.get(name)) for name in scope.names]
+    schema, warnings = _decide_roles(columns, scope, options, previous)
+
     labels = sum((survey.labels for survey in surveys), Counter[str]())
     classes = Classes() if scope.label is None else Classes.fit(labels, scope.label, options.normal)
-    sizes = np.bincount(
-        classes.codes(pa.array(list(labels), pa.string())), list(labels.values()), len(classes.names) + 1
-    )
-    sizes[-1] = scope.rows - labels.total()
-    budget = options.sample_rows or min(max(_SAMPLE_CELLS // len(schema.features), 10_000), 300_000)
-    return TrainingSetup(schema, classes, np.minimum(_cap(sizes, budget) / np.maximum(sizes, 1), 1))
+    class_sizes = _class_sizes(classes, labels, scope.rows)
+
+    missing = MissingCounts.total(survey.missing for survey in surveys)
+    were_optional = set()
+    if previous is not None and previous.missing == "auto":
+        were_optional = {name for name, role in earlier.items() if role.column.optional}
+    schema = choose_optional_columns(schema, missing, classes, class_sizes, were_optional)
+
+    budget = options.sample_rows or int(np.clip(_SAMPLE_CELLS // len(schema.features), 10_000, 300_000))
+    rates = _most_rows_per_class(class_sizes, budget) / np.maximum(class_sizes, 1)
+    return TrainingSetup(schema, classes, np.minimum(rates, 1), tuple(warnings))
 
 
-def _with_mark(column: Column, batches: Sequence[Batch]) -> Column:
-    marks = {batch.decimals.get(column.name) for batch in batches} - {None}
-    return replace(column, decimal=marks.pop()) if len(marks) == 1 else column
-
-
-def _typed(batch: Batch, columns: Sequence[Column]) -> Rows:
-    """A cell that does not parse is broken, not empty: it must not make its column optional."""
-    values = {}
+def _decide_roles(
+    columns: Sequence[SampledColumn], scope: TableScope, options: TableOptions, previous: Schema | None
+) -> tuple[Schema, list[str]]:
+    """By the options, then by the previous version, then by the values. Also gives the lines that say what changed."""
+    earlier = previous_roles(previous, scope.names)
+    given = Choices.from_options(options, scope.names, scope.folders)
+    choices = with_previous_choices(given, earlier)
+    roles = infer_roles(columns, scope.rows, choices, options.date_format, earlier)
+    carried_over = choices.left_out.keys() - given.left_out.keys()
     for column in columns:
-        found, bad = column.read(batch)
-        values[column.name] = found if bad is None else np.where(bad, 0, np.asarray(found))
-    return Rows(batch.size, values)
+        name = column.name
+        if name in earlier:
+            inferred = roles[name]
+            roles[name] = keep_role(column, inferred, earlier[name], name in choices.kinds or name in choices.left_out)
+            if str(roles[name]) != str(inferred):
+                carried_over.add(name)
+    return schema_from_roles(roles, choices, options), describe_changes(previous, earlier, roles, carried_over)
+
+
+def _sampled_column(name: str, batches: Sequence[Batch], earlier: Role | None) -> SampledColumn:
+    parts = [batch.cells[name] for batch in batches]
+    trained_mark = earlier.column.decimal if earlier else None
+    marks = {batch.decimal_mark(name, trained_mark) for batch in batches} - {None}
+    mark = marks.pop() if len(marks) == 1 else None
+    declared_category = any(isinstance(part, pa.DictionaryArray) for part in parts)
+    return SampledColumn.from_array(name, _joined(parts), mark, declared_category)
 
 
 def _joined(parts: Sequence[Cells]) -> pa.Array:
     """One column from files that may type it differently."""
-    arrays = [array for array in map(as_arrow, parts) if array.null_count < len(array)] or [pa.nulls(0)]
-    if len({array.type for array in arrays}) == 1:
-        return pa.concat_arrays(arrays)
+    arrays = [as_arrow(part) for part in parts]
+    types = {array.type for array in arrays if array.null_count < len(array)}
+    if len(types) <= 1:
+        shared = types.pop() if types else pa.null()
+        # A file in which the column is empty may have given it any type.
+        return pa.concat_arrays([array if array.type == shared else pa.nulls(len(array), shared) for array in arrays])
     if all(is_numeric(array.type) for array in arrays):
-        return pa.array(np.concatenate([read_numbers(array)[0] for array in arrays]), from_pandas=True)
+        return as_arrow(np.concatenate([read_numbers(array)[0] for array in arrays]))
     return pa.concat_arrays([as_text(array) for array in arrays])
 
 
-def _cap(sizes: np.ndarray, budget: int) -> float:
+def _class_sizes(classes: Classes, labels: Counter[str], table_rows: int) -> np.ndarray:
+    """The rows of each class, and last the unlabelled ones."""
+    codes = classes.codes(pa.array(list(labels), pa.string()))
+    sizes = np.bincount(codes, weights=list(labels.values()), minlength=len(classes.names) + 1)
+    sizes[-1] = table_rows - labels.total()
+    return sizes
+
+
+def _most_rows_per_class(sizes: np.ndarray, budget: int) -> float:
     """The most rows of any one class, such that all fit the budget. Classes below it are kept whole."""
-    for kept, size in enumerate(np.sort(sizes)):
-        if size * (len(sizes) - kept) > budget:
-            return budget / (len(sizes) - kept)
+    for kept_whole, size in enumerate(np.sort(sizes)):
+        classes_left = len(sizes) - kept_whole
+        if size * classes_left > budget:
+            return budget / classes_left
         budget -= size
     return np.inf

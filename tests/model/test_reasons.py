@@ -47,6 +47,13 @@ def test_values_and_typical_values_of_every_type_are_given_as_text():
     assert reasons["reason_2"].isna().all()
 
 
+def test_a_time_of_day_is_given_without_a_date():
+    rng = np.random.default_rng(0)
+    history = pd.DataFrame({"at": rng.choice(["9:30 AM", "1:15 PM", "1:15 PM", "4:45 PM"], 500)})
+    reasons = odlib.fit(history).explain(pd.DataFrame({"at": ["3:07 AM"]}))
+    assert reasons.iloc[0, :3].tolist() == ["at", "03:07:00", "13:15:00"]
+
+
 def test_several_wild_columns_of_a_wide_row_are_all_named():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(1000, 150))).add_prefix("x")

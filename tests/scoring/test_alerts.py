@@ -130,17 +130,19 @@ def test_the_alerts_table_can_be_scored_and_learned_from(night, cli, tmp_path):
             "kind": rng.choice(["a", "007", None], 900),
             "paid": pd.array(rng.choice([True, False, None], 900), "boolean"),
             "at": pd.Timestamp("2026-01-01", tz="Asia/Tokyo") + pd.to_timedelta(rng.integers(2e6, size=900), "s"),
+            "opens": pd.to_datetime(rng.integers(30_000, 60_000, 900), unit="s").time,
         }
     )
     model = odlib.fit(frame)
     model.save(tmp_path / "model")
     alerts = night(frame, "--top", 25, model=tmp_path / "model")("alerts")
-    assert alerts["at"].tolist() == frame["at"][alerts.source_row].dt.tz_convert(None).tolist()
+    assert alerts["at"].tolist() == frame["at"][alerts.source_row].tolist()
+    assert alerts["opens"].tolist() == frame["opens"][alerts.source_row].map(str).tolist()
     assert alerts.input_score.tolist() == frame.score[alerts.source_row].tolist() and alerts.probability.isna().all()
     assert model.score(alerts).score.tolist() == alerts.score.tolist()
 
     alerts.assign(label=["theft"] * 5 + [None] * 20).to_parquet(tmp_path / "reviewed.parquet")
-    cli("learn", tmp_path / "reviewed.parquet", "--model", tmp_path / "model")
+    cli("learn", tmp_path / "reviewed.parquet", "--model", tmp_path / "model", "--new-kind", "theft")
     assert odlib.load(tmp_path / "model").score(alerts[:5]).kind.tolist() == ["theft"] * 5
     assert dict(night(frame, model=tmp_path / "model")("runs").flagged_by_kind[0])["theft"] >= 5
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from odlib.tables.cells import read_booleans, read_labels, read_levels, read_numbers, read_timestamps
+from odlib.tables.cells import read_booleans, read_clock, read_labels, read_levels, read_numbers, read_timestamps
 
 
 @pytest.mark.parametrize(
@@ -101,3 +101,37 @@ def test_unix_times_in_any_unit_or_as_text():
 def test_float_levels_are_spelled_as_in_text():
     assert read_levels(np.float32([0.1, 2])).text().to_pylist() == ["0.1", "2"]
     assert read_levels(np.array([123456789012.0, np.inf])).text().to_pylist() == ["123456789012", "inf"]
+
+
+def test_decimal_levels_lose_their_padding():
+    stored = pa.array([Decimal(3), Decimal(0), Decimal("2.5"), Decimal(100)], pa.decimal128(38, 9))
+    assert read_levels(stored).text().to_pylist() == ["3", "0", "2.5", "100"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "known", "place"),
+    [
+        ("MÁLAGA", ["Lyon", "Málaga"], 1),
+        ("STRASSE", ["Straße"], 0),
+        ("İZMİR", ["İzmir"], 0),
+        ("ΒΌΛΟΣ", ["Βόλος"], 0),
+        ("MA", ["Ma", "MA"], 1),
+        ("ma", ["Ma", "MA"], 0),
+        ("3.000", ["30", "3"], 1),
+        ("0E-9", ["1", "0"], 1),
+        ("2.5", ["2.500000000"], 0),
+        ("250.10", ["250.1", "250.10"], 1),
+        ("1067", ["01067"], 0),
+        ("Malaga", ["Málaga"], 1),
+        ("30", ["3"], 1),
+    ],
+)
+def test_a_level_is_found_in_another_case_or_padding_unless_both_are_known(cell, known, place):
+    assert read_levels(pa.array([cell, None])).among(pa.array(known)).tolist() == [place, len(known) + 1]
+
+
+def test_hours_and_minutes():
+    text = ["14:05", "2:05:30 PM", "12:00 am", "00:00:01.5", "1 days 00:00:01", "36:00:00", "NA", "14:61"]
+    values, bad = read_clock(pa.array(text))
+    np.testing.assert_array_equal(values, [50_700, 50_730, 0, 1.5, 86_401, 129_600, np.nan, np.nan])
+    assert np.flatnonzero(bad).tolist() == [7]

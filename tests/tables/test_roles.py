@@ -1,13 +1,22 @@
+import datetime
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from odlib import OdlibError
-from odlib.options import TableOptions
+from odlib.locations import Location
+from odlib.options import ReadOptions, TableOptions
+from odlib.readers.files import list_files
 from odlib.readers.frames import Frame
+from odlib.readers.partitions import Plan
+from odlib.readers.planning import open_files
 from odlib.reports.text import roles
 from odlib.tables.classes import Classes
-from odlib.tables.roles import infer_schema
+from odlib.training.survey import scope_of, setup_from_surveys, survey_part
 
 ROWS = 400
 random = np.random.default_rng(0)
@@ -15,10 +24,15 @@ times = pd.Timestamp("2026-01-01") + pd.to_timedelta(random.integers(0, 60 * 86_
 words = np.array(["the", "payment", "was", "late", "again", "and", "nobody", "called", "back", "about", "it"])
 
 
-def role(values, name="x", **options):
-    frame = pd.DataFrame({name: values, "other": 0.5})
-    (batch,) = Frame.from_pandas(frame, (name, "other")).batches((name, "other"), ROWS)
-    return roles(infer_schema(batch, TableOptions(**options)))[name]
+def surveyed(table, **options):
+    settings = TableOptions(**options)
+    scope = scope_of(table, settings, ())
+    return setup_from_surveys([survey_part(part, scope) for part in table.parts], scope, settings).schema
+
+
+def role(values, name="x", beside=None, **options):
+    frame = pd.DataFrame({name: values, "other": 0.5, **(beside or {})})
+    return roles(surveyed(Frame.from_pandas(frame, tuple(frame)), missing="drop", **options))[name]
 
 
 CASES = {
@@ -48,6 +62,19 @@ CASES = {
     "64-bit keys": (random.integers(0, 2**63, ROWS), "left out: row number or key"),
     "text keys": ([f"K{n}" for n in range(ROWS)], "left out: unique key"),
     "remarks": ([" ".join(random.choice(words, 6)) for _ in range(ROWS)], "left out: free text"),
+    "codes among numeric ones": (random.choice([*map(str, range(400, 460)), "250.01", "V57"], ROWS), "category"),
+    "codes with a suffix": (random.choice([*map(str, range(85100, 85130)), "85123A"], ROWS), "category"),
+    "a rare last bin": (random.choice(["1", "2", "3", "4+"], ROWS, p=[0.4, 0.3, 0.27, 0.03]), "category"),
+    "ages with slips": (random.choice([*map(str, range(18, 80)), "12x", "ERR"], ROWS), "number"),
+    "declared codes": (pd.Categorical(random.choice([4111, 5411, 7995], ROWS)), "category"),
+    "repeating hashes": (random.choice(random.integers(2**60, 2**63, 40), ROWS), "category"),
+    "keys in tens": (np.arange(ROWS) * 10, "left out: row number or key"),
+    "months": (times.strftime("%Y-%m"), "left out: a running count"),
+    "text stored as bytes": ([word.encode() for word in random.choice(words, ROWS)], "category"),
+    "Unix times": (times.as_unit("s").asi8, "timestamp"),
+    "dates as numbers": (times.strftime("%Y%m%d").astype(float), "timestamp"),
+    "durations as text": (pd.to_timedelta(random.integers(0, 9000, ROWS), "s").astype(str), "number"),
+    "short durations as a clock": (times.strftime("00:%M:%S"), "number"),
     "empty": ([None] * ROWS, "left out: always empty"),
     "lists": ([[1, 2]] * ROWS, "left out: nested or binary"),
 }
@@ -107,7 +134,7 @@ def test_labels_that_cannot_work(counts, normal, message):
         Classes.fit(counts, "y", normal)
 
 
-def test_times_written_as_numbers_are_known_by_their_name_and_size():
+def test_times_written_as_numbers_are_known_by_their_size():
     seconds, days = times.as_unit("s").asi8, times.strftime("%Y%m%d").astype(int)
     assert {role(seconds, "unix_time"), role(seconds * 1000, "paid_at"), role(days, "Date")} == {"timestamp"}
     assert role(seconds, timestamp="x") == role(seconds.astype(str), "ts") == "timestamp"
@@ -120,3 +147,108 @@ def test_a_repeating_id_is_a_category():
 
 def test_huge_measurements_are_no_keys():
     assert role(random.lognormal(40, 0.1, ROWS)) == "number"
+
+
+@pytest.mark.parametrize("name", ["lifetime_bytes", "updates", "cpu_time_ns", "spend_to_date", "x"])
+def test_measurements_of_the_size_of_unix_times_are_numbers(name):
+    rng = np.random.default_rng(1)
+    assert role(rng.integers(10**9, 2 * 10**9, ROWS), name) == "number"
+    assert role(rng.normal(1.7e9, 5e7, ROWS).round(), name) == "number"
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        times.strftime("%H:%M"),
+        times.strftime("%I:%M:%S %p"),
+        times.time,
+        pd.to_datetime(times.strftime("%H:%M:%S"), format="%H:%M:%S"),
+    ],
+)
+def test_times_of_day_in_any_form(values):
+    table = Frame.from_pandas(pd.DataFrame({"x": values}), ("x",))
+    (column,) = surveyed(table).features
+    seconds, bad = column.read(next(table.batches(("x",), ROWS)))
+    assert column.is_time_of_day and bad is None
+    assert (seconds // 60).tolist() == (times.hour * 60 + times.minute).tolist()
+
+
+day = (times - times.min()).days.to_numpy()
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "counts"),
+    [
+        ("x", day, True),
+        ("x", np.where(np.arange(ROWS) % 50, day, -1), True),
+        ("x", day // 7, True),
+        ("x", (times - times.min()).total_seconds() / 7.3, True),
+        ("x", (times + pd.Timedelta(days=15)).month_name(), True),
+        ("order_month", (times - pd.Timedelta(days=31)).month, True),
+        ("fiscal_year", times.year, True),
+        ("x", times.day_of_week, False),
+        ("day", times.day, False),
+        ("x", day + np.random.default_rng(1).normal(0, 10, ROWS), False),
+        ("age_days", 100 - day, False),
+        ("x", (day > 30).astype(int), False),
+    ],
+)
+def test_a_column_that_follows_the_time_is_left_out(name, values, counts):
+    assert role(values, name, beside={"at": times}) == ("left out: a running count" if counts else "number")
+
+
+def test_without_a_time_the_name_tells_a_day_counter_from_a_duration():
+    assert [role(day + 126, name) for name in ("tx_days", "day", "delivery_days")] == [
+        *("left out: a running count", "left out: a running count", "number")
+    ]
+
+
+def test_times_stay_timestamps_when_they_are_no_features():
+    frame = pd.DataFrame({"a": times, "b": times.strftime("%d %b %Y"), "c": times[0], "other": 0.5})
+    schema = surveyed(Frame.from_pandas(frame, tuple(frame)), id="a", exclude="b")
+    assert [column.kind for column in schema.others] == ["timestamp"] * 3
+
+
+def whole_numbers(seed):
+    """A table of the sorts of whole numbers that have a role of their own."""
+    rng = np.random.default_rng(seed)
+    seconds = np.sort(rng.integers(0, 20 * 86_400, ROWS))
+    at = pd.Timestamp("2026-01-01") + pd.to_timedelta(seconds, "s")
+    columns = {
+        "row": (np.arange(ROWS), "left out: row number or key"),
+        "cents": (rng.lognormal(12, 1, ROWS).astype(int), "number"),
+        "wait_time": (rng.geometric(0.02, ROWS), "number"),
+        "customer_id": (rng.integers(0, 60, ROWS), "category"),
+        "elapsed": (seconds // 86_400, "left out: a running count"),
+        "when": (at.as_unit("s").asi8, "timestamp"),
+        "booked": (at.strftime("%Y%m%d").astype(int), "timestamp"),
+    }
+    frame = pd.DataFrame({name: np.asarray(values) for name, (values, _) in columns.items()})
+    return frame, {name: expected for name, (_, expected) in columns.items()}
+
+
+STORED = {
+    "integer": lambda frame: frame,
+    "float": lambda frame: frame.astype(float),
+    "decimal": lambda frame: frame.map(lambda number: Decimal(f"{number}.000000000")),
+    "text": lambda frame: frame.astype(str),
+}
+
+
+@given(
+    seed=st.integers(0, 1000),
+    order=st.sampled_from([None, "row", "cents", "wait_time", "customer_id"]),
+    stored=st.sampled_from(list(STORED)),
+    form=st.sampled_from(["frame", "parquet", "csv"]),
+)
+def test_neither_the_order_of_rows_nor_the_stored_type_changes_a_role(tmp_path_factory, seed, order, stored, form):
+    frame, expected = whole_numbers(seed)
+    frame = frame.sort_values(order) if order else frame.sample(frac=1, random_state=seed)
+    frame = STORED[stored](frame)
+    table = Frame.from_pandas(frame, tuple(frame))
+    if form != "frame":
+        folder = tmp_path_factory.mktemp("table")
+        getattr(frame, f"to_{form}")(folder / f"t.{form}", index=False)
+        files = list(enumerate(list_files(str(folder / f"t.{form}"), datetime.date(2027, 1, 2))))
+        table = Plan.from_segments(open_files(files, Location.from_url(folder / "spool"), ReadOptions(), ()), 2, 150)
+    assert roles(surveyed(table)) == expected

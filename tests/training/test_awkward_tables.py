@@ -38,6 +38,19 @@ def test_tomorrow_is_no_outlier_for_being_later(name, values):
     assert scores.rejected.isna().all() and scores.is_outlier.mean() < 0.04
 
 
+def test_codes_that_mostly_look_like_numbers_cost_no_rows():
+    codes = np.random.default_rng(0).choice([*map(str, range(100, 150)), "V57", "E849"], 1500)
+    table = plain_rows(0).assign(code=codes)
+    assert odlib.fit(table, method="iforest").score(table).rejected.isna().all()
+
+
+def test_an_unusual_time_of_day_stands_out():
+    office_hours = pd.to_datetime(np.random.default_rng(0).integers(9 * 3600, 17 * 3600, 1500), unit="s")
+    model = odlib.fit(plain_rows(0).assign(at=office_hours.strftime("%H:%M:%S")))
+    assert model.score(plain_rows(1, 200).assign(at=office_hours[:200].time)).is_outlier.mean() < 0.04
+    assert model.score(plain_rows(1, 200).assign(at="2:30 am"), date_format="%d/%m/%Y").is_outlier.mean() > 0.9
+
+
 def test_an_unseen_level_of_a_settled_category_stands_out():
     shops = np.random.default_rng(0).choice(list("xyz"), 1500)
     model = odlib.fit(plain_rows(0).assign(shop=shops))

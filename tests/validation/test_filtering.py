@@ -6,9 +6,10 @@ import odlib
 
 @pytest.fixture
 def holed(payments):
-    """`distance` is empty in 30% of the rows, `age` in 2%."""
+    """`distance` is empty in 30% of the rows, `age` in 0.4%."""
     frame = payments(1000).drop(columns="id")
-    return frame.assign(distance=frame.distance.mask(frame.index % 10 < 3), age=frame.age.mask(frame.index % 50 == 7))
+    lacks_age = frame.index.isin(frame.index[(frame.label == "ok") & (frame.index % 10 == 7)][:4])
+    return frame.assign(distance=frame.distance.mask(frame.index % 10 < 3), age=frame.age.mask(lacks_age))
 
 
 def fit(frame, **options):
@@ -19,7 +20,7 @@ def test_a_routinely_empty_column_becomes_optional_and_its_emptiness_a_feature(h
     model = fit(holed)
     assert [column.name for column in model.fitted.schema.features if column.optional] == ["distance"]
     assert model.fitted.encoding.encoders[model.fitted.schema.names.index("distance")].flags_empty
-    assert model.score(holed).rejected.value_counts().to_dict() == {"missing value in 'age'": 20}
+    assert model.score(holed).rejected.value_counts().to_dict() == {"missing value in 'age'": 4}
     lost = holed[holed.age.isna()].label.value_counts()
     assert model.fitted.training_summary.by_class == {
         name: (rows, lost.get(name, 0)) for name, rows in holed.label.value_counts().items()
@@ -27,7 +28,7 @@ def test_a_routinely_empty_column_becomes_optional_and_its_emptiness_a_feature(h
 
 
 def test_drop_is_strict_and_keep_scores_every_row(holed):
-    assert fit(holed, missing="drop").score(holed).score.isna().sum() == 320
+    assert fit(holed, missing="drop").score(holed).score.isna().sum() == 304
     night = holed.assign(amount=[np.inf, np.nan] * 500, shop=None)
     assert np.isfinite(fit(holed, missing="keep").score(night).score).all()
     assert np.isfinite(fit(holed).score(night, missing="keep").score).all()
