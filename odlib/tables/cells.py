@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from odlib.tables.level_names import find_levels, standard_spelling, without_trailing_zeros
 from odlib.tables.number_text import parse_numbers
-from odlib.tables.time_text import UNIX_TIME, parse_clock, parse_timestamps, to_seconds, unix_seconds
+from odlib.tables.time_text import UNIX_TIME, cast_iso, parse_clock, parse_timestamps, to_seconds, unix_seconds
 
 Cells: TypeAlias = np.ndarray | pa.Array
 Parsed: TypeAlias = tuple[np.ndarray, np.ndarray | None]
@@ -97,6 +97,10 @@ def is_numeric(kind: pa.DataType) -> bool:
     return any(check(kind) for check in checks)
 
 
+def is_string(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
 def is_instant(kind: pa.DataType) -> bool:
     return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
 
@@ -143,10 +147,10 @@ def read_timestamps(cells: Cells, date_format: str | None = None) -> Parsed:
     if date_format == UNIX_TIME and is_numeric(array.type):
         return unix_seconds(read_numbers(array)[0]), None
     text = _plain_text(array)
-    try:
-        return to_seconds(text.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)), None
-    except pa.ArrowInvalid:
-        pass
+    for with_offsets in False, True:
+        seconds = cast_iso(text, with_offsets)
+        if seconds is not None:
+            return seconds, None
 
     def parse(cleaned: pa.Array) -> np.ndarray:
         if date_format != UNIX_TIME:

@@ -31,6 +31,16 @@ def unix_seconds(counts: np.ndarray) -> np.ndarray:
     return counts / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], np.abs(counts))
 
 
+def cast_iso(text: pa.Array, with_offsets: bool) -> np.ndarray | None:
+    """Seconds since 1970, if all the text is plain ISO 8601 with an offset, or all without. Far quicker than pandas."""
+    kind = pa.timestamp("us", "UTC" if with_offsets else None)
+    try:
+        text[:16].cast(kind)  # a cast that fails still goes through every cell
+        return to_seconds(text.cast(kind).to_numpy(zero_copy_only=False))
+    except pa.ArrowInvalid:
+        return None
+
+
 def parse_timestamps(text: pa.Array, date_format: str | None) -> np.ndarray:
     """Seconds since 1970 from text in ISO 8601 or in the format, in UTC where it gives an offset."""
     text = pc.replace_substring_regex(pc.utf8_upper(text), r"^(\d{8}|\d{14})\.0+$", r"\1")  # 20270102 as a float

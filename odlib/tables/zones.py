@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from odlib.errors import OdlibError
-from odlib.tables.cells import Cells, Parsed, as_arrow, as_text, fill_unread, read_clock, read_timestamps
+from odlib.tables.cells import Cells, Parsed, as_arrow, as_text, fill_unread, is_string, read_clock, read_timestamps
 from odlib.tables.number_text import STRAY_SHARE
-from odlib.tables.time_text import DAY, UNIX_TIME, to_seconds, to_timestamps
+from odlib.tables.time_text import DAY, UNIX_TIME, cast_iso, to_seconds, to_timestamps
 
 # Beside a zone's name or an offset, a column's `zone` may be one of these.
 NO_ZONE = "none"
@@ -38,10 +38,16 @@ def find_zone(array: pa.Array, date_format: str | None) -> str | None:
 def read_in_zone(cells: Cells, date_format: str | None, zone: str | None) -> Parsed:
     """Seconds since 1970, for a model whose training times were in this zone."""
     array = as_arrow(cells)
-    seconds, bad = read_timestamps(array, date_format)
     if zone in (None, "UTC") or date_format == UNIX_TIME:
-        return seconds, bad
-    is_local, is_utc = _zones_given(array)
+        return read_timestamps(array, date_format)
+    local_seconds = cast_iso(array, with_offsets=False) if is_string(array.type) else None
+    if local_seconds is not None:  # the usual case, which needs no search for offsets
+        seconds, bad = local_seconds, None
+        is_local, is_utc = np.ones(len(array), bool), np.zeros(len(array), bool)
+    else:
+        seconds, bad = read_timestamps(array, date_format)
+        is_local, is_utc = _zones_given(array)
+
     if zone == NO_ZONE:
         ambiguous = ~is_local & ~is_utc
         cause = (
@@ -52,7 +58,9 @@ def read_in_zone(cells: Cells, date_format: str | None, zone: str | None) -> Par
         ambiguous = is_local
         cause = "the times have no zone, and training's had several offsets from UTC. Write each with its offset"
     else:
-        return np.where(is_local, _local_to_utc(seconds, zone), seconds) if is_local.any() else seconds, bad
+        if is_local.any():
+            seconds = np.where(is_local, _local_to_utc(seconds, zone), seconds)
+        return seconds, bad
 
     ambiguous = ambiguous & ~np.isnan(seconds)
     if not ambiguous.any():
@@ -76,17 +84,12 @@ def read_times_of_day(cells: Cells) -> Parsed:
 
 def _zones_given(array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """The masks of the times that give no zone, and of those that give UTC."""
-    if array.type in (pa.string(), pa.large_string()) and _may_give_offsets(array):
+    if is_string(array.type):
         offsets = _written_offsets(array)
         is_utc = pc.equal(offsets, "UTC").fill_null(False)
         return offsets.is_null().to_numpy(zero_copy_only=False), is_utc.to_numpy(zero_copy_only=False)
     zone = _stored_zone(array.type) if pa.types.is_timestamp(array.type) else None
     return np.full(len(array), zone is None), np.full(len(array), zone == "UTC")
-
-
-def _may_give_offsets(text: pa.Array) -> bool:
-    """Much quicker than extracting them."""
-    return pc.match_substring_regex(text, _TIME_WITH_OFFSET).true_count > 0
 
 
 def _stored_zone(kind: pa.TimestampType) -> str | None:

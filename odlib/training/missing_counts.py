@@ -17,6 +17,7 @@ from odlib.tables.batches import Batch
 from odlib.tables.cells import Cells, as_arrow, as_text, means_empty, read_labels
 
 _MOST_PATTERNS = 1000
+_TEXT_TYPES = pa.string(), pa.large_string(), pa.binary(), pa.large_binary()
 
 
 class Hole(NamedTuple):
@@ -69,8 +70,9 @@ class MissingCounts:
         rows: Counter[Pattern] = Counter()
         if len(firsts) > _MOST_PATTERNS:
             for hole, size in zip(holes, is_hole.sum(axis=0).tolist(), strict=True):
-                rows[Pattern(label, frozenset([hole]))] = size
-            return cls(+rows, separately=True)
+                if size:
+                    rows[Pattern(label, frozenset([hole]))] = size
+            return cls(rows, separately=True)
         for first, size in zip(firsts, sizes.tolist(), strict=True):
             together = frozenset(holes[n] for n in np.flatnonzero(is_hole[first]))
             rows[Pattern(label, together)] = size
@@ -97,7 +99,7 @@ def _hole_masks(name: str, cells: Cells) -> dict[Hole, np.ndarray]:
     """Only those holes that the column has."""
     if isinstance(cells, np.ndarray):
         masks = {Hole(name, False): np.isnan(cells)}
-    elif (array := as_arrow(cells)).type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+    elif (array := as_arrow(cells)).type in _TEXT_TYPES:
         is_blank, is_word = _empty_text(as_text(array))
         masks = {Hole(name, False): is_blank, Hole(name, True): is_word}
     else:

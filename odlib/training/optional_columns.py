@@ -12,7 +12,7 @@ from odlib.tables.schema import Schema
 from odlib.training.missing_counts import MissingCounts
 
 MOST_LOST = 0.005  # of all rows, and of each outlier kind's
-_FEW_ROWS = 3
+_FEW_COLUMNS = 3
 
 RowsByEmptyColumns = Counter[frozenset[str]]
 
@@ -33,7 +33,7 @@ def choose_optional_columns(
     all_rows = sum(by_class, RowsByEmptyColumns())
     allowed = MOST_LOST * class_sizes.sum()
     optional |= _emptiest_columns(all_rows, optional, allowed)
-    if _rows_with_a_lone_hole(all_rows) > max(allowed, _FEW_ROWS):
+    if _complete_columns_will_have_holes(all_rows, allowed):
         optional = set(schema.names)
     features = tuple(replace(column, optional=column.name in optional) for column in schema.features)
     return replace(schema, features=features)
@@ -68,13 +68,14 @@ def _emptiest_columns(rows: RowsByEmptyColumns, optional: Set[str], allowed: flo
     return set()
 
 
-def _rows_with_a_lone_hole(rows: RowsByEmptyColumns) -> int:
-    """The rows that hold some column's only hole. Later rows will lack a column that is complete here about as often.
+def _complete_columns_will_have_holes(rows: RowsByEmptyColumns, allowed: float) -> bool:
+    """Whether later rows would be lost to columns that happen to be complete here, as in a short table of sensors.
 
-    That is Good and Turing's estimate. It is large for short, wide tables of sensors, where no column can be relied on.
+    By Good and Turing's estimate, they would be as common as the rows that hold some column's only hole.
     """
-    holes = _holes_by_column(rows)
-    return sum(size for columns, size in rows.items() if any(holes[name] == 1 for name in columns))
+    with_one_hole = {name for name, holes in _holes_by_column(rows).items() if holes == 1}
+    expected = sum(size for columns, size in rows.items() if columns & with_one_hole)
+    return len(with_one_hole) > _FEW_COLUMNS and expected > allowed
 
 
 def _holes_by_column(rows: RowsByEmptyColumns) -> Counter[str]:

@@ -92,7 +92,10 @@ def survey_part(part: Part, scope: TableScope) -> Survey:
 def _taken(cells: Cells, rows: np.ndarray) -> Cells:
     """A few rows of a category keep only their own levels, or they would hold on to those of the whole batch."""
     taken = cells.take(rows)
-    return as_arrow(taken).dictionary_encode() if isinstance(taken, pa.DictionaryArray) else taken
+    if not isinstance(taken, pa.DictionaryArray):
+        return taken
+    used = taken.indices.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(used.indices, taken.dictionary.take(used.dictionary))
 
 
 def setup_from_surveys(

@@ -75,6 +75,7 @@ CASES = {
     "dates as numbers": (times.strftime("%Y%m%d").astype(float), "timestamp"),
     "durations as text": (pd.to_timedelta(random.integers(0, 9000, ROWS), "s").astype(str), "number"),
     "short durations as a clock": (times.strftime("00:%M:%S"), "number"),
+    "pandas' bins": (pd.cut(np.arange(ROWS) % 9, 3), "category"),
     "empty": ([None] * ROWS, "left out: always empty"),
     "lists": ([[1, 2]] * ROWS, "left out: nested or binary"),
 }
