@@ -98,8 +98,6 @@ def counts_time(name: str, numbers: np.ndarray, times: Sequence[np.ndarray]) -> 
 def names_periods(name: str, levels: Levels, times: Sequence[np.ndarray]) -> bool:
     """Whether a category's levels are periods or batches, each of which is over once the next begins."""
     text = levels.text().drop_null()
-    if _BATCH_NAME.search(snake_case(name)) and pc.all(pc.match_substring_regex(text, r"\d")).as_py():
-        return True
     if pc.all(pc.match_substring_regex(text, _PERIOD)).as_py():
         return True
     distinct = len(pc.unique(text))
