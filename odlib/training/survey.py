@@ -140,6 +140,7 @@ def _decide_roles(
             roles[name] = keep_role(column, inferred, earlier[name], name in choices.kinds or name in choices.left_out)
             if str(roles[name]) != str(inferred):
                 carried_over.add(name)
+    carried_over.discard(options.time or "")  # this run's own option leaves it out
     return schema_from_roles(roles, choices, options), describe_changes(previous, earlier, roles, carried_over)
 
 
