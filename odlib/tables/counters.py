@@ -20,9 +20,10 @@ _REFERENCE_NAME = re.compile(r"(^|_)(id|key)$")
 _NUMBERED_NAME = re.compile(r"(^|_)(no|nr)$")
 _KEY_NAME = re.compile(r"(^|_)(id|key|no|nr|index|idx|number|seq|serial)$")
 _INDEX_NAME = re.compile(r"^(__index_level_\d+__|Unnamed: 0(\.\d+)?|index)$")  # as pandas writes a frame's
-_CALENDAR_NAME = re.compile(r"(^|_)(year|quarter|month|week|day|yyyy|mm|dd)$")
+_CALENDAR_NAME = re.compile(r"(^|_)(year|yr|quarter|qtr|month|mon|mth|week|wk|day)$|^(q|yyyy|mm|dd)$")
 _BATCH_NAME = re.compile(r"^(batch|load|run)(_(id|no|nr|name))?$")
 _PERIOD = r"^20\d\d([-/]?[QW]\d\d?|[-/](0[1-9]|1[0-2]))$"  # 2027-01, 2027-W03, 2027Q1
+_MONTH = r"(?i)^(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?$"
 _EVENT = "(tx|txn|trans|transaction|event|record)"
 _UNIT = "(no|nr|num|number|index|idx|counter|s|sec|seconds|ms|days)"
 _ELAPSED_NAME = re.compile(
@@ -74,6 +75,8 @@ def counts_time(name: str, numbers: np.ndarray, times: Sequence[np.ndarray]) -> 
     """Whether a number column tells when its row happened. `times` are the table's timestamp columns."""
     distinct = np.unique(numbers[np.isfinite(numbers)])
     words = snake_case(name)
+    if any(_copies_the_calendar(numbers, distinct, seconds) for seconds in times):
+        return True
     if len(distinct) < 2:
         return bool(distinct.any()) and _must_move_on(words)
     if _BATCH_NAME.search(words) and _is_complete(distinct) and words != "load":  # which may be a weight
@@ -83,7 +86,7 @@ def counts_time(name: str, numbers: np.ndarray, times: Sequence[np.ndarray]) -> 
     if (distinct[0], distinct[-1]) in _WHOLE_CYCLES and _CALENDAR_NAME.search(words) and _is_complete(distinct):
         return False
     for seconds in times:
-        if _rises_with(numbers, seconds):
+        if _rises_with(numbers, seconds) or _counts_days(numbers, seconds):
             return True
         if _CALENDAR_NAME.search(words) and _follow_each_other(numbers, seconds):  # such as months 11, 12 and 1
             return True
@@ -101,6 +104,8 @@ def names_periods(name: str, levels: Levels, times: Sequence[np.ndarray]) -> boo
     if pc.all(pc.match_substring_regex(text, _PERIOD)).as_py():
         return True
     distinct = len(pc.unique(text))
+    if distinct < 12 and times and pc.all(pc.match_substring_regex(pc.unique(text), _MONTH)).as_py():
+        return True
     if distinct == 1:
         return _must_move_on(snake_case(name))
     codes = np.where(levels.codes < 0, np.nan, levels.codes)
@@ -137,6 +142,37 @@ def _in_time_order(values: np.ndarray, seconds: np.ndarray) -> np.ndarray | None
 
 def _commonest_share(values: np.ndarray) -> float:
     return pc.mode(pa.array(values))[0]["count"].as_py() / len(values)
+
+
+def _copies_the_calendar(numbers: np.ndarray, distinct: np.ndarray, seconds: np.ndarray) -> bool:
+    """Whether the numbers are the year of these times, or their month or quarter with some yet to come."""
+    if len(distinct) > 12 or (len(distinct) == 1 and distinct[0] <= 12):  # a constant 1 in January proves nothing
+        return False
+    present = np.isfinite(numbers) & np.isfinite(seconds)
+    if present.sum() < _LEAST_ROWS:
+        return False
+    months_since_1970 = seconds[present].astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
+    year = 1970 + months_since_1970 // 12
+    month = 1 + months_since_1970 % 12
+    parts = [year, 100 * year + month]
+    if len(distinct) < 12:
+        parts.append(month)
+    if len(distinct) < 4:
+        parts.append((month + 2) // 3)
+    agreeing = [numbers[present] == part for part in parts]
+    # Every value must agree: a count that is nearly always 1 agrees with January in nearly every row.
+    return any(same.mean() > 0.95 and np.isin(distinct, numbers[present][same]).all() for same in agreeing)
+
+
+def _counts_days(numbers: np.ndarray, seconds: np.ndarray) -> bool:
+    """Whether whole numbers go up by one a day, give or take a few days, as the day of a settlement does."""
+    present = np.isfinite(numbers) & np.isfinite(seconds)
+    numbers, days = numbers[present], seconds[present] // DAY
+    if len(numbers) < _LEAST_ROWS or (numbers != np.floor(numbers)).any():
+        return False
+    span = np.ptp(np.quantile(days, [0.05, 0.95]))
+    jitter = np.ptp(np.quantile(numbers - days, [0.05, 0.95]))
+    return bool(jitter < span / 3 and span * DAY < _LONGEST_SPAN)
 
 
 def _rises_with(numbers: np.ndarray, seconds: np.ndarray) -> bool:
