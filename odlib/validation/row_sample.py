@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from odlib.tables.batches import Batch
-from odlib.tables.cells import Cells, Levels, as_text
+from odlib.tables.cells import Cells, Levels, as_text, is_string
 from odlib.tables.schema import Rows, Schema
 
 _CELLS = 300_000
@@ -98,4 +98,4 @@ def _is_text(cells: Cells) -> bool:
     if isinstance(cells, np.ndarray):
         return False
     stored = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
-    return pa.types.is_string(stored) or pa.types.is_large_string(stored)
+    return is_string(stored)

@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from odlib.tables.batches import Batch
-from odlib.tables.cells import as_arrow, as_text, is_numeric
+from odlib.tables.cells import as_arrow, as_text, is_instant, is_numeric
 from odlib.tables.schema import Column, Kind, Schema
+from odlib.tables.zones import NO_ZONE, SEVERAL_OFFSETS
 
 StoredAs = Literal["number", "time", "text"]
 
@@ -62,7 +63,7 @@ class Views:
         if isinstance(cells, np.ndarray):
             return "number"
         stored = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
-        if pa.types.is_timestamp(stored) or pa.types.is_date(stored):
+        if is_instant(stored):
             return "time"
         return "number" if is_numeric(stored) or pa.types.is_duration(stored) else "text"
 
@@ -163,14 +164,17 @@ class Views:
         return pd.Series(exact, dtype=object)
 
     def _stored_times(self, column: Column) -> View:
-        """In UTC with no zone. A rule's time that names no zone is taken in the column's."""
+        """Without a zone: in UTC if the cells have one, and else on their own clock."""
         cells = as_arrow(self.batch.column(column.name))
-        zone = getattr(cells.type, "tz", None)
+        stored_zone = getattr(cells.type, "tz", None)
+        zone = stored_zone or _one_zone(column) or "UTC"
 
         def read_time(text: str) -> pd.Timestamp:
             time = pd.to_datetime(text, errors="coerce")
+            if stored_zone is None:
+                return time if time.tzinfo is None else time.tz_convert(zone).tz_localize(None)
             if time.tzinfo is None:
-                time = time.tz_localize(zone or "UTC", ambiguous=True, nonexistent="shift_forward")
+                time = time.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
             return time.tz_convert(None)
 
         return View(_time_series(cells.to_numpy(zero_copy_only=False)), read_time=read_time)
@@ -179,11 +183,16 @@ class Views:
         as_times = replace(column, kind="timestamp")
 
         def read_time(text: str) -> pd.Timestamp:
-            seconds, _ = as_times.read(Batch(1, 0, {column.name: pa.array([text])}))
-            return _from_seconds(np.asarray(seconds)).iloc[0]
+            seconds, _ = replace(as_times, zone=_one_zone(column)).parse(pa.array([text]), None)
+            return _from_seconds(seconds).iloc[0]
 
         seconds, unreadable = as_times.read(self.batch)
         return View(_from_seconds(np.asarray(seconds)), unreadable, read_time)
+
+
+def _one_zone(column: Column) -> str | None:
+    """The zone of training's times, if they had exactly one. Otherwise a rule's times are taken in UTC."""
+    return None if column.zone in (NO_ZONE, SEVERAL_OFFSETS) else column.zone
 
 
 def _from_seconds(seconds: np.ndarray) -> pd.Series:

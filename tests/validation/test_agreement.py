@@ -18,6 +18,7 @@ from odlib.readers.files import list_files
 from odlib.readers.partitions import Plan
 from odlib.readers.planning import open_files
 from odlib.tables.schema import Column, Schema
+from odlib.tables.zones import NO_ZONE, SEVERAL_OFFSETS
 from odlib.validation.contract import check_user_suite
 from odlib.validation.rules import read_suite, rules_of
 from odlib.validation.screening import screen
@@ -270,6 +271,19 @@ def where(name, sign, parameter):
     return expect("column_values_to_be_null", column="x", row_condition=condition)
 
 
+def rejected_rows(frame, schema, rule, folder, partition_rows=None):
+    """By the format that the frame is saved in."""
+    frame.to_parquet(folder / "t.parquet")
+    frame.to_csv(folder / "t.csv", index=False)
+    rules = rules_of(read_suite(write_suite(folder, rule)))
+    found = {}
+    for ending in "parquet", "csv":
+        parts = partitions_of(folder / f"t.{ending}", partition_rows)
+        masks = [batch.rejections.mask for part in parts for batch in screen(part, schema, rules)]
+        found[ending] = np.flatnonzero(np.concatenate(masks)).tolist()
+    return found
+
+
 GREATER = expect("column_pair_values_a_to_be_greater_than_b", column_A="a", column_B="b")
 
 
@@ -302,16 +316,23 @@ GREATER = expect("column_pair_values_a_to_be_greater_than_b", column_A="a", colu
 )
 def test_cells_whose_type_is_in_doubt(tmp_path, cells, rule, in_parquet, in_csv):
     frame = pd.DataFrame({"x": 1.0, **cells})
-    frame.to_parquet(tmp_path / "t.parquet")
-    frame.to_csv(tmp_path / "t.csv", index=False)
     schema = Schema((Column("x", "number"),), (), {}, (), None, "auto")
     rule["kwargs"]["result_format"] = "BOOLEAN_ONLY"
-    rules = rules_of(read_suite(write_suite(tmp_path, rule)))
-    for name, expected in ("t.parquet", in_parquet), ("t.csv", in_csv):
-        for rows in 1, 3:
-            masks = [
-                each.rejections.mask
-                for part in partitions_of(tmp_path / name, rows)
-                for each in screen(part, schema, rules)
-            ]
-            assert np.flatnonzero(np.concatenate(masks)).tolist() == expected, name
+    for partition_rows in 1, 3:
+        assert rejected_rows(frame, schema, rule, tmp_path, partition_rows) == {"parquet": in_parquet, "csv": in_csv}
+
+
+@pytest.mark.parametrize(
+    ("zone", "written_in", "bound"),
+    [
+        (NO_ZONE, None, "2027-01-01T13:00+01:00"),
+        ("Asia/Tokyo", None, "2027-01-01T03:00Z"),
+        ("Asia/Tokyo", "Asia/Tokyo", "2027-01-01T12:00"),
+        (SEVERAL_OFFSETS, "UTC", "2027-01-01T12:00"),
+    ],
+)
+def test_a_rules_time_and_the_cells_are_read_on_one_clock(tmp_path, zone, written_in, bound):
+    frame = pd.DataFrame({"x": 1.0, "at": pd.date_range("2027-01-01 11:00", periods=3, freq="h", tz=written_in)})
+    schema = Schema((Column("x", "number"), Column("at", "timestamp", zone=zone)), (), {}, (), None, "auto")
+    rule = expect("column_values_to_be_between", column="at", min_value=bound, max_value=bound)
+    assert rejected_rows(frame, schema, rule, tmp_path) == {"parquet": [0, 2], "csv": [0, 2]}
