@@ -12,7 +12,7 @@ from odlib.stats.sampling import at_most
 from odlib.stats.splitters import Split
 
 FOLDS = 5
-# Rows judged per class. Each is compared with every pattern, so these bound the cost on a large table.
+# Rows tested per class. Each is compared with every pattern, so these bound the cost on a large table.
 TO_CHOOSE, TO_CALIBRATE = 2_000, 10_000
 
 

@@ -71,8 +71,12 @@ def _cross_validated(
     def points(rows: np.ndarray) -> LabelledPoints:
         return LabelledPoints.from_arrays(features[rows], examples.y[rows], len(examples.outlier))
 
-    trial = CrossValidation.draw(examples, seed, TO_CALIBRATE)
-    votes = trial.run(lambda known, asked: _votes(points(known), to_tiles(features[asked]), ks)[: len(asked)], labelled)
-    best = int(np.argmax([trial.detection_rate(each, examples) for each in votes.swapaxes(0, 1)]))
+    validation = CrossValidation.draw(examples, seed, TO_CALIBRATE)
+
+    def votes_of(known: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        return _votes(points(known), to_tiles(features[asked]), ks)[: len(asked)]
+
+    votes = validation.run(votes_of, labelled)
+    best = int(np.argmax([validation.detection_rate(each, examples) for each in votes.swapaxes(0, 1)]))
     detector = NearestNeighbours(points(labelled), ks[best], examples.outlier)
-    return detector, held_out_support(trial.rows, votes[:, best], examples.outlier)
+    return detector, held_out_support(validation.rows, votes[:, best], examples.outlier)

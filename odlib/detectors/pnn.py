@@ -11,6 +11,7 @@ from odlib.detectors.base import Detection, HeldOut
 from odlib.detectors.classifying import TO_CALIBRATE, TO_CHOOSE, CrossValidation, by_support, held_out_support
 from odlib.features.base import Examples
 from odlib.features.raw import Raw
+from odlib.kernels.checks import check_array
 from odlib.kernels.density import Patterns
 from odlib.kernels.tiles import Tiles, apply, from_tiles, to_tiles
 from odlib.options import MethodOptions
@@ -54,10 +55,10 @@ class SigmaCurve:
     @classmethod
     def measure(cls, examples: Examples, seed: int) -> "SigmaCurve":
         sigmas = _GRID * max(np.sqrt(examples.x.var(axis=0, dtype=np.float64).sum()), _NARROWEST / _GRID[0])
-        trial = CrossValidation.draw(examples, seed, TO_CHOOSE)
+        validation = CrossValidation.draw(examples, seed, TO_CHOOSE)
         labelled = np.flatnonzero(examples.y != UNLABELLED)
-        densities = trial.run(partial(_log_densities, examples, sigmas), labelled)
-        return cls(sigmas, np.array([trial.detection_rate(each, examples) for each in densities.swapaxes(0, 1)]))
+        densities = validation.run(partial(_log_densities, examples, sigmas), labelled)
+        return cls(sigmas, np.array([validation.detection_rate(each, examples) for each in densities.swapaxes(0, 1)]))
 
     @property
     def _best(self) -> int:
@@ -67,18 +68,26 @@ class SigmaCurve:
     @property
     def plateau(self) -> tuple[float, float]:
         """The ends of the unbroken stretch around the best sigma where the rate stays near its best."""
-        breaks = np.cumsum(self.rates < _NEAR_BEST * self.rates.max())
-        stretch = self.sigmas[(breaks == breaks[self._best]) & (self.rates >= _NEAR_BEST * self.rates.max())]
+        near_best = self.rates >= _NEAR_BEST * self.rates.max()
+        breaks_before = np.cumsum(~near_best)
+        stretch = self.sigmas[near_best & (breaks_before == breaks_before[self._best])]
         return stretch[0], stretch[-1]
 
-    def spread(self, count: int) -> np.ndarray:
+    def evenly_spaced(self, count: int) -> np.ndarray:
         """Evenly spaced sigmas from the plateau. A single network gets the best one."""
         return np.linspace(*self.plateau, count) if count > 1 else self.sigmas[[self._best]]
 
 
 def network_sigmas(examples: Examples, count: int, sigma: float | None, seed: int) -> np.ndarray:
     """The given sigma for every network, or else sigmas from the plateau."""
-    return np.full(count, max(sigma, _NARROWEST)) if sigma else SigmaCurve.measure(examples, seed).spread(count)
+    return np.full(count, max(sigma, _NARROWEST)) if sigma else SigmaCurve.measure(examples, seed).evenly_spaced(count)
+
+
+@dataclass(frozen=True)
+class TrainedShard:
+    network: Patterns
+    tested: np.ndarray  # the rows that every network is tested on
+    log_densities: np.ndarray  # for those rows, each without the patterns of its own fold
 
 
 @dataclass(frozen=True)
@@ -93,22 +102,26 @@ class ShardedPNN:
     @classmethod
     def jobs(cls, examples: Examples, extractor: Any, options: MethodOptions) -> Sequence[Callable[[Examples], Any]]:
         # On raw columns this is the paper's baseline, which is one network.
-        shards = network_rows(examples, options.shards or (1 if isinstance(extractor, Raw) else NETWORKS), options.seed)
+        usual_count = 1 if isinstance(extractor, Raw) else NETWORKS
+        shards = network_rows(examples, options.shards or usual_count, options.seed)
         sigmas = network_sigmas(_extracted(examples, extractor), len(shards), options.sigma, options.seed)
         job = partial(_shard_network, extractor=extractor, seed=options.seed)
         return [partial(job, rows=rows, sigma=sigma) for rows, sigma in zip(shards, sigmas, strict=True)]
 
     @classmethod
     def merge(
-        cls, results: Sequence[Any], examples: Examples, extractor: Any, options: MethodOptions
+        cls, results: Sequence[TrainedShard], examples: Examples, extractor: Any, options: MethodOptions
     ) -> tuple["ShardedPNN", HeldOut]:
-        networks, judged, densities = zip(*results, strict=True)
-        held_out = held_out_support(judged[0], np.logaddexp.reduce(densities), examples.outlier)  # Eq. 7
-        return cls(Patterns.join(networks), examples.outlier), held_out
+        log_densities = np.logaddexp.reduce([shard.log_densities for shard in results])  # Eq. 7
+        held_out = held_out_support(results[0].tested, log_densities, examples.outlier)
+        return cls(Patterns.join([shard.network for shard in results]), examples.outlier), held_out
 
     @property
     def highest_class(self) -> int:
         return len(self.outlier) - 1
+
+    def check(self) -> None:
+        check_array(self.outlier, bool, self.patterns.class_count)
 
     def __call__(self, x: Tiles, features: Tiles) -> Detection:
         return by_support(from_tiles(self.patterns.log_density(features)), self.outlier)
@@ -125,11 +138,8 @@ def _log_densities(examples: Examples, sigmas: Any, known: np.ndarray, asked: np
     return np.stack([from_tiles(each.log_density(tiles), len(asked)) for each in networks], axis=1)
 
 
-def _shard_network(
-    examples: Examples, extractor: Any, rows: np.ndarray, sigma: float, seed: int
-) -> tuple[Patterns, np.ndarray, np.ndarray]:
-    """One network, the rows that every network judges out of fold, and its log densities for them."""
+def _shard_network(examples: Examples, extractor: Any, rows: np.ndarray, sigma: float, seed: int) -> TrainedShard:
     examples = _extracted(examples, extractor)
-    trial = CrossValidation.draw(examples, seed, TO_CALIBRATE)
-    densities = trial.run(partial(_log_densities, examples, [sigma]), rows)
-    return network(examples, rows, sigma), trial.rows, densities[:, 0]
+    validation = CrossValidation.draw(examples, seed, TO_CALIBRATE)
+    densities = validation.run(partial(_log_densities, examples, [sigma]), rows)
+    return TrainedShard(network(examples, rows, sigma), validation.rows, densities[:, 0])

@@ -33,9 +33,10 @@ class Centres:
         for _ in range(_ROUNDS):
             distance, nearest = from_tiles(centres.nearest(tiles), len(rows)).T
             near = np.flatnonzero(distance <= np.quantile(distance, kept))
-            near = near[np.argsort(nearest[near], kind="stable")]
-            _, firsts, sizes = np.unique(nearest[near], return_index=True, return_counts=True)
-            means = np.array([members.mean(axis=0, dtype=np.float64) for members in np.split(rows[near], firsts[1:])])
+            by_centre = near[np.argsort(nearest[near], kind="stable")]
+            _, firsts, sizes = np.unique(nearest[by_centre], return_index=True, return_counts=True)
+            clusters = np.split(rows[by_centre], firsts[1:])
+            means = np.array([cluster.mean(axis=0, dtype=np.float64) for cluster in clusters])
             centres = cls(means.astype(np.float32), (sizes / len(near)).astype(np.float32))
         return centres
 

@@ -51,19 +51,20 @@ class Forest:
     @classmethod
     def from_trees(cls, trees: Sequence[Tree]) -> "Forest":
         """Trees whose values all have the same width."""
-        steps, features, thresholds, values, gates, depths = zip(*map(_compiled, trees), strict=True)
-        exact = np.concatenate(thresholds)
+        programs = [_compiled(tree) for tree in trees]
+        exact = np.concatenate([program.thresholds for program in programs])
         rounded = exact.astype(np.float32)
+        values = np.concatenate([program.values for program in programs])
         return cls(
-            np.concatenate(steps),
-            np.concatenate(features).astype(np.int32),
+            steps=np.concatenate([program.steps for program in programs]),
+            features=np.concatenate([program.features for program in programs]).astype(np.int32),
             # Rounded down, a threshold sends every float32 the same way as the exact one.
-            np.where(rounded > exact, np.nextafter(rounded, np.float32(-np.inf)), rounded),
-            np.ascontiguousarray(np.concatenate(values).transpose(2, 0, 1), np.float32),
-            np.concatenate(gates),
-            np.cumsum([0, *map(len, steps)]),
-            np.array([tree.output for tree in trees], np.int32),
-            max(depths),
+            thresholds=np.where(rounded > exact, np.nextafter(rounded, np.float32(-np.inf)), rounded),
+            values=np.ascontiguousarray(values.transpose(2, 0, 1), np.float32),
+            gates=np.concatenate([program.gates for program in programs]),
+            starts=np.cumsum([0, *(len(program.steps) for program in programs)]),
+            outputs=np.array([tree.output for tree in trees], np.int32),
+            depth=max(program.depth for program in programs),
         )
 
     def check(self) -> None:
@@ -115,13 +116,25 @@ class Forest:
         return out
 
 
-def _compiled(tree: Tree) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
+@dataclass(frozen=True)
+class _Program:
+    """One tree, with an entry for each step."""
+
+    steps: np.ndarray
+    features: np.ndarray
+    thresholds: np.ndarray
+    values: np.ndarray
+    gates: np.ndarray
+    depth: int
+
+
+def _compiled(tree: Tree) -> _Program:
     left, right = tree.left.astype(np.int64), tree.right.astype(np.int64)
     nodes, steps, gates, depth = _steps(left, right)
     # A tree that is one leaf becomes a split with that leaf on both sides.
     children = np.where(left[nodes, None] < 0, 0, np.column_stack([left[nodes], right[nodes]]))
     values = tree.values.reshape(len(left), -1)[children]
-    return steps, tree.feature[nodes].clip(0), tree.threshold[nodes], values, gates, depth
+    return _Program(steps, tree.feature[nodes].clip(0), tree.threshold[nodes], values, gates, depth)
 
 
 @kernel

@@ -28,7 +28,7 @@ def model_report(model: FittedModel, version: str) -> str:
         version=version,
         curves=_curves(diagnostics, model.quality) if model.quality.outliers else [],
         scores=_scores(model),
-        space=_space(model),
+        space=_feature_map(model),
         confusion=_confusion(model) if diagnostics.confusion.size else None,
         columns=list(_columns(model)),
     )
@@ -77,7 +77,7 @@ def _scores(model: FittedModel) -> Markup:
     return score_chart(model.diagnostics.edges, model.diagnostics.histogram, names, model.decision.threshold)
 
 
-def _space(model: FittedModel) -> Markup:
+def _feature_map(model: FittedModel) -> Markup:
     diagnostics = model.diagnostics
     x, y = diagnostics.points.T
     series = [

@@ -16,8 +16,11 @@ class Calibration:
 
     @classmethod
     def fit(cls, score: np.ndarray, is_outlier: np.ndarray, weights: np.ndarray) -> "Calibration":
-        low, high = (float(np.median(score[side] if side.any() else score)) for side in (~is_outlier, is_outlier))
-        centre, width = (low + high) / 2, abs(high - low) or float(np.std(score)) or 1.0
+        """From rows of both sides."""
+        of_normal = float(np.median(score[~is_outlier]))
+        of_outliers = float(np.median(score[is_outlier]))
+        centre = (of_normal + of_outliers) / 2
+        width = abs(of_outliers - of_normal) or float(np.std(score)) or 1.0
         squashed = np.arcsinh((score.astype(np.float64) - centre) / width)
         (slope,), intercept = logistic_fit(squashed[:, None], is_outlier, weights, np.ones(1), 0.01)
         return cls(centre, width, float(slope), intercept)
@@ -42,11 +45,15 @@ def logistic_fit(
     scale, columns = min(outliers, normals) + 1, np.ascontiguousarray(votes.T, np.float64)
 
     def loss(guess: np.ndarray) -> tuple[float, np.ndarray]:
-        odds, strain = np.einsum("vr,v->r", columns, guess[:-1]) + guess[-1], guess[:-1] - expected
-        softplus = np.maximum(odds, 0) + np.log1p(np.exp(-np.minimum(np.abs(odds), 60)))
-        error = weights * (np.exp(odds - softplus) - target)
-        value = np.sum(weights * (softplus - target * odds)) + pull / 2 * np.sum(strain**2)
-        return value / scale, np.append(np.einsum("vr,r->v", columns, error) + pull * strain, error.sum()) / scale
+        """The penalised cross-entropy and its gradient, for the slopes and then the intercept."""
+        slopes, intercept = guess[:-1], guess[-1]
+        log_odds = np.einsum("vr,v->r", columns, slopes) + intercept
+        softplus = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.minimum(np.abs(log_odds), 60)))
+        errors = weights * (np.exp(log_odds - softplus) - target)
+        strain = slopes - expected
+        value = np.sum(weights * (softplus - target * log_odds)) + pull / 2 * np.sum(strain**2)
+        gradient = np.append(np.einsum("vr,r->v", columns, errors) + pull * strain, errors.sum())
+        return value / scale, gradient / scale
 
     bounds = [*((0.01 * slope, None) for slope in expected), (None, None)]
     best = minimize(loss, np.append(expected, 0.0), jac=True, method="L-BFGS-B", bounds=bounds).x

@@ -42,5 +42,6 @@ def best_f_threshold(score: np.ndarray, chance: np.ndarray, weights: np.ndarray)
     curve = Curve.from_scores(sides, np.tile(score.astype(np.float64), 2), shares)
     if len(curve.hits) == 1:
         return float(curve.thresholds[0])
-    best = int(np.argmax((curve.hits / (curve.hits + curve.false_alarms + curve.hits[-1]))[:-1]))
+    f_scores = 2 * curve.hits / (curve.hits + curve.false_alarms + curve.hits[-1])
+    best = int(np.argmax(f_scores[:-1]))
     return float(curve.thresholds[best : best + 2].mean())

@@ -9,7 +9,8 @@ from odlib.tables.cells import Levels
 from odlib.tables.schema import Schema, is_empty
 from odlib.training.sampling import Sample
 
-_LEAST_CLUSTERING = 0.05  # below this, a model gains little by remembering the keys
+# Below these, a model gains little by remembering the keys. It remembers a number less easily than a level.
+_LEAST_CLUSTERING = {"category": 0.05, "number": 0.25}
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ def find_key(sample: Sample, schema: Schema, targets: np.ndarray) -> EntityKey |
     found = {}
     for name, values in sample.columns.items():
         column = schema.column(name)
-        if column is None or column.kind not in ("category", "number"):
+        if column is None or column.kind not in _LEAST_CLUSTERING:
             continue
         present = ~is_empty(values)
         labelled = present & ~np.isnan(targets)
@@ -41,7 +42,7 @@ def find_key(sample: Sample, schema: Schema, targets: np.ndarray) -> EntityKey |
         if not has_many_small_levels(sizes):
             continue
         clustering = label_clustering(levels, targets[labelled], ordered=column.kind == "number")
-        if clustering >= _LEAST_CLUSTERING:
+        if clustering >= _LEAST_CLUSTERING[column.kind]:
             found[clustering, name] = EntityKey(name, _numbered(raw, present))
     return found[max(found)] if found else None
 

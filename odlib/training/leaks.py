@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from odlib.errors import listing
 from odlib.features.base import Examples
 from odlib.stats.metrics import Curve
 from odlib.stats.sampling import UNLABELLED, at_most
@@ -33,10 +34,12 @@ def leak_warnings(examples: Examples, schema: Schema) -> list[str]:
             needed = _BY_ANY_CUT if is_outlier.sum() >= _LEAST_OUTLIERS_FOR_A_CUT else np.inf
         if _best_correlation(is_outlier, examples.x[labelled, feature], weights) >= needed:
             leaks[column.name] = None
+    if not leaks:
+        return []
+    subject = listing(leaks) if len(leaks) == 1 else f"Each of {listing(leaks)}"
     return [
-        f"{name!r} alone gives the label away, so it is a likely leak. "
+        f"{subject} alone gives the label away, so it is a likely leak. "
         "If it is not yet known when a row is scored, train again with --exclude."
-        for name in leaks
     ]
 
 

@@ -25,7 +25,7 @@ def test_only_the_majority_class_is_sharded():
 def test_the_ensemble_follows_equations_2_and_7_to_9():
     examples, asked = clouds([100, 300, 12, 6], KINDS), clouds([20] * 4, KINDS, seed=1).x
     detector, _ = trained(ShardedPNN, examples, Raw(), shards=3)
-    sigmas = SigmaCurve.measure(examples, seed=0).spread(3)
+    sigmas = SigmaCurve.measure(examples, seed=0).evenly_spaced(3)
     assert sigmas[1] - sigmas[0] == pytest.approx(sigmas[2] - sigmas[1]) and sigmas[0] < sigmas[2]
     summed = np.zeros((len(asked), 4))
     for rows, sigma in zip(network_rows(examples, 3, seed=0), sigmas, strict=True):
@@ -44,8 +44,8 @@ def test_the_ensemble_follows_equations_2_and_7_to_9():
 def test_the_plateau_is_the_unbroken_stretch_around_the_best():
     curve = SigmaCurve(np.arange(1.0, 9), np.array([0.9, 0.5, 0.89, 0.895, 0.91, 0.9, 0.7, 0.9]))
     assert curve.plateau == (4, 6)
-    assert curve.spread(5).tolist() == [4, 4.5, 5, 5.5, 6]
-    assert curve.spread(1).tolist() == [5]
+    assert curve.evenly_spaced(5).tolist() == [4, 4.5, 5, 5.5, 6]
+    assert curve.evenly_spaced(1).tolist() == [5]
 
 
 def test_raw_columns_get_one_network_and_features_get_five():
