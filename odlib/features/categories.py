@@ -18,6 +18,7 @@ MAX_LEVELS = 10_000  # rarer levels are treated as unseen
 _INDICATORS = 8
 _PRIOR_ROWS = 20
 _ARRIVING, _MOSTLY_ARRIVING = 0.02, 0.5  # shares of the latest rows that have a new level
+_LONGEST_LIST = 300  # levels
 _HELPS = 1.0  # standard errors by which a key's outlier rate must go with the held-out labels
 _NUMBERED = r"^(?P<prefix>.*\D)(?P<number>\d{1,15})$"
 
@@ -52,21 +53,24 @@ class CategoryEncoder:
         codes = values.among(pa.array(levels, pa.string()))
         counts = np.bincount(codes, minlength=len(levels) + 2)
         is_key = has_many_small_levels(np.bincount(values.codes[values.codes >= 0]))
-        arriving = _arriving(levels, codes, counts, is_key, context.times)
+        # Where new levels keep arriving, an unseen one is ordinary. The order of the rows says nothing about that.
+        arriving = _arriving(codes, counts, context.times)
+        unseen_is_ordinary = (is_key and _looks_open_ended(levels)) if arriving is None else arriving > _ARRIVING
+        mostly_new = arriving is not None and arriving >= _MOSTLY_ARRIVING
 
-        rarity = _rarity_feature(codes, counts, is_key, arriving > _ARRIVING, context)
-        marked = _marked_levels(counts) if arriving < _MOSTLY_ARRIVING else []
+        rarity = _rarity_feature(codes, counts, is_key, unseen_is_ordinary, context)
+        marked = [] if mostly_new else _marked_levels(counts)
         if counts[-1]:
             marked.append(len(counts) - 1)
         features = [rarity, *(_Feature(np.arange(len(counts)) == level, codes == level) for level in marked)]
         most_ordinary = 0
-        if context.target_encoding and (len(levels) > 2 or arriving >= _MOSTLY_ARRIVING):
+        if context.target_encoding and (len(levels) > 2 or mostly_new):
             rate = _outlier_rate_feature(codes, len(counts), context)
             if not is_key or _helps(rate.by_row, context):
                 features.append(rate)
                 most_ordinary = int(np.abs(rate.by_level[: max(len(levels), 1)]).argmin())
 
-        sequence = _sequence(levels, most_ordinary) if context.times is None and not arriving else None
+        sequence = _sequence(levels, most_ordinary) if arriving is None and not unseen_is_ordinary else None
         table = np.array([feature.by_level for feature in features], np.float32)
         return cls(levels, table, sequence), np.array([feature.by_row for feature in features], np.float32)
 
@@ -118,22 +122,24 @@ def _marked_levels(counts: np.ndarray) -> list[int]:
     return common[1:] if levels == 2 else common
 
 
-def _arriving(
-    levels: np.ndarray, codes: np.ndarray, counts: np.ndarray, is_key: bool, times: np.ndarray | None
-) -> float:
-    """The share of the latest rows whose level is new, beyond what chance explains.
-
-    Where new levels keep arriving, as those of cards or batches do, an unseen one is ordinary. The order of the rows
-    says nothing about that, so without a time it is assumed of a key whose levels hold numbers.
-    """
+def _arriving(codes: np.ndarray, counts: np.ndarray, times: np.ndarray | None) -> float | None:
+    """The share of the latest rows whose level is new, beyond what chance explains. None if no time tells."""
     if times is None:
-        numbered = pc.match_substring_regex(pa.array(levels, pa.string()), r"\d")
-        return 2 * _ARRIVING if is_key and numbered.true_count > 0.9 * len(levels) else 0.0
-    is_late = times >= np.nanquantile(times, 0.8, method="higher")
-    late = codes[is_late]
-    is_new = np.bincount(codes[~is_late], minlength=len(counts)) == 0
+        return None
+    cut = np.nanquantile(times, 0.8, method="higher")
+    earlier = codes[times < cut]
+    late = codes[times >= cut]
+    if not len(earlier):
+        return None
+    is_new = np.bincount(earlier, minlength=len(counts)) == 0
     by_chance = np.mean(counts[codes] == 1) + 3 / len(late)
     return float(np.mean(is_new[late] & (counts[late] > 1)) - by_chance)
+
+
+def _looks_open_ended(levels: np.ndarray) -> bool:
+    """Whether a column of many small levels is of cards or customers, and not a fixed list as of countries."""
+    has_digits = pc.match_substring_regex(pa.array(levels, pa.string()), r"\d")
+    return len(levels) > _LONGEST_LIST or has_digits.true_count > 0.9 * len(levels)
 
 
 def _sequence(levels: np.ndarray, stand_in: int) -> LevelSequence | None:
