@@ -7,6 +7,7 @@ import numpy as np
 from odlib.kernels.excursions import ColumnScales
 
 _GAP = 5  # times the span of the values inside it: what lies beyond so wide a gap is wild
+_ENCODED_GAP = 12  # units of the encoding. The features of rare levels leave smaller gaps, and are not wild
 _MOST_STRAYS = 0.05  # of the rows; more, of many values, are a second population
 _PLACEHOLDERS = 3  # values on each side that may fill more rows than that
 _TAIL = 1000  # the core leaves out one row in so many at each end
@@ -28,9 +29,9 @@ class RobustScale:
     tail_deviation: float  # with the tails
 
     @classmethod
-    def fit(cls, values: np.ndarray) -> "RobustScale":
-        """From at least one value, none of them NaN."""
-        tame = _tame(np.sort(values).astype(np.float64))
+    def fit(cls, values: np.ndarray, least_gap: float = 0.0) -> "RobustScale":
+        """From at least one value, none of them NaN. No value beyond a gap under `least_gap` is wild."""
+        tame = _tame(np.sort(values).astype(np.float64), least_gap)
         median = tame[len(tame) // 2]
         if tame[0] == tame[-1]:
             return cls(tame, median, median, median, 0.0, 0.0, 0.0)
@@ -54,7 +55,7 @@ class RobustScale:
 
 def column_scales(rows: np.ndarray) -> ColumnScales:
     """Of encoded rows. No spread is below the unit of the encoding."""
-    scales = [RobustScale.fit(column) for column in np.ascontiguousarray(rows.T)]
+    scales = [RobustScale.fit(column, _ENCODED_GAP) for column in np.ascontiguousarray(rows.T)]
     medians = np.array([scale.median for scale in scales], np.float32)
     deviations = np.array([max(scale.tail_deviation, 1) for scale in scales], np.float32)
     reaches = np.array([scale.reach for scale in scales], np.float32)
@@ -62,30 +63,31 @@ def column_scales(rows: np.ndarray) -> ColumnScales:
 
 
 def without_wild_rows(rows: np.ndarray) -> np.ndarray:
-    """The rows that hold no wild value, unless they are the fewer."""
+    """The encoded rows that hold no wild value, unless they are the fewer."""
     kept = np.ones(len(rows), bool)
     for column in np.ascontiguousarray(rows.T):
-        tame = _tame(np.sort(column))
+        tame = _tame(np.sort(column), _ENCODED_GAP)
         kept &= (column >= tame[0]) & (column <= tame[-1])
     return rows[kept] if 0.5 < kept.mean() < 1 else rows
 
 
-def _tame(ordered: np.ndarray) -> np.ndarray:
+def _tame(ordered: np.ndarray, least_gap: float) -> np.ndarray:
     firsts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
     distinct = ordered[firsts] / 2  # halved, so that differences cannot overflow
     counts = np.diff(firsts, append=len(ordered))
-    above = _wild_rows_above(distinct, counts)
-    below = _wild_rows_above(-distinct[::-1], counts[::-1])
+    above = _wild_rows_above(distinct, counts, least_gap / 2)
+    below = _wild_rows_above(-distinct[::-1], counts[::-1], least_gap / 2)
     return ordered[below : len(ordered) - above]
 
 
-def _wild_rows_above(distinct: np.ndarray, counts: np.ndarray) -> int:
+def _wild_rows_above(distinct: np.ndarray, counts: np.ndarray, least_gap: float) -> int:
     """How many of the highest rows lie beyond a wide gap."""
     rows_up_to = counts.cumsum()
     rows = rows_up_to[-1]
     # From the lower quartile of the values inside each gap, since the lowest may be wild too.
     spans = distinct[:-1] - distinct[np.arange(len(distinct) - 1) // 4]
-    wide = (spans > 0) & (np.diff(distinct) / _GAP > spans)
+    gaps = np.diff(distinct)
+    wide = (spans > 0) & (gaps / _GAP > spans) & (gaps > least_gap)
     for gap in np.flatnonzero(wide):
         beyond = rows - rows_up_to[gap]
         # A mostly constant column shows its scale only in the few rows that differ, however far they go.

@@ -75,6 +75,7 @@ _FORMAT_1_IMPLIED: dict[str, dict[str, Any]] = {
     "number_encoder": {"placeholders": (), "floor": -math.inf, "ceiling": math.inf, "jump": 1e4, "limit": 1e12},
     "quality": {"held_out": None, "keys": None, "no_better_than_chance": False, "other_keys": None},
     "reviews": {"peak": 18.0, "probability_span": 0.45},
+    "column": {"zone": None, "chosen": False},
     "centres": {"halvings": 8},
     "column_scales": {"shared": 0.8},
     "novelty_rule": {

@@ -1,16 +1,18 @@
 """Finding a column that repeats like an entity's key, and whose rows share their labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from odlib.stats.keys import has_many_small_levels, label_clustering
-from odlib.tables.cells import Levels
-from odlib.tables.schema import Schema, is_empty
+from odlib.tables.cells import Levels, read_levels
+from odlib.tables.schema import Column, Rows, Schema, Values, is_empty
 from odlib.training.sampling import Sample
 
 # Below these, a model gains little by remembering the keys. It remembers a number less easily than a level.
 _LEAST_CLUSTERING = {"category": 0.05, "number": 0.25}
+_UNEVEN = 0.15  # of the range
+_LONG_KEY = 1e6
 
 
 @dataclass(frozen=True)
@@ -28,27 +30,58 @@ class EntityKey:
 
 def find_key(sample: Sample, schema: Schema, targets: np.ndarray) -> EntityKey | None:
     """Of several such columns, the one whose rows agree most. `targets` is 1, 0, or NaN if unknown."""
-    found = {}
-    for name, values in sample.columns.items():
-        column = schema.column(name)
-        if column is None or column.kind not in _LEAST_CLUSTERING:
-            continue
-        present = ~is_empty(values)
-        labelled = present & ~np.isnan(targets)
-        raw = values.codes if isinstance(values, Levels) else values
-        if present.mean() < 0.5 or not labelled.any() or (raw[present] != np.floor(raw[present])).any():
-            continue
-        _, levels, sizes = np.unique(raw[labelled], return_inverse=True, return_counts=True)
-        if not has_many_small_levels(sizes):
-            continue
-        clustering = label_clustering(levels, targets[labelled], ordered=column.kind == "number")
-        if clustering >= _LEAST_CLUSTERING[column.kind]:
-            found[clustering, name] = EntityKey(name, _numbered(raw, present))
-    return found[max(found)] if found else None
+    columns = sample.columns
+    found = [(_clustering(values, schema.column(name), targets), name) for name, values in columns.items()]
+    clustering, name = max(found)
+    return EntityKey(name, _numbered(columns[name])) if clustering else None
 
 
-def _numbered(raw: np.ndarray, present: np.ndarray) -> np.ndarray:
+def with_keys_as_categories(sample: Sample, schema: Schema, targets: np.ndarray) -> tuple[Sample, Schema]:
+    """Numbers that prove to be keys become categories. As a number, each new key would be out of range."""
+    values = dict(sample.rows.values)
+    features = []
+    for column in schema.features:
+        numbers = values[column.name]
+        is_guessed_number = column.kind == "number" and not column.chosen and isinstance(numbers, np.ndarray)
+        if is_guessed_number and _clustering(numbers, column, targets) and _look_issued(np.asarray(numbers)):
+            values[column.name] = read_levels(np.asarray(numbers))
+            column = replace(column, kind="category")
+        features.append(column)
+    return replace(sample, rows=Rows(sample.rows.size, values)), replace(schema, features=tuple(features))
+
+
+def _clustering(values: Values, column: Column | None, targets: np.ndarray) -> float:
+    """How far rows with one value share their labels, or 0 if the column is no key."""
+    if column is None or column.kind not in _LEAST_CLUSTERING:
+        return 0.0
+    present = ~is_empty(values)
+    labelled = present & ~np.isnan(targets)
+    raw = _raw(values)
+    if present.mean() < 0.5 or not labelled.any() or (raw[present] != np.floor(raw[present])).any():
+        return 0.0
+    _, levels, sizes = np.unique(raw[labelled], return_inverse=True, return_counts=True)
+    if not has_many_small_levels(sizes):
+        return 0.0
+    clustering = label_clustering(levels, targets[labelled], ordered=column.kind == "number")
+    return clustering if clustering >= _LEAST_CLUSTERING[column.kind] else 0.0
+
+
+def _look_issued(numbers: np.ndarray) -> bool:
+    """Keys are handed out evenly over their range, or are very long. Measurements crowd around a usual value."""
+    distinct = np.unique(numbers[np.isfinite(numbers)]).astype(np.float64)
+    evenly = np.linspace(distinct[0], distinct[-1], len(distinct))
+    is_even = np.abs(distinct - evenly).max() < _UNEVEN * np.ptp(distinct)
+    return bool(distinct[0] >= _LONG_KEY or (distinct[0] >= 0 and is_even))
+
+
+def _raw(values: Values) -> np.ndarray:
+    return values.codes if isinstance(values, Levels) else values
+
+
+def _numbered(values: Values) -> np.ndarray:
     """In the order of first appearance, which no stored type or partitioning changes."""
+    raw = _raw(values)
+    present = ~is_empty(values)
     first_rows = np.arange(len(raw))
     _, firsts, levels = np.unique(raw[present], return_index=True, return_inverse=True)
     first_rows[present] = first_rows[present][firsts][levels]

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from odlib.stats.scaling import RobustScale
+from odlib.stats.scaling import RobustScale, without_wild_rows
 
 
 @given(
@@ -42,3 +42,9 @@ def test_real_values_are_not_wild(values):
 def test_a_gaussian_has_spreads_of_one():
     scale = RobustScale.fit(np.random.default_rng(0).normal(size=100_000))
     assert [scale.deviation, scale.reach, scale.tail_deviation] == pytest.approx([1, 1, 1], abs=0.03)
+
+
+def test_a_rare_levels_feature_makes_no_row_wild():
+    rarity = np.repeat([0.0, 0.2, 4.0], [600, 350, 50])
+    numbers = np.append(np.random.default_rng(0).normal(size=995), [5000.0] * 5)
+    assert len(without_wild_rows(np.column_stack([rarity, numbers[::-1]]))) == 995

@@ -189,3 +189,15 @@ def test_printed_precision_holds_on_the_later_rows_of_real_tables(public, name, 
     later = table[is_later]
     real = average_precision_score(later.label, model.score(later, missing="keep").score)
     assert model.quality.average_precision <= real + 0.15
+
+
+@pytest.mark.parametrize("dropped", [[], ["at"]])
+def test_a_key_that_is_a_plain_number_makes_no_new_card_an_alert(history, dropped):
+    def numbered(table):
+        return table.assign(
+            holder=table.card.str[1:].astype(int) * 7919 % 1000 + 1000 * (table["at"].dt.year - 2026)
+        ).drop(columns=["card", *dropped])
+
+    model, night = odlib.fit(numbered(history), label="label", shards=1), bursts(20, 1, first_day=4000)
+    assert model.fitted.schema.column("holder").kind == "category"
+    assert model.score(numbered(night[night.label == 0])).is_outlier.mean() < 0.1
