@@ -133,7 +133,7 @@ import sys, odlib
 assert "pandas" not in sys.modules
 import pandas as pd
 odlib.load({str(model_folder)!r}).score(pd.DataFrame({{"amount": [1], "age": [2], "distance": [3], "shop": ["x"]}}))
-print(*{{"torch", "sklearn", "prefect", "distributed", "great_expectations"}} & set(sys.modules))
+print(*{{"torch", "sklearn", "scipy.stats", "prefect", "distributed", "great_expectations"}} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
 

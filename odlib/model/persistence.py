@@ -53,7 +53,11 @@ def from_stored(stored: StoredModel, version: Location) -> FittedModel:
 def _build_part(record: Record) -> Any:
     if record.tag not in PARTS:
         raise ValueError(f"{record.tag!r} is not a part of a model")
-    part = PARTS[record.tag](**record.fields)
+    kind = PARTS[record.tag]
+    # A default is for new models. Were it to stand in for a stored value, retuning it would change old scores.
+    if absent := [each.name for each in fields(kind) if each.name not in record.fields]:
+        raise ValueError(f"its {record.tag} has no {absent[0]}")
+    part = kind(**record.fields)
     if hasattr(part, "check"):
         part.check()
     return part

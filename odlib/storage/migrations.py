@@ -72,11 +72,8 @@ _FORMAT_1_FIELD_NAMES = {
 _FORMAT_1_IMPLIED: dict[str, dict[str, Any]] = {
     "categorical_profile": {"shared_bins": 8},
     "category_encoder": {"sequence": None},
-    "number_encoder": {"placeholders": (), "floor": -math.inf, "ceiling": math.inf, "jump": 1e4, "limit": 1e12},
-    "quality": {"held_out": None, "keys": None, "no_better_than_chance": False, "other_keys": None},
-    "reviews": {"peak": 18.0, "probability_span": 0.45},
-    "column": {"zone": None, "chosen": False},
     "centres": {"halvings": 8},
+    "column": {"zone": None, "chosen": False},
     "column_scales": {"shared": 0.8},
     "novelty_rule": {
         "softness": 4.0,
@@ -86,7 +83,10 @@ _FORMAT_1_IMPLIED: dict[str, dict[str, Any]] = {
         "slope_above": 0.05,
         "slope_below": 1.0,
     },
+    "number_encoder": {"placeholders": (), "floor": -math.inf, "ceiling": math.inf, "jump": 10000.0, "limit": 1e12},
     "numeric_profile": {"steps": 256},
+    "quality": {"held_out": None, "keys": None, "no_better_than_chance": False, "other_keys": None},
+    "reviews": {"peak": 18.0, "probability_span": 0.45},
     "training_summary": {"learned_rules": ()},
     "unlabelled_detector": {"shares": (0.03, 0.15)},
     "voter/pnn": {"bend": 6.0, "class_weight": 0.4},

@@ -105,3 +105,10 @@ def test_a_damaged_field_is_refused_on_loading_or_does_no_harm():
     last = done.stdout.splitlines()[-1]
     assert done.returncode == 0, f"{last}\n{done.stderr[-2000:]}"
     assert int(last.split()[0]) > 100
+
+
+def test_no_default_stands_in_for_a_stored_value(tmp_path):
+    stored = read(STORED / "models/auto-unlabelled")
+    del stored.parts["detector"].fields["shares"]
+    with pytest.raises(odlib.OdlibError, match="its unlabelled_detector has no shares"):
+        odlib.load(saved_with_checksums(stored, tmp_path))
