@@ -29,7 +29,7 @@ if "--in" not in sys.argv:  # none of the user's own servers or history
 
 import numpy as np
 import pandas as pd
-from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+from prefect.settings import get_current_settings, temporary_settings
 
 import odlib
 from benchmarks.markdown import markdown
@@ -286,7 +286,8 @@ def schedule(bench: Bench) -> Iterator[Row]:
             assert any("Waiting up to" in line for line in run.stderr)
 
         next_run()
-        with temporary_settings({PREFECT_API_URL: f"http://{HOST}:{port}/api"}):
+        password = (get_current_settings().home / f"odlib-password-{port}").read_text().strip()
+        with temporary_settings({"api.url": f"http://{HOST}:{port}/api", "api.auth_string": password}):
             path.write_text(f"{job}notify: {inbox.save_block()}")
         (child,) = (each for each in family(run.pid) if "spawn_main" in " ".join(each.cmdline()))
         child.kill()

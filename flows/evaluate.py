@@ -57,10 +57,8 @@ def evaluate(job: EvaluateJob) -> Evaluation:
         results = []
         for data, files, plan, table, setup in zip(job.data, inputs, plans, tables, setups, strict=True):
             with unchanged_input(data, date, files):
-                sample, summary = training.draw_sample(
-                    plan, setup, rules, job.seed, table.context_columns(setup.schema)
-                )
-            results.append(run_folds(cluster, table, sample, setup, summary, job))
+                drawn = training.draw_sample(plan, setup, rules, job.seed, table.context_columns(setup.schema))
+            results.append(run_folds(cluster, table, drawn, job))
         evaluation = Evaluation(job, tuple(results))
         write_results(evaluation, staging, out)
     summarise("evaluate", str(out), [str(evaluation)])

@@ -6,6 +6,7 @@ from odlib.api import load
 from odlib.locations import Location
 from odlib.options import LearnJob
 from odlib.readers.files import list_files
+from odlib.readers.inputs import unchanged_input
 from odlib.storage.staging import staging_folder
 from odlib.tasks import learning
 from odlib.tasks.reporting import reporting_flow
@@ -34,11 +35,13 @@ def learn(job: LearnJob) -> LearnResult:
     >>> print(learn(job))  # doctest: +SKIP
     """
     folder = Location.from_url(job.model)
-    files = list_files(job.reviewed, datetime.date.today())
+    today = datetime.date.today()
+    files = list_files(job.reviewed, today)
     learning.check_model_folder(folder)
     # The lock is training's too, so that no run builds on a version that is being replaced.
     with staging_folder(folder, "train") as staging:
         model = load(job.model).fitted
-        reviewed = learning.read_reviews(files, staging.spool, model, job)
+        with unchanged_input(job.reviewed, today, files):
+            reviewed = learning.read_reviews(files, staging.spool, model, job)
         learned = learning.place_patterns(model, reviewed, job)
         return learning.save_learned(learned, job.model)

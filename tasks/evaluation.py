@@ -2,7 +2,6 @@
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from distributed import Future
 
 from odlib.errors import OdlibError
 from odlib.evaluation.results import Evaluation, TableResult
@@ -10,14 +9,13 @@ from odlib.evaluation.splits import split_table
 from odlib.evaluation.tables import EvaluatedTable
 from odlib.evaluation.trials import run_trial, trials_of
 from odlib.locations import Location
-from odlib.model.summary import TrainingSummary
 from odlib.options import EvaluateJob
 from odlib.reports.evaluation import evaluation_report
 from odlib.storage.journal import Swap, is_our_page
 from odlib.storage.staging import Staging
 from odlib.tasks.cluster import Cluster
 from odlib.tasks.stage import stage
-from odlib.training.survey import TrainingSetup
+from odlib.training.sequence import DrawnSample
 
 REPORT = "report.html"
 WRITTEN = *(f"{name}.parquet" for name in ("measures", "summary", "t_tests", "confusion", "curves")), REPORT
@@ -30,20 +28,13 @@ def check_no_foreign_files(out: Location) -> None:
 
 
 @stage("train and test folds")
-def run_folds(
-    cluster: Cluster,
-    table: EvaluatedTable,
-    sample: Future,
-    setup: TrainingSetup,
-    summary: TrainingSummary,
-    job: EvaluateJob,
-) -> TableResult:
-    on_workers = cluster.call(split_table, sample, table, setup, job)
+def run_folds(cluster: Cluster, table: EvaluatedTable, drawn: DrawnSample, job: EvaluateJob) -> TableResult:
+    on_workers = cluster.call(split_table, drawn.sample, table, drawn.setup, job)
     splits = on_workers.result()
     trials = trials_of(job.fit_options(), range(len(splits.splits)))
-    finished = cluster.map(f"Evaluating {table.name}", run_trial, trials, sample, on_workers, table, setup)
+    finished = cluster.map(f"Evaluating {table.name}", run_trial, trials, drawn.sample, on_workers, table, drawn.setup)
     outcomes = tuple(outcome for trial in cluster.gather(finished) for outcome in trial)
-    return TableResult(table.name, splits.description, setup.classes, summary, splits.rows, outcomes)
+    return TableResult(table.name, splits.description, drawn.setup.classes, drawn.summary, splits.rows, outcomes)
 
 
 @stage("write results")

@@ -105,11 +105,9 @@ class Bench:
         os.sync()
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
         environment |= {"PREFECT_HOME": str(self.work / "prefect"), "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
-        environment |= {"DO_NOT_TRACK": "1"} | (
-            {"PREFECT_API_URL": server, "PREFECT_API_AUTH_STRING": os.environ["PREFECT_API_AUTH_STRING"]}
-            if server
-            else {}
-        )
+        environment["DO_NOT_TRACK"] = "1"
+        if server:
+            environment |= {"PREFECT_API_URL": server, "PREFECT_API_AUTH_STRING": os.environ["PREFECT_API_AUTH_STRING"]}
         peak, driver, start = 0, 0.0, time.perf_counter()
         with (log := self.work / "log").open("w") as output:
             process = psutil.Popen(

@@ -133,7 +133,8 @@ def _extracted(examples: Examples, extractor: Any) -> Examples:
 
 def _log_densities(examples: Examples, sigmas: Any, known: np.ndarray, asked: np.ndarray) -> np.ndarray:
     """(asked rows, sigmas, classes)."""
-    tiles, unit = to_tiles(examples.x[asked]), network(examples, known, 1.0)
+    tiles = to_tiles(examples.x[asked])
+    unit = network(examples, known, 1.0)
     networks = (replace(unit, sigmas=unit.sigmas * s, log_weights=unit.log_weights - np.log(s)) for s in sigmas)
     return np.stack([from_tiles(each.log_density(tiles), len(asked)) for each in networks], axis=1)
 

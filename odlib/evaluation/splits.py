@@ -32,10 +32,12 @@ def split_table(sample: Sample, table: EvaluatedTable, setup: TrainingSetup, job
     """Stops unless there are outliers and normal rows to test on, and to learn from."""
     targets = sample.targets(setup.classes)
     if table.split is not None:
-        description, splits = f"split by {table.split!r}", [_marked_split(sample, table, table.split, job.test_value)]
+        description = f"split by {table.split!r}"
+        splits = [_marked_split(sample, table, table.split, job.test_value)]
     elif job.folds == 1:
         every_row = np.arange(len(targets))
-        description, splits = "tested on the training rows", [Split(every_row, every_row)]
+        description = "tested on the training rows"
+        splits = [Split(every_row, every_row)]
     else:
         description, splitter = _by_time(sample, table, setup, job) or _at_random(sample, setup, job)
         splits = splitter.splits(sample.y, job.folds or FOLDS, job.seed)

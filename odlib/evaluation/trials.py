@@ -82,7 +82,8 @@ def run_trial(
     trial: Trial, sample: Sample, splits: TableSplits, table: EvaluatedTable, setup: TrainingSetup
 ) -> list[Outcome]:
     split = splits.splits[trial.fold]
-    train, test = sample.take(split.train), sample.take(split.test)
+    train = sample.take(split.train)
+    test = sample.take(split.test)
     # Each table has its own time, or none.
     timing = {"time": table.options.time, "label_delay": table.options.label_delay}
     if trial.contenders[0].label is None:

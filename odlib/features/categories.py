@@ -200,7 +200,8 @@ def _helps(rates: np.ndarray, context: EncodingContext) -> bool:
     assert context.targets is not None
     rates = rates[context.testable_rows]
     targets = context.targets[context.testable_rows]
-    of_outliers, of_normal = rates[targets == 1], rates[targets == 0]
+    of_outliers = rates[targets == 1]
+    of_normal = rates[targets == 0]
     if not (len(of_outliers) and len(of_normal)):
         return False
     standard_error = rates.std() * np.sqrt(1 / len(of_outliers) + 1 / len(of_normal))

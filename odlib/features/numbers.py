@@ -63,7 +63,8 @@ class NumberEncoder:
 
 def _plain_scale(present: np.ndarray, scaling: Scaling) -> tuple[float, float]:
     """The papers' scalings. They work in smaller units, so that nothing overflows."""
-    low, high = present.min(), present.max()
+    low = present.min()
+    high = present.max()
     if low == high:
         return low, 0.0
     if scaling == "minmax":
@@ -91,7 +92,8 @@ def _placeholders(
         elif len(routine := values[is_wild & (targets == 0)]) >= _PLACEHOLDER_ROWS:
             ranges.append(_widened(routine.min(), routine.max()))
     # Widening must not reach the tame values, which it would where a column has a large offset.
-    below, above = scale.tame[0], scale.tame[-1]
+    below = scale.tame[0]
+    above = scale.tame[-1]
     return tuple((low, high) for low, high in ranges if high < below or low > above)
 
 
@@ -110,7 +112,8 @@ def _bounds(scale: RobustScale) -> tuple[float, float]:
 
 
 def _widened(low: float, high: float) -> tuple[float, float]:
-    low, high = float(low), float(high)
+    low = float(low)
+    high = float(high)
     return low - _ROUNDING * abs(low) - 1e-12, high + _ROUNDING * abs(high) + 1e-12
 
 

@@ -81,7 +81,8 @@ class Centres:
 
 def _spread_out(rows: np.ndarray, tiles: Tiles, count: int, rng: np.random.Generator) -> np.ndarray:
     """The seeds of k-means++, drawn a few at a time."""
-    seeds, squared = [], np.full(len(rows), 1e30)
+    seeds = []
+    squared = np.full(len(rows), 1e30)
     for batch in np.array_split(np.arange(count), min(count, _SEEDINGS)):
         seeds.append(rows[rng.choice(len(rows), len(batch), p=squared / squared.sum())])
         distance = from_tiles(Centres.from_points(seeds[-1]).nearest(tiles), len(rows))[:, 0]

@@ -23,7 +23,8 @@ class Curves:
     @classmethod
     def through(cls, columns: Iterable[tuple[np.ndarray, np.ndarray]]) -> "Curves":
         """The curves through each column's (knots, values). Of equal knots the first counts."""
-        segments, first_values = [], []
+        segments = []
+        first_values = []
         for knots, values in columns:
             knots, kept = np.unique(np.asarray(knots, np.float32), return_index=True)
             values = np.asarray(values, np.float64)[kept]

@@ -94,7 +94,8 @@ class Patterns:
         starts = np.searchsorted(self.classes, np.arange(self.class_count + 1))
         gentlest = np.full(self.class_count, _LOWEST, np.float32)
         np.maximum.at(gentlest, self.classes, slopes)
-        low, high = self.centres.min(axis=0), self.centres.max(axis=0)
+        low = self.centres.min(axis=0)
+        high = self.centres.max(axis=0)
         margin = high - low
         return (self.log_weights / LN2).astype(np.float32), slopes, starts, gentlest, low - margin, high + margin
 

@@ -169,7 +169,8 @@ def _split(_: Any, value: Any) -> Any:
     """(n, m) with value = m * 2**n and m between sqrt(1/2) and sqrt(2)."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        bits, shift = builder.bitcast(arguments[0], _INTS), _INTS([23] * WIDTH)
+        bits = builder.bitcast(arguments[0], _INTS)
+        shift = _INTS([23] * WIDTH)
         power = builder.ashr(builder.sub(bits, _INTS([0x3F3504F3] * WIDTH)), shift)
         mantissa = builder.bitcast(builder.sub(bits, builder.shl(power, shift)), _FLOATS)
         return context.make_tuple(builder, signature.return_type, [builder.sitofp(power, _FLOATS), mantissa])

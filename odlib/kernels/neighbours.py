@@ -35,7 +35,8 @@ class LabelledPoints:
         """
         if x.shape[1] != self.points.shape[1]:
             raise ValueError(f"the points have {self.points.shape[1]} dimensions, not {x.shape[1]}")
-        found, closest = empty_tiles(len(x), count), empty_tiles(len(x), self.class_count)
+        found = empty_tiles(len(x), count)
+        closest = empty_tiles(len(x), self.class_count)
         found.fill(-1)
         closest.fill(np.inf)
         _nearest(x, self.points, self.classes, empty_tiles(1, count), found, closest)

@@ -71,7 +71,8 @@ class Forest:
         """The walk must stay inside its tree and its stack, whichever subtrees it skips."""
         check_array(self.steps, np.uint8, None)
         check_array(self.outputs, np.int32, None)
-        count, trees = len(self.steps), len(self.outputs)
+        count = len(self.steps)
+        trees = len(self.outputs)
         check_array(self.features, np.int32, count)
         check_array(self.thresholds, np.float32, count)
         check_array(self.values, np.float32, None, count, 2)
@@ -129,7 +130,8 @@ class _Program:
 
 
 def _compiled(tree: Tree) -> _Program:
-    left, right = tree.left.astype(np.int64), tree.right.astype(np.int64)
+    left = tree.left.astype(np.int64)
+    right = tree.right.astype(np.int64)
     nodes, steps, gates, depth = _steps(left, right)
     # A tree that is one leaf becomes a split with that leaf on both sides.
     children = np.where(left[nodes, None] < 0, 0, np.column_stack([left[nodes], right[nodes]]))

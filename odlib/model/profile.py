@@ -102,7 +102,8 @@ class CategoricalProfile:
         return counts
 
     def _gather(self, encoder: CategoryEncoder, codes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        unseen, known = self.common + self.shared_bins, len(encoder.levels)
+        unseen = self.common + self.shared_bins
+        known = len(encoder.levels)
         bins = np.select([codes < self.common, codes < known], [codes, self.common + codes % self.shared_bins], unseen)
         return np.bincount(bins, sizes * (codes <= known), unseen + 1).astype(np.int64)
 
@@ -165,7 +166,8 @@ class Profile:
             """The share of rows up to each bin, and the two moments."""
             return np.append(score.bins(counts).cumsum(), counts[-2:]) / rows_in(counts)
 
-        own, held_out = per_row(score.counts), per_row(self.held_out)
+        own = per_row(score.counts)
+        held_out = per_row(self.held_out)
         nearest = per_row(counts).clip(np.minimum(own, held_out), np.maximum(own, held_out))
         nearest *= min(rows_in(score.counts), rows_in(self.held_out))
         bins = np.diff(nearest[:-2].round(), prepend=0)
@@ -173,7 +175,8 @@ class Profile:
 
     def score_edges(self, threshold: float) -> np.ndarray:
         """Equal bins for a picture of scores, with the threshold on an edge. The outer two take all beyond them."""
-        low, high = min(self.span[0], threshold), max(self.span[1], threshold)
+        low = min(self.span[0], threshold)
+        high = max(self.span[1], threshold)
         step = (high - low or 1.0) / (SCORE_BINS - 10)
         return threshold + step * (np.arange(SCORE_BINS + 1) - np.ceil((threshold - low) / step) - 3)
 
@@ -187,7 +190,8 @@ class Profile:
 
     def count(self, encoding: Encoding, rows: Rows, score: np.ndarray, drawn: np.ndarray | slice) -> ProfileCounts:
         """Levels are counted in all the rows, and numbers in the drawn ones."""
-        cells, unseen = [], {}
+        cells = []
+        unseen = {}
         for name, encoder, column in zip(encoding.names, encoding.encoders, self.columns, strict=True):
             values = rows.values[name]
             if (
@@ -231,7 +235,8 @@ def _cuts_between_values(ordered: np.ndarray) -> np.ndarray:
         return np.empty(0)
     wanted = _CUTS * len(ordered)
     after = np.searchsorted(rises, wanted).clip(max=len(rises) - 1)
-    below, above = rises[(after - 1).clip(0)], rises[after]
+    below = rises[(after - 1).clip(0)]
+    above = rises[after]
     nearest = np.where(wanted - below < above - wanted, below, above)
     return (ordered[nearest - 1] + ordered[nearest]) / 2
 

@@ -34,7 +34,8 @@ class TypicalValues:
     def fit(cls, rows: Rows, normal: np.ndarray, schema: Schema, encoding: Encoding) -> "TypicalValues":
         """`normal` holds the positions of the normal rows."""
         rows = rows[np.random.default_rng(0).permutation(normal)[:_TYPICAL_ROWS]]
-        typical, texts = {}, []
+        typical = {}
+        texts = []
         for column in schema.features:
             values = rows.values[column.name]
             typical[column.name] = values[_typical_row(column, values)]

@@ -148,7 +148,8 @@ class EvaluateJob(MethodOptions, ThresholdOptions, TableOptions, RunOptions):
             raise ValueError("Give either --folds or --hold-out, not both.")
         if self.folds == 1 and not self.unsupervised:
             raise ValueError("One fold would test on the training labels. Give 2 or more, or add --unsupervised.")
-        (name, values), known = self.swept, [*MethodOptions.model_fields, *ThresholdOptions.model_fields]
+        (name, values) = self.swept
+        known = [*MethodOptions.model_fields, *ThresholdOptions.model_fields]
         if name is not None and (name not in known or not all(values)):
             raise ValueError(f"Cannot sweep {self.sweep!r}. Write OPTION=A,B,... with one of {', '.join(known)}.")
         try:

@@ -65,7 +65,8 @@ def _curves(diagnostics: Diagnostics, quality: Quality) -> list[Markup]:
 
 def _confusion(model: FittedModel) -> tuple[list[str], list[str], list[list[int]]]:
     """The actual classes, largest first, the predicted ones, and the counts. A class that no row has is left out."""
-    counts, names = model.diagnostics.confusion, np.array([*model.classes.names, "unknown"], object)
+    counts = model.diagnostics.confusion
+    names = np.array([*model.classes.names, "unknown"], object)
     order = np.append(np.argsort(-counts.sum(axis=1), kind="stable"), len(counts))
     actual = [k for k in order[:-1] if counts[k].any()]
     called = [k for k in order if k in actual or counts[:, k].any()]

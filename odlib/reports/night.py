@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from odlib.drift.comparison import Drift
 from odlib.drift.recent_nights import NightCounts
-from odlib.features.encoding import CategoryEncoder
+from odlib.features.categories import CategoryEncoder
 from odlib.model.fitted import FittedModel
 from odlib.model.outputs import REASON_FIELDS, SCORE_FIELDS
 from odlib.model.profile import CategoricalProfile, NumericProfile

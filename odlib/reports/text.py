@@ -4,13 +4,19 @@ from collections.abc import Iterator
 
 from odlib.errors import listing
 from odlib.model.fitted import FittedModel
+from odlib.tables.classes import Classes
+from odlib.tables.roles import Role
 from odlib.tables.schema import Schema
 
 
 def roles(schema: Schema) -> dict[str, str]:
     """Each column's role, in words."""
-    used = {c.name: f"{c.kind}{', optional' if c.optional else ''}" for c in schema.features}
-    return used | {name: why if why in ("id", "label") else f"left out: {why}" for name, why in schema.left_out.items()}
+    found = {}
+    for column in schema.features:
+        found[column.name] = f"{Role(column)}, optional" if column.optional else str(Role(column))
+    for column in schema.others:
+        found[column.name] = str(Role(column, schema.left_out[column.name]))
+    return found
 
 
 def describe(model: FittedModel) -> Iterator[str]:
@@ -27,10 +33,8 @@ def describe(model: FittedModel) -> Iterator[str]:
         yield f"  {rows:,} {cause}"
     if summary.by_class:
         yield "Classes"
-        normal = model.classes.named(outlier=False)
         for name, (read, lost) in summary.by_class.items():
-            role = "normal" if name in normal else "outlier" if name in model.classes.names else "dropped"
-            yield f"  {name!r}: {role}, {read:,} rows, {lost:,} lost"
+            yield f"  {name!r}: {_class_role(name, model.classes)}, {read:,} rows, {lost:,} lost"
     yield from (f"Warning: {warning}" for warning in summary.warnings)
     yield from _describe_quality(model)
 
@@ -44,3 +48,9 @@ def _describe_quality(model: FittedModel) -> Iterator[str]:
     for quality in filter(None, (model.quality, model.quality.other_keys)):
         subject = f" on {quality.keys}" if quality.keys else ""
         yield f"Held-out quality{subject}: {quality}"
+
+
+def _class_role(name: str, classes: Classes) -> str:
+    if name not in classes.names:
+        return "dropped"
+    return "normal" if name in classes.named(outlier=False) else "outlier"

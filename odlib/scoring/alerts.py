@@ -157,7 +157,8 @@ class Alerts:
         """The columns of the alerts table, for these rows of a shortlist."""
         features = model.schema.features
         scores = best.columns[: -len(features)]
-        values, outputs = {}, []
+        values = {}
+        outputs = []
         for column, array in zip(features, best.columns[-len(features) :], strict=True):
             values[column.name] = self._values(column, array)
             outputs.append(_output_array(column, array))

@@ -22,7 +22,7 @@ from odlib.tables.names import plain
 from odlib.validation.contract import RuleResult, check_generated_suite, check_user_suite, columns_to_read
 from odlib.version import __version__
 
-FORMAT = 1
+FORMAT = 2
 _LISTED = 8  # causes, kinds or columns, in the account of a run
 _LEARNED_WARNINGS = 10  # the report lists the others
 _COUNTS = pa.map_(pa.string(), pa.int64())

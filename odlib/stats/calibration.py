@@ -40,13 +40,16 @@ def logistic_fit(
     from scipy.optimize import minimize
 
     # Platt's targets: n examples of a side can show a certainty of (n + 1) / (n + 2) at most.
-    outliers, normals = weights[is_outlier].sum(), weights[~is_outlier].sum()
+    outliers = weights[is_outlier].sum()
+    normals = weights[~is_outlier].sum()
     target = np.where(is_outlier, (outliers + 1) / (outliers + 2), 1 / (normals + 2))
-    scale, columns = min(outliers, normals) + 1, np.ascontiguousarray(votes.T, np.float64)
+    scale = min(outliers, normals) + 1
+    columns = np.ascontiguousarray(votes.T, np.float64)
 
     def loss(guess: np.ndarray) -> tuple[float, np.ndarray]:
         """The penalised cross-entropy and its gradient, for the slopes and then the intercept."""
-        slopes, intercept = guess[:-1], guess[-1]
+        slopes = guess[:-1]
+        intercept = guess[-1]
         log_odds = np.einsum("vr,v->r", columns, slopes) + intercept
         softplus = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.minimum(np.abs(log_odds), 60)))
         errors = weights * (np.exp(log_odds - softplus) - target)

@@ -38,7 +38,8 @@ class RobustScale:
         tail = max(len(tame) // _TAIL, int(len(tame) > 20))
         if tame[tail] == tame[-1 - tail]:  # the tails are all that varies
             tail = 0
-        low, high = tame[tail], tame[-1 - tail]
+        low = tame[tail]
+        high = tame[-1 - tail]
         unit = max(-low, high)  # squares must not overflow
         deviation = (tame.clip(low, high) / unit).std()
 

@@ -80,7 +80,9 @@ def sync_tree(location: Location) -> None:
 def _renames(swaps: Sequence[Swap], aside: Location) -> list[Rename]:
     """Move the old places aside, move the staged ones in, and move back the files that odlib did not write."""
     aside.create()
-    moving_out, moving_in, moving_back = [], [], []
+    moving_out = []
+    moving_in = []
+    moving_back = []
     for number, swap in enumerate(swaps):
         if swap.place.exists():
             old = aside / str(number)

@@ -133,7 +133,8 @@ def _unevenness(ordered: np.ndarray) -> float:
 def _in_time_order(values: np.ndarray, seconds: np.ndarray) -> np.ndarray | None:
     """The values sorted by time and then by size. None if they or the times vary too little to show a relation."""
     present = np.isfinite(values) & np.isfinite(seconds)
-    values, seconds = values[present], seconds[present]
+    values = values[present]
+    seconds = seconds[present]
     if len(values) < _LEAST_ROWS or _commonest_share(values) > 0.8 or _commonest_share(seconds) > 0.6:
         return None
     first, last = np.quantile(seconds, [0.05, 0.95])
@@ -167,7 +168,8 @@ def _copies_the_calendar(numbers: np.ndarray, distinct: np.ndarray, seconds: np.
 def _counts_days(numbers: np.ndarray, seconds: np.ndarray) -> bool:
     """Whether whole numbers go up by one a day, give or take a few days, as the day of a settlement does."""
     present = np.isfinite(numbers) & np.isfinite(seconds)
-    numbers, days = numbers[present], seconds[present] // DAY
+    numbers = numbers[present]
+    days = seconds[present] // DAY
     if len(numbers) < _LEAST_ROWS or (numbers != np.floor(numbers)).any():
         return False
     span = np.ptp(np.quantile(days, [0.05, 0.95]))

@@ -101,7 +101,8 @@ def _decoded(binary: pa.Array) -> pa.Array:
 
 def infer_column(sampled: SampledColumn, date_format: str | None, previous: Column | None) -> Column:
     """The kind that the values have. `previous` is how the current version reads them, and only breaks ties."""
-    name, written = sampled.name, sampled.written
+    name = sampled.name
+    written = sampled.written
     if pa.types.is_boolean(written.type) or (sampled.is_text and _share(written, "(?i)^(true|false)$") > 0.9):
         return Column(name, "boolean")
     if sampled.is_text and _share(written, r"\d") <= 0.5:
@@ -115,7 +116,8 @@ def infer_time_column(
     sampled: SampledColumn, date_format: str | None, previous: Column | None, chosen: bool
 ) -> Column | None:
     """The column, if it holds points in time, times of day or durations."""
-    name, written = sampled.name, sampled.written
+    name = sampled.name
+    written = sampled.written
     if pa.types.is_duration(written.type) and not chosen:
         return Column(name, "number", date_format=CLOCK)
     if pa.types.is_time(written.type) or pa.types.is_duration(written.type):

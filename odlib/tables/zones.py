@@ -42,8 +42,10 @@ def read_in_zone(cells: Cells, date_format: str | None, zone: str | None) -> Par
         return read_timestamps(array, date_format)
     local_seconds = cast_iso(array, with_offsets=False) if is_string(array.type) else None
     if local_seconds is not None:  # the usual case, which needs no search for offsets
-        seconds, bad = local_seconds, None
-        is_local, is_utc = np.ones(len(array), bool), np.zeros(len(array), bool)
+        seconds = local_seconds
+        bad = None
+        is_local = np.ones(len(array), bool)
+        is_utc = np.zeros(len(array), bool)
     else:
         seconds, bad = read_timestamps(array, date_format)
         is_local, is_utc = _zones_given(array)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from odlib.stats.keys import has_many_small_levels, label_clustering
-from odlib.tables.cells import Levels, read_levels
-from odlib.tables.schema import Column, Rows, Schema, Values, is_empty
+from odlib.tables.cells import Levels
+from odlib.tables.schema import Column, Schema, Values, is_empty
 from odlib.training.sampling import Sample
+from odlib.training.survey import TrainingSetup
 
 # Below these, a model gains little by remembering the keys. It remembers a number less easily than a level.
 _LEAST_CLUSTERING = {"category": 0.05, "number": 0.25}
@@ -36,28 +37,28 @@ def find_key(sample: Sample, schema: Schema, targets: np.ndarray) -> EntityKey |
     return EntityKey(name, _numbered(columns[name])) if clustering else None
 
 
-def with_keys_as_categories(sample: Sample, schema: Schema, targets: np.ndarray) -> tuple[Sample, Schema]:
+def with_keys_as_categories(sample: Sample, setup: TrainingSetup) -> Schema:
     """Numbers that prove to be keys become categories. As a number, each new key would be out of range."""
-    values = dict(sample.rows.values)
+    targets = sample.targets(setup.classes)
     features = []
-    for column in schema.features:
-        numbers = values[column.name]
-        is_guessed_number = column.kind == "number" and not column.chosen and isinstance(numbers, np.ndarray)
-        if is_guessed_number and _clustering(numbers, column, targets) and _look_issued(np.asarray(numbers)):
-            values[column.name] = read_levels(np.asarray(numbers))
-            column = replace(column, kind="category")
-        features.append(column)
-    return replace(sample, rows=Rows(sample.rows.size, values)), replace(schema, features=tuple(features))
+    for column in setup.schema.features:
+        values = sample.rows.values[column.name]
+        is_guessed_number = column.kind == "number" and not column.chosen
+        is_key = is_guessed_number and _clustering(values, column, targets) and _look_issued(_raw(values))
+        features.append(replace(column, kind="category") if is_key else column)
+    return replace(setup.schema, features=tuple(features))
 
 
 def _clustering(values: Values, column: Column | None, targets: np.ndarray) -> float:
     """How far rows with one value share their labels, or 0 if the column is no key."""
     if column is None or column.kind not in _LEAST_CLUSTERING:
         return 0.0
+    raw = _raw(values)
+    if (raw[:100] % 1 > 0).any():  # spares most measurements the rest
+        return 0.0
     present = ~is_empty(values)
     labelled = present & ~np.isnan(targets)
-    raw = _raw(values)
-    if present.mean() < 0.5 or not labelled.any() or (raw[present] != np.floor(raw[present])).any():
+    if not labelled.any() or present.mean() < 0.5 or (raw[present] != np.floor(raw[present])).any():
         return 0.0
     _, levels, sizes = np.unique(raw[labelled], return_inverse=True, return_counts=True)
     if not has_many_small_levels(sizes):

@@ -26,7 +26,6 @@ from odlib.stats.chance import no_better_than_chance
 from odlib.stats.sampling import UNLABELLED, in_proportion
 from odlib.tables.classes import Classes
 from odlib.tables.schema import Schema
-from odlib.training.entity_key import with_keys_as_categories
 from odlib.training.hold_out import HoldOut, choose_hold_out
 from odlib.training.leaks import leak_warnings
 from odlib.training.sampling import Sample
@@ -65,8 +64,6 @@ def fit_features(sample: Sample, setup: TrainingSetup, options: FitOptions) -> F
     sample, classes = _without_absent_classes(sample, setup.classes)
     outlier = np.array(classes.outlier, bool)
     targets = sample.targets(classes) if len(outlier) else None
-    if targets is not None:
-        sample, schema = with_keys_as_categories(sample, schema, targets)
     hold_out = choose_hold_out(sample, schema, targets, options)
 
     encoding, x = Encoding.fit(sample.rows, schema, _encoding_context(sample, targets, hold_out, options))
@@ -124,7 +121,8 @@ def run_job(job: Callable[[Examples], Any], features: Features) -> Any:
 
 def merge(results: Sequence[Any], features: Features, summary: TrainingSummary) -> FittedModel:
     """Join the jobs' results, then calibrate and measure on held-out rows."""
-    examples, options = features.examples, features.options
+    examples = features.examples
+    options = features.options
     detector, held_out = features.method.detector.merge(results, examples, features.extractor, options)
     held = replace(examples.take(held_out.rows), weights=examples.held_out_weights(held_out.rows))
     labelled = held.y != UNLABELLED

@@ -10,7 +10,7 @@ from odlib.tables.schema import Column, Schema
 from odlib.training.copies import copy_groups
 from odlib.training.entity_key import find_key
 from odlib.training.sampling import Sample
-from odlib.training.time_column import TimeColumn, find_time, holds_dates, later_rows, named_time
+from odlib.training.time_column import TimeColumn, find_time, later_rows, time_candidates
 
 _MOST_CONTEXT_KEYS = 16  # columns that are no features, and are read in case one is an entity's key
 _UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
@@ -29,11 +29,12 @@ class HoldOut:
 
 def context_columns(schema: Schema, options: TableOptions) -> tuple[Column, ...]:
     """The columns that are no features, but may be the time or an entity's key."""
-    named = named_time(schema, options)
-    times = [column for column in schema.others if holds_dates(column) or column == named]
-    others = [column for column in schema.others if column.kind in ("category", "number") and column != named]
-    others = [column for column in others if column.name != schema.label] if schema.label else []
-    ids_first = sorted(others, key=lambda column: column.name not in schema.ids)
+    times = [column for column in time_candidates(schema, options) if column in schema.others]
+    if schema.label is None:
+        return tuple(times)
+    keys = [column for column in schema.others if column.kind in ("category", "number")]
+    keys = [column for column in keys if column.name != schema.label and column not in times]
+    ids_first = sorted(keys, key=lambda column: column.name not in schema.ids)
     return *times, *ids_first[:_MOST_CONTEXT_KEYS]
 
 

@@ -19,7 +19,8 @@ def leak_warnings(examples: Examples, schema: Schema) -> list[str]:
     if examples.is_outlier.sum() < _LEAST_OUTLIERS:
         return []
     labelled = np.flatnonzero(examples.y != UNLABELLED)
-    is_outlier, weights = examples.is_outlier[labelled], examples.weights[labelled]
+    is_outlier = examples.is_outlier[labelled]
+    weights = examples.weights[labelled]
     rng = np.random.default_rng(0)
     some_normal = examples.x[at_most(labelled[~is_outlier], _GLANCE, rng)]
     some_outliers = examples.x[at_most(labelled[is_outlier], _GLANCE, rng)]
@@ -56,8 +57,10 @@ def _mostly_one_value(values: np.ndarray) -> bool:
 
 def _best_correlation(is_outlier: np.ndarray, values: np.ndarray, weights: np.ndarray) -> float:
     curve = Curve.from_scores(is_outlier, values, weights)
-    outliers, normals = curve.hits[-1], curve.false_alarms[-1]
-    hits, false_alarms = curve.hits[:-1], curve.false_alarms[:-1]
+    outliers = curve.hits[-1]
+    normals = curve.false_alarms[-1]
+    hits = curve.hits[:-1]
+    false_alarms = curve.false_alarms[:-1]
     flagged = hits + false_alarms
     covariance = hits * normals - false_alarms * outliers
     correlations = covariance / np.sqrt(flagged * (outliers + normals - flagged) * outliers * normals)

@@ -54,7 +54,8 @@ def keep_role(sampled: SampledColumn, inferred: Role, previous: Role, chosen_now
 
 
 def _fitting_role(sampled: SampledColumn, inferred: Role, previous: Role) -> Role:
-    before, now = previous.column, inferred.column
+    before = previous.column
+    now = inferred.column
     if inferred.left_out in (roles.EMPTY, roles.OPAQUE):
         return Role(replace(before, optional=False), inferred.left_out)  # its kind is there for when the values return
     same_kind = (before.kind, before.is_time_of_day) == (now.kind, now.is_time_of_day)
@@ -76,7 +77,8 @@ def _fitting_role(sampled: SampledColumn, inferred: Role, previous: Role) -> Rol
 
 
 def _is_wrong_guess(sampled: SampledColumn, inferred: Role, previous: Role) -> bool:
-    before, now = previous.column, inferred.column
+    before = previous.column
+    now = inferred.column
     if before.kind == "timestamp":
         return before.date_format == UNIX_TIME and now.kind == "number"
     if now.kind == "timestamp" or (now.kind == "number" and now.date_format is not None):

@@ -67,7 +67,9 @@ def sample_part(
     schema = setup.schema
     strata = len(setup.rates)
     class_counts = ClassCounts(ValidationStats(), np.zeros(strata, int), np.zeros(strata, int))
-    rows, context_rows, labels = [], [], []
+    rows = []
+    context_rows = []
+    labels = []
     for screened in screen(part, schema, rules, schema.label, *(column.name for column in context)):
         batch = screened.batch
         y = np.full(batch.size, UNLABELLED) if schema.label is None else setup.classes.codes(batch.column(schema.label))

@@ -12,6 +12,7 @@ from odlib.tables.batches import Table
 from odlib.tables.schema import Column, Schema
 from odlib.training import fitting, sampling, survey
 from odlib.training.checks import check_table
+from odlib.training.entity_key import with_keys_as_categories
 from odlib.training.hold_out import context_columns
 from odlib.training.sampling import ClassCounts
 from odlib.training.survey import TrainingSetup
@@ -24,6 +25,13 @@ StageRunner = Callable[[str, Callable[[], Any]], Any]
 
 def _run_directly(name: str, work: Callable[[], Any]) -> Any:
     return work()
+
+
+@dataclass(frozen=True)
+class DrawnSample:
+    sample: Handle
+    setup: TrainingSetup  # with any role that the labels changed
+    summary: TrainingSummary
 
 
 @dataclass(frozen=True)
@@ -40,9 +48,9 @@ class Training:
         table_options = TableOptions.from_options(options, missing=options.missing or method_for(options).missing)
         rules = rules_of(user_suite)
         setup = self.survey(table, table_options, rules, source, previous)
-        sample, summary = self.draw_sample(table, setup, rules, options.seed, context_columns(setup.schema, options))
-        features = self.fit_features(sample, setup, options)
-        model = self.fit_detector(features, summary)
+        drawn = self.draw_sample(table, setup, rules, options.seed, context_columns(setup.schema, options))
+        features = self.fit_features(drawn.sample, drawn.setup, options)
+        model = self.fit_detector(features, drawn.summary)
         return replace(model, user_suite=user_suite)
 
     def survey(
@@ -58,14 +66,22 @@ class Training:
 
     def draw_sample(
         self, table: Table, setup: TrainingSetup, rules: Sequence[Rule], seed: int, context: Sequence[Column]
-    ) -> tuple[Handle, TrainingSummary]:
-        def filter_table() -> tuple[Handle, ClassCounts]:
+    ) -> DrawnSample:
+        def read(setup: TrainingSetup) -> tuple[Handle, ClassCounts]:
             parts = self._on_parts("Filtering", sampling.sample_part, table, setup, rules, seed, context)
             return self.workers.call(sampling.join_samples, parts), self._fetch(sampling.total_counts, parts)
 
-        sample, counts = self.stage("filter rows", filter_table)
-        summary = self.stage("validate", lambda: check_table(counts, setup, rules, table.names()))
-        return sample, summary
+        def filter_table() -> tuple[TrainingSetup, Handle, ClassCounts]:
+            sample, counts = read(setup)
+            schema = self._fetch(with_keys_as_categories, sample, setup) if setup.classes.names else setup.schema
+            if schema == setup.schema:
+                return setup, sample, counts
+            with_keys = replace(setup, schema=schema)
+            return with_keys, *read(with_keys)
+
+        final_setup, sample, counts = self.stage("filter rows", filter_table)
+        summary = self.stage("validate", lambda: check_table(counts, final_setup, rules, table.names()))
+        return DrawnSample(sample, final_setup, summary)
 
     def fit_features(self, sample: Handle, setup: TrainingSetup, options: FitOptions) -> Handle:
         return self.stage("fit features", lambda: self.workers.call(fitting.fit_features, sample, setup, options))

@@ -7,6 +7,8 @@ import numpy as np
 from odlib.errors import OdlibError
 from odlib.options import TableOptions
 from odlib.stats.splitters import LaterRows
+from odlib.tables.cells import Levels
+from odlib.tables.roles import COUNTER
 from odlib.tables.schema import Column, Schema
 from odlib.training.sampling import Sample
 
@@ -61,35 +63,47 @@ def without_time_feature(schema: Schema, options: TableOptions) -> Schema:
     return replace(schema, features=features, others=(*schema.others, column), left_out=left_out)
 
 
-def holds_dates(column: Column) -> bool:
-    return column.kind == "timestamp" and not column.is_time_of_day
+def time_candidates(schema: Schema, options: TableOptions) -> list[Column]:
+    """The named column, or else those that hold dates or count the days."""
+    if named := named_time(schema, options):
+        return [named]
+    columns = (*schema.features, *schema.others)
+    dates = [column for column in columns if column.kind == "timestamp" and not column.is_time_of_day]
+    counts = [column for column in schema.others if column.kind == "number" and schema.left_out[column.name] == COUNTER]
+    return [column for column in dates + ([] if options.label_delay else counts) if column.name != schema.label]
 
 
 def find_time(sample: Sample, schema: Schema, options: TableOptions) -> TimeColumn | None:
-    """The named column, or else the date column that spans least: births and sign-ups span more than events do."""
+    """Of several date columns, the one that spans least: births and sign-ups span more than events do.
+
+    Failing those, the running count with the most values.
+    """
     if column := named_time(schema, options):
         times = _times(sample, column)
         if np.isnan(times).all():
             raise OdlibError(f"The column {column.name!r} holds no time in any row that is kept. Name another.")
         return TimeColumn(column, times)
-    candidates = {}
-    for column in filter(holds_dates, (*schema.features, *schema.others)):
-        if column.name not in sample.columns:
-            continue
+    by_preference = {}
+    for column in time_candidates(schema, options):
         times = _times(sample, column)
         known = times[~np.isnan(times)]
-        if len(known) >= _COMPLETE * len(times) and len(np.unique(known)) >= _LEAST_TIMES:
-            low, high = np.quantile(known, [0.1, 0.9])
-            if low < high:
-                candidates[high - low, column.name] = TimeColumn(column, times)
-    if not candidates and options.label_delay:
+        distinct = len(np.unique(known))
+        if len(known) < _COMPLETE * len(times) or distinct < _LEAST_TIMES:
+            continue
+        span = np.quantile(known, 0.9) - np.quantile(known, 0.1)
+        if span > 0:
+            rank = (0, span) if column.kind == "timestamp" else (1, -distinct)
+            by_preference[rank, column.name] = TimeColumn(column, times)
+    if not by_preference and options.label_delay:
         raise OdlibError("--label-delay needs a time, and no column holds one for nearly every row. Give --time.")
-    return candidates[min(candidates)] if candidates else None
+    return by_preference[min(by_preference)] if by_preference else None
 
 
 def _times(sample: Sample, column: Column) -> np.ndarray:
-    times = np.asarray(sample.columns[column.name], np.float64)
-    return np.where(np.isfinite(times), times, np.nan)
+    values = sample.columns[column.name]
+    if isinstance(values, Levels):  # `odlib evaluate` reads its split column so, whatever it holds
+        return np.full(len(values), np.nan)
+    return np.where(np.isfinite(values), values, np.nan).astype(np.float64)
 
 
 def time_quantile(times: np.ndarray, weights: np.ndarray, share: float) -> float:

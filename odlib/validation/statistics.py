@@ -1,4 +1,4 @@
-"""What validation gathers from each batch, for the verdict on the whole table. All of it adds up, in any order."""
+"""What validation gathers from each batch, to judge the whole table. All of it adds up, in any order."""
 
 from collections import Counter
 from dataclasses import dataclass, field

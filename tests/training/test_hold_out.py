@@ -201,3 +201,17 @@ def test_a_key_that_is_a_plain_number_makes_no_new_card_an_alert(history, droppe
     model, night = odlib.fit(numbered(history), label="label", shards=1), bursts(20, 1, first_day=4000)
     assert model.fitted.schema.column("holder").kind == "category"
     assert model.score(numbered(night[night.label == 0])).is_outlier.mean() < 0.1
+
+
+def test_a_day_count_is_the_time_of_a_table_with_no_timestamp(history):
+    table = history.assign(day=(history["at"] - START).dt.days).drop(columns="at")
+    assert "by 'day', from 42 on" in odlib.fit(table, label="label", method="knn").quality.held_out
+
+
+def test_evaluate_takes_a_numbered_key_and_a_date_as_its_split(cli, history, tmp_path):
+    month = history["at"].dt.strftime("%Y-%m-01")
+    table = history.assign(card=history.card.str[1:].astype(int) * 7919 % 1000, at=month)
+    table.to_parquet(data := tmp_path / "t.parquet", index=False)
+    split = "--split", "at", "--test-value", "2026-02-01"
+    cli("evaluate", data, "--label", "label", "--method", "knn", "--out", tmp_path / "out", *split)
+    assert pd.read_parquet(tmp_path / "out/measures.parquet").test_rows.item() == (month == "2026-02-01").sum()

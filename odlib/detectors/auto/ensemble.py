@@ -59,7 +59,8 @@ class Ensemble:
             cheaper = labels.fit_blend(other_scores, usual_slopes)
             if labels.ranks_as_well(cheaper(other_scores), blend(scores)):
                 members = [member.without(costly) for member in members]
-                blend, scores = cheaper, other_scores
+                blend = cheaper
+                scores = other_scores
 
         first_pass_slopes = {name: voter.first_pass_slope for name, voter in voters.items()}
         first_pass = labels.fit_blend(held_out.first_pass, first_pass_slopes)

@@ -118,7 +118,8 @@ def _rarity_curve(ordered: np.ndarray, deviation: float) -> tuple[np.ndarray, np
     def squashed(values: np.ndarray) -> np.ndarray:
         return 2 * np.arcsinh((values - ordered[count // 2]) / deviation / 2)
 
-    rows_at, knots_at = squashed(ordered), squashed(knots)
+    rows_at = squashed(ordered)
+    knots_at = squashed(knots)
     near = np.searchsorted(rows_at, knots_at + _WINDOW) - np.searchsorted(rows_at, knots_at - _WINDOW)
     beyond = np.minimum(np.searchsorted(ordered, knots, "right"), count - np.searchsorted(ordered, knots))
     near_share = (near + 1) / (count + 1)

@@ -25,7 +25,8 @@ class BoostedTrees(Voter):
 
     @classmethod
     def fit(cls, data: MemberData) -> "BoostedTrees":
-        examples, columns = data.tree_data.examples, data.tree_data.columns
+        examples = data.tree_data.examples
+        columns = data.tree_data.columns
         # Few outliers are fitted too easily, so each split then chooses among fewer columns.
         share = float(np.clip(np.log(examples.is_outlier.sum()) / 12, 0.3, 0.6))
         settings = {"max_iter": _ROUNDS, "learning_rate": 0.1, "max_features": share, "min_samples_leaf": 5}

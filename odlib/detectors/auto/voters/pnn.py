@@ -35,8 +35,11 @@ class CondensedPNN(Voter):
 
     @classmethod
     def fit(cls, data: MemberData) -> "CondensedPNN":
-        examples, rng = data.examples, data.rng
-        centres, weights, classes = [], [], []
+        examples = data.examples
+        rng = data.rng
+        centres = []
+        weights = []
+        classes = []
         for k, (rows, share) in enumerate(zip(_shard_rows(data), shares_of_side(examples), strict=True)):
             count = max(round(_CENTRES * share), _LEAST_CENTRES)
             codes = apply(data.encoder, examples.x[at_most(rows, count * _ROWS_PER_CENTRE, rng)])

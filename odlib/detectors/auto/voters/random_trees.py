@@ -37,7 +37,9 @@ class RandomTrees(Voter):
     def fit(cls, data: MemberData) -> "RandomTrees":
         from sklearn.ensemble import ExtraTreesClassifier
 
-        examples, columns, count = data.tree_data.examples, data.tree_data.columns, _TREES
+        examples = data.tree_data.examples
+        columns = data.tree_data.columns
+        count = _TREES
         if len(examples.outlier) > 2:
             # Columns that tell outliers from normal rows need not tell further classes apart.
             columns = np.arange(examples.x.shape[1])
