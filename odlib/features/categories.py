@@ -63,7 +63,7 @@ class CategoryEncoder:
         if counts[-1]:
             marked.append(len(counts) - 1)
         features = [rarity, *(_Feature(np.arange(len(counts)) == level, codes == level) for level in marked)]
-        most_ordinary = 0
+        most_ordinary = 0  # the level with the most usual outlier rate, or else the commonest
         if context.target_encoding and (len(levels) > 2 or mostly_new):
             rate = _outlier_rate_feature(codes, len(counts), context)
             if not is_key or _helps(rate.by_row, context):

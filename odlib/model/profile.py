@@ -102,10 +102,13 @@ class CategoricalProfile:
         return counts
 
     def _gather(self, encoder: CategoryEncoder, codes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        unseen = self.common + self.shared_bins
-        known = len(encoder.levels)
-        bins = np.select([codes < self.common, codes < known], [codes, self.common + codes % self.shared_bins], unseen)
-        return np.bincount(bins, sizes * (codes <= known), unseen + 1).astype(np.int64)
+        """The rows in each bin, given the rows that have each code."""
+        unseen_code = len(encoder.levels)
+        unseen_bin = self.common + self.shared_bins
+        shared_bins = self.common + codes % self.shared_bins
+        bins = np.select([codes < self.common, codes < unseen_code], [codes, shared_bins], unseen_bin)
+        is_empty = codes > unseen_code
+        return np.bincount(bins, sizes * ~is_empty, unseen_bin + 1).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -116,11 +119,11 @@ class ProfileCounts:
     unseen: dict[str, tuple[str, ...]]  # by column, the first unseen levels in alphabetical order
 
     def __add__(self, other: "ProfileCounts") -> "ProfileCounts":
-        merged = {
-            name: tuple(sorted({*levels, *self.unseen.get(name, ())})[:UNSEEN_KEPT])
-            for name, levels in other.unseen.items()
-        }
-        return ProfileCounts(self.cells + other.cells, self.unseen | merged)
+        unseen = dict(self.unseen)
+        for name, levels in other.unseen.items():
+            both = {*levels, *unseen.get(name, ())}
+            unseen[name] = tuple(sorted(both)[:UNSEEN_KEPT])
+        return ProfileCounts(self.cells + other.cells, unseen)
 
 
 @dataclass(frozen=True)
@@ -185,7 +188,7 @@ class Profile:
         return np.cumsum([len(each.counts) if each else 0 for each in (*self.columns, self.score)])
 
     @property
-    def nothing(self) -> ProfileCounts:
+    def zero_counts(self) -> ProfileCounts:
         return ProfileCounts(np.zeros(self._ends[-1], np.int64), {})
 
     def count(self, encoding: Encoding, rows: Rows, score: np.ndarray, drawn: np.ndarray | slice) -> ProfileCounts:

@@ -2,13 +2,13 @@
 
 import datetime
 import re
+from itertools import product
 from typing import Any, Literal, Self
 
 from pydantic import (
     model_validator,
 )
 
-from odlib.errors import OdlibError
 from odlib.options.fields import Duration, Options, Text, Texts, option
 from odlib.options.groups import (
     AlertOptions,
@@ -135,11 +135,13 @@ class EvaluateJob(MethodOptions, ThresholdOptions, TableOptions, RunOptions):
 
     def fit_options(self) -> list[FitOptions]:
         """The options of each model to train: every method, at every value of the sweep."""
-        usual = ("auto", "hybrid-iforest" if self.unsupervised else "sae-pnn", "iforest")
-        hidden: dict[str, Any] = {"label": None, "normal": ()} if self.unsupervised else {}
+        usual_methods = ("auto", "hybrid-iforest" if self.unsupervised else "sae-pnn", "iforest")
+        hidden_labels: dict[str, Any] = {"label": None, "normal": ()} if self.unsupervised else {}
         name, values = self.swept
-        changes = [{name: value} for value in values] if name else [{}]
-        models = (FitOptions.from_options(self, method=m, **hidden, **c) for m in self.method or usual for c in changes)
+        settings = [{name: value} for value in values] if name else [{}]
+        models = []
+        for method, setting in product(self.method or usual_methods, settings):
+            models.append(FitOptions.from_options(self, method=method, **hidden_labels, **setting))
         return list(dict.fromkeys(models))
 
     @model_validator(mode="after")
@@ -148,14 +150,11 @@ class EvaluateJob(MethodOptions, ThresholdOptions, TableOptions, RunOptions):
             raise ValueError("Give either --folds or --hold-out, not both.")
         if self.folds == 1 and not self.unsupervised:
             raise ValueError("One fold would test on the training labels. Give 2 or more, or add --unsupervised.")
-        (name, values) = self.swept
+        name, values = self.swept
         known = [*MethodOptions.model_fields, *ThresholdOptions.model_fields]
         if name is not None and (name not in known or not all(values)):
             raise ValueError(f"Cannot sweep {self.sweep!r}. Write OPTION=A,B,... with one of {', '.join(known)}.")
-        try:
-            self.fit_options()
-        except OdlibError as error:
-            raise ValueError(str(error)) from None
+        self.fit_options()  # each value of the sweep must be valid
         return self
 
 

@@ -67,10 +67,11 @@ def _confusion(model: FittedModel) -> tuple[list[str], list[str], list[list[int]
     """The actual classes, largest first, the predicted ones, and the counts. A class that no row has is left out."""
     counts = model.diagnostics.confusion
     names = np.array([*model.classes.names, "unknown"], object)
-    order = np.append(np.argsort(-counts.sum(axis=1), kind="stable"), len(counts))
-    actual = [k for k in order[:-1] if counts[k].any()]
-    called = [k for k in order if k in actual or counts[:, k].any()]
-    return names[actual].tolist(), names[called].tolist(), counts[np.ix_(actual, called)].tolist()
+    largest_first = np.argsort(-counts.sum(axis=1), kind="stable")
+    unknown = len(counts)
+    actual = [k for k in largest_first if counts[k].any()]
+    predicted = [k for k in (*largest_first, unknown) if k in actual or counts[:, k].any()]
+    return names[actual].tolist(), names[predicted].tolist(), counts[np.ix_(actual, predicted)].tolist()
 
 
 def _scores(model: FittedModel) -> Markup:
@@ -106,9 +107,11 @@ def _groups(
 
 def _columns(model: FittedModel) -> Iterator[tuple[str, str, str | None, float | None]]:
     """Each column's name, role, typical value and share of empty cells."""
-    typical = {
-        c.name: shown(text, c.kind) for c, text in zip(model.schema.features, model.typical_values.texts, strict=True)
-    }
-    empty = dict(zip(model.schema.names, model.training_summary.empty, strict=False))
+    summary = model.training_summary
+    typical = {}
+    empty_share = {}
+    for column, text, empty in zip(model.schema.features, model.typical_values.texts, summary.empty, strict=True):
+        typical[column.name] = shown(text, column.kind)
+        empty_share[column.name] = empty / summary.read
     for name, role in roles(model.schema).items():
-        yield name, role, typical.get(name), empty[name] / model.training_summary.read if name in empty else None
+        yield name, role, typical.get(name), empty_share.get(name)

@@ -36,7 +36,7 @@ class NightSummary:
             histogram=np.zeros((2, SCORE_BINS), np.int64),
             kinds=np.zeros(len(kind_names(model.kinds)), np.int64),
             labelled=np.zeros((2, 2), np.int64),
-            counts=model.profile.nothing,
+            counts=model.profile.zero_counts,
         )
 
     @classmethod

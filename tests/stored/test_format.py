@@ -33,14 +33,14 @@ def saved_with_checksums(stored, folder):
     return folder
 
 
-def test_every_part_survives_saving_under_its_tag(tmp_path):
+def test_every_part_survives_saving_under_its_tag(model, tmp_path):
     batches = pd.DataFrame({"batch": [f"B{n % 4}" for n in range(40)]})
     tags = set()
-    for n, model in enumerate([*map(odlib.load, FOLDERS), odlib.fit(batches)]):
-        version = model.save(folder := tmp_path / str(n))
+    for n, saved in enumerate([*map(odlib.load, FOLDERS), model, odlib.fit(batches)]):
+        version = saved.save(folder := tmp_path / str(n))
         manifest = (folder / version / "manifest.json").read_text()
         assert json.loads(manifest)["format"] == 2 and '"odlib.' not in manifest
-        before, after = (to_stored(each.fitted).parts for each in (model, odlib.load(folder)))
+        before, after = (to_stored(each.fitted).parts for each in (saved, odlib.load(folder)))
         assert flatten(after) == flatten(before)
         tags |= {record.tag for record in records_in(after)}
     assert tags == PARTS.keys()
