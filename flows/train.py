@@ -3,7 +3,7 @@
 from odlib.api import Model
 from odlib.locations import Location
 from odlib.model.methods import method_for
-from odlib.model.persistence import current_schema
+from odlib.model.persistence import PreviousVersion
 from odlib.options import FitOptions, TrainJob
 from odlib.passwords import without_password
 from odlib.readers.inputs import find_input, refuse_overlap, samples, unchanged_input
@@ -45,7 +45,9 @@ def train(job: TrainJob) -> Model:
         with unchanged_input(job.data, date, files):
             plan = plan_partitions(cluster, files, staging.spool, job, job.named_columns)
             warn_of_uneven_columns(plan)
-            fitted = training_on(cluster).run(plan, options, suite, without_password(job.data), current_schema(folder))
+            fitted = training_on(cluster).run(
+                plan, options, suite, without_password(job.data), PreviousVersion.read(folder)
+            )
         model = save_model(fitted, job.model)
     summarise("train", str(folder), [f"Version {model.version} in {folder}", str(model)])
     return model

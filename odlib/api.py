@@ -11,7 +11,7 @@ import pandas as pd
 
 from odlib.locations import Location
 from odlib.model.fitted import FittedModel
-from odlib.model.persistence import load_model, to_stored
+from odlib.model.persistence import PreviousVersion, load_model, to_stored
 from odlib.model.quality import Quality
 from odlib.options import Activation, FitOptions, Missing, NightOptions, ReviewOptions, Scaling
 from odlib.readers.frames import Frame, as_frame, check_matrix_width, column_names
@@ -435,7 +435,7 @@ def fit(
     frame = as_frame(frame)
     table = Frame.from_pandas(frame, column_names(frame), settings.decimal)
     suite = settings.expectations and read_suite(settings.expectations)
-    return Model(Training(InProcess()).run(table, settings, suite, "The frame"))
+    return Model(Training(InProcess()).run(table, settings, suite, "The frame", PreviousVersion()))
 
 
 def load(folder: PathOrURL, version: str | None = None) -> Model:

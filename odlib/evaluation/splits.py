@@ -12,11 +12,11 @@ from odlib.options import EvaluateJob
 from odlib.stats.splitters import LaterRows, RandomHoldOut, Split, Splitter, StratifiedFolds
 from odlib.tables.cells import Levels, read_levels
 from odlib.training.copies import copy_groups
-from odlib.training.entity_key import find_key
-from odlib.training.hold_out import describe_later_rows
+from odlib.training.entity_key import EntityKey
+from odlib.training.hold_out import describe_later_rows, time_and_key
 from odlib.training.sampling import Sample
 from odlib.training.survey import TrainingSetup
-from odlib.training.time_column import find_time, later_rows, time_quantile
+from odlib.training.time_column import TimeColumn, later_rows, time_quantile
 
 FOLDS = 5
 
@@ -39,7 +39,9 @@ def split_table(sample: Sample, table: EvaluatedTable, setup: TrainingSetup, job
         description = "tested on the training rows"
         splits = [Split(every_row, every_row)]
     else:
-        description, splitter = _by_time(sample, table, setup, job) or _at_random(sample, setup, job)
+        time, key = time_and_key(sample, setup.schema, targets, table.options)
+        by_time = _by_time(sample, time, targets, table, job) if time else None
+        description, splitter = by_time or _at_random(sample, key, job)
         splits = splitter.splits(sample.y, job.folds or FOLDS, job.seed)
         if not isinstance(splitter, LaterRows):
             unlabelled = np.flatnonzero(np.isnan(targets))
@@ -73,13 +75,12 @@ def _marked_split(sample: Sample, table: EvaluatedTable, column: str, test_value
 
 
 def _by_time(
-    sample: Sample, table: EvaluatedTable, setup: TrainingSetup, job: EvaluateJob
+    sample: Sample, time: TimeColumn, targets: np.ndarray, table: EvaluatedTable, job: EvaluateJob
 ) -> tuple[str, Splitter] | None:
     """As training holds out. `--folds` and `--hold-out` draw at random, unless `--time` or `--label-delay` is given."""
     options = table.options
     asked = options.time is not None or options.label_delay is not None
-    time = find_time(sample, setup.schema, options)
-    if time is None or (not asked and (job.folds or job.hold_out)):
+    if not asked and (job.folds or job.hold_out):
         return None
     delay = options.label_delay.total_seconds() if options.label_delay else 0.0
     splitter: LaterRows | None
@@ -91,7 +92,7 @@ def _by_time(
         if np.sum(time.times < min(starts) - delay) < 2:
             raise OdlibError(f"In {table.name}, no rows are left to learn from before the test rows and --label-delay.")
     else:
-        splitter = later_rows(time, sample.weights, sample.targets(setup.classes), delay)
+        splitter = later_rows(time, sample.weights, targets, delay)
     if splitter is None and asked:
         raise OdlibError(
             f"In {table.name}, the earlier or the later rows by {time.column.name!r} have too few outliers."
@@ -99,8 +100,7 @@ def _by_time(
     return (describe_later_rows(splitter, time, sample), splitter) if splitter else None
 
 
-def _at_random(sample: Sample, setup: TrainingSetup, job: EvaluateJob) -> tuple[str, Splitter]:
-    key = find_key(sample, setup.schema, sample.targets(setup.classes))
+def _at_random(sample: Sample, key: EntityKey | None, job: EvaluateJob) -> tuple[str, Splitter]:
     groups = key.keys if key else copy_groups(sample.rows, sample.y)
     together = f", with the rows of each {key.name!r} kept together" if key else ""
     if job.hold_out is not None:

@@ -18,9 +18,10 @@ MAX_LEVELS = 10_000  # rarer levels are treated as unseen
 _INDICATORS = 8
 _PRIOR_ROWS = 20
 _ARRIVING, _MOSTLY_ARRIVING = 0.02, 0.5  # shares of the latest rows that have a new level
-_LONGEST_LIST = 300  # levels
+_LONGEST_LIST = 300  # levels. More are of cards or customers, and no fixed list as of countries
+_SEQUENCE_GROWTH = 30  # times as many levels as training saw
 _HELPS = 1.0  # standard errors by which a key's outlier rate must go with the held-out labels
-_NUMBERED = r"^(?P<prefix>.*\D)(?P<number>\d{1,15})$"
+_NUMBERED = r"^(?P<prefix>(?:.*\D)?)(?P<number>\d{1,15})$"
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,14 @@ class LevelSequence:
 
     prefix: str
     last: int
+    furthest: int  # a higher number is no continuation
     stand_in: int  # the level as which they are scored
 
     def continued_by(self, names: pa.Array) -> np.ndarray:
         parts = pc.extract_regex(names, _NUMBERED)
         same_prefix = pc.equal(pc.struct_field(parts, "prefix"), self.prefix)
-        later = pc.greater(pc.struct_field(parts, "number").cast(pa.int64()), self.last)
+        numbers = pc.struct_field(parts, "number").cast(pa.int64())
+        later = pc.and_(pc.greater(numbers, self.last), pc.less_equal(numbers, self.furthest))
         return pc.and_(same_prefix, later).fill_null(False).to_numpy(zero_copy_only=False)
 
 
@@ -55,7 +58,7 @@ class CategoryEncoder:
         is_key = has_many_small_levels(np.bincount(values.codes[values.codes >= 0]))
         # Where new levels keep arriving, an unseen one is ordinary. The order of the rows says nothing about that.
         arriving = _arriving(codes, counts, context.times)
-        unseen_is_ordinary = (is_key and _looks_open_ended(levels)) if arriving is None else arriving > _ARRIVING
+        unseen_is_ordinary = (is_key and len(levels) > _LONGEST_LIST) if arriving is None else arriving > _ARRIVING
         mostly_new = arriving is not None and arriving >= _MOSTLY_ARRIVING
 
         rarity = _rarity_feature(codes, counts, is_key, unseen_is_ordinary, context)
@@ -63,14 +66,15 @@ class CategoryEncoder:
         if counts[-1]:
             marked.append(len(counts) - 1)
         features = [rarity, *(_Feature(np.arange(len(counts)) == level, codes == level) for level in marked)]
-        most_ordinary = 0  # the level with the most usual outlier rate, or else the commonest
+        # The commonest come first. In a key, a level that has an indicator stands out by it.
+        ordinary_levels = np.arange(_INDICATORS if is_key else 0, len(levels))
         if context.target_encoding and (len(levels) > 2 or mostly_new):
             rate = _outlier_rate_feature(codes, len(counts), context)
             if not is_key or _helps(rate.by_row, context):
                 features.append(rate)
-                most_ordinary = int(np.abs(rate.by_level[: max(len(levels), 1)]).argmin())
+                ordinary_levels = ordinary_levels[np.argsort(np.abs(rate.by_level[ordinary_levels]), kind="stable")]
 
-        sequence = _sequence(levels, most_ordinary) if arriving is None and not unseen_is_ordinary else None
+        sequence = _sequence(levels, is_key, ordinary_levels) if arriving is None and not unseen_is_ordinary else None
         table = np.array([feature.by_level for feature in features], np.float32)
         return cls(levels, table, sequence), np.array([feature.by_row for feature in features], np.float32)
 
@@ -86,6 +90,10 @@ class CategoryEncoder:
     @property
     def width(self) -> int:
         return len(self.table)
+
+    @property
+    def unseen_features(self) -> np.ndarray:
+        return self.table[:, -2]
 
     def codes(self, values: Levels) -> np.ndarray:
         """Each row's column in the table."""
@@ -136,18 +144,18 @@ def _arriving(codes: np.ndarray, counts: np.ndarray, times: np.ndarray | None) -
     return float(np.mean(is_new[late] & (counts[late] > 1)) - by_chance)
 
 
-def _looks_open_ended(levels: np.ndarray) -> bool:
-    """Whether a column of many small levels is of cards or customers, and not a fixed list as of countries."""
-    has_digits = pc.match_substring_regex(pa.array(levels, pa.string()), r"\d")
-    return len(levels) > _LONGEST_LIST or has_digits.true_count > 0.9 * len(levels)
-
-
-def _sequence(levels: np.ndarray, stand_in: int) -> LevelSequence | None:
+def _sequence(levels: np.ndarray, is_key: bool, ordinary_levels: np.ndarray) -> LevelSequence | None:
     parts = pc.extract_regex(pa.array(levels, pa.string()), _NUMBERED)
-    if len(levels) < 3 or parts.null_count or len(prefixes := pc.unique(parts.field("prefix"))) > 1:
+    if len(levels) < 3 or parts.null_count:
         return None
+    prefix, *other_prefixes = pc.unique(parts.field("prefix")).to_pylist()
     numbers = parts.field("number").cast(pa.int64()).to_numpy()
-    return LevelSequence(prefixes[0].as_py(), int(numbers.max()), stand_in) if np.ptp(numbers) < len(numbers) else None
+    has_gaps = np.ptp(numbers) >= len(numbers)
+    # A few bare numbers are the codes of a fixed list.
+    if other_prefixes or has_gaps or not (prefix or is_key):
+        return None
+    last = int(numbers.max())
+    return LevelSequence(prefix, last, last + _SEQUENCE_GROWTH * len(levels), int(ordinary_levels[0]))
 
 
 def _rarity_feature(

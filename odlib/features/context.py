@@ -1,7 +1,7 @@
 """What an encoder knows of the training rows, beside its own column."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,3 +19,4 @@ class EncodingContext:
     target_encoding: bool = False
     cross_fitting: Sequence[Split] = ()
     testable_rows: np.ndarray | None = None  # those that stand for the rows that will be scored
+    as_unseen: Mapping[str, np.ndarray] = field(default_factory=dict)  # by key column, the rows that pass for new

@@ -32,6 +32,8 @@ class Encoding:
             values = rows.values[column.name]
             if isinstance(values, Levels):
                 encoder, cross_fitted[number] = CategoryEncoder.fit(values, context)
+                if column.name in context.as_unseen:
+                    cross_fitted[number][:, context.as_unseen[column.name]] = encoder.unseen_features[:, None]
                 encoders.append(encoder)
             elif column.kind == "timestamp":
                 encoders.append(TimestampEncoder.fit(values))

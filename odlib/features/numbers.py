@@ -15,6 +15,9 @@ LIMIT = 1e12  # deviations; squares of it still fit in float32
 _ROUNDING = 1e-6  # relative; a value stored as float32 is still the same value
 _PLACEHOLDER_ROWS = 5
 _PLACEHOLDER_SHARE = 0.005  # without labels, a rarer wild value is what the model is there to find
+_ONE_POPULATION = 100  # the most that its furthest value may be further out than its nearest
+_MANY_VALUES = 20
+_FEW_NEGATIVES = 2  # rows
 _SETTLED_ROWS = 100  # values, before a constant or a sign is taken for a rule
 
 
@@ -42,7 +45,11 @@ class NumberEncoder:
             return cls(*_usable(*_plain_scale(present, context.scaling)), has_empty)
         scale = RobustScale.fit(present)
         placeholders = _placeholders(values.astype(np.float64), scale, context.targets)
-        floor, ceiling = _bounds(scale)
+        tame = scale.tame
+        if negative := _negative_placeholder(tame):
+            placeholders += (_widened(negative, negative),)
+            tame = tame[tame >= 0]
+        floor, ceiling = _bounds(tame, scale.deviation)
         centre, deviation = _usable(scale.median, scale.deviation)
         return cls(centre, deviation, has_empty or bool(placeholders), placeholders, floor, ceiling)
 
@@ -82,33 +89,44 @@ def _usable(centre: float, scale: float) -> tuple[float, float]:
 def _placeholders(
     values: np.ndarray, scale: RobustScale, targets: np.ndarray | None
 ) -> tuple[tuple[float, float], ...]:
-    """On each side, the wild values that are routine: labelled normal or, without labels, often the very same."""
+    """The ranges of wild values that are routine: labelled normal or, without labels, often the very same."""
+    often = _PLACEHOLDER_ROWS
+    if targets is None:
+        often = max(often, round(_PLACEHOLDER_SHARE * len(values)))
+    else:
+        values = values[targets == 0]
     ranges = []
-    for is_wild in values < scale.tame[0], values > scale.tame[-1]:
-        if targets is None:
-            distinct, counts = np.unique(values[is_wild], return_counts=True)
-            often = max(_PLACEHOLDER_SHARE * len(values), _PLACEHOLDER_ROWS)
-            ranges += [_widened(value, value) for value in distinct[counts >= often]]
-        elif len(routine := values[is_wild & (targets == 0)]) >= _PLACEHOLDER_ROWS:
-            ranges.append(_widened(routine.min(), routine.max()))
+    for wild in values[values < scale.tame[0]], values[values > scale.tame[-1]]:
+        distinct, counts = np.unique(wild, return_counts=True)
+        ranges += [_widened(value, value) for value in distinct[counts >= often]]
+        # Normal rows of one order of size are a population of their own, such as wholesale orders among retail ones.
+        rest = distinct[counts < often]
+        if targets is not None and len(rest) >= often:
+            distances = np.abs(rest / 2 - scale.median / 2)
+            if distances.max() / _ONE_POPULATION < distances.min():
+                ranges.append(_widened(rest[0], rest[-1]))
     # Widening must not reach the tame values, which it would where a column has a large offset.
-    below = scale.tame[0]
-    above = scale.tame[-1]
-    return tuple((low, high) for low, high in ranges if high < below or low > above)
+    return tuple((low, high) for low, high in ranges if high < scale.tame[0] or low > scale.tame[-1])
 
 
-def _bounds(scale: RobustScale) -> tuple[float, float]:
-    """A constant may not change, and a column that was never negative may not become so."""
-    tame = scale.tame
+def _negative_placeholder(tame: np.ndarray) -> float | None:
+    """The one negative value, such as -1 or -999, that a measurement repeats."""
+    negatives = tame[tame < 0]
+    repeats_one = len(negatives) >= _PLACEHOLDER_ROWS and negatives[0] == negatives[-1]
+    return float(negatives[0]) if repeats_one and len(np.unique(tame)) > _MANY_VALUES else None
+
+
+def _bounds(tame: np.ndarray, deviation: float) -> tuple[float, float]:
+    """A constant may not change, and a column that was hardly ever negative may not become so."""
     if len(tame) < _SETTLED_ROWS:
         return -np.inf, np.inf
-    if not scale.deviation:
+    if not deviation:
         return _widened(tame[0], tame[0])
-    if tame[0] < 0:
+    if tame[_FEW_NEGATIVES] < 0:
         return -np.inf, np.inf
     # A thin tail may simply not have reached 0 yet, so it is allowed to go as far again.
     tail = float(tame[max(len(tame) // 100, 20)] - tame[0])
-    return min(float(tame[0]) - tail, 0.0) - _ROUNDING * float(scale.deviation), np.inf
+    return min(float(tame[0]) - tail, 0.0) - _ROUNDING * float(deviation), np.inf
 
 
 def _widened(low: float, high: float) -> tuple[float, float]:

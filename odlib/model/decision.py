@@ -10,6 +10,7 @@ from odlib.model.methods import method_for
 from odlib.model.novelty_rule import NoveltyRule
 from odlib.options import FitOptions, ThresholdOptions
 from odlib.stats.calibration import Calibration
+from odlib.stats.metrics import average_precision
 from odlib.stats.sampling import UNLABELLED
 from odlib.stats.thresholds import ScoreQuantiles, best_f_threshold
 
@@ -112,7 +113,9 @@ def _best_threshold(score: np.ndarray, is_outlier: np.ndarray, weights: np.ndarr
     # With labels alone, the best F-score would follow the luck of the few outliers near the threshold.
     chance = (is_outlier + calibration(score)) / 2
     best = best_f_threshold(score, chance, weights)
-    most_flagged = _MOST_ALERTS * float(np.average(is_outlier, weights=weights))
+    # Average precision is the share of outliers, times the model's lead over chance.
+    share = float(np.average(is_outlier, weights=weights))
+    most_flagged = min(_MOST_ALERTS * share, max(average_precision(is_outlier, score, weights), share))
     if np.average(score > best, weights=weights) <= most_flagged:
         return best
     return ScoreQuantiles.fit(score, weights).threshold(most_flagged)

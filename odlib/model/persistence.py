@@ -1,6 +1,6 @@
 """A fitted model to its stored records, and back."""
 
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 from odlib.locations import Location
@@ -63,9 +63,18 @@ def _build_part(record: Record) -> Any:
     return part
 
 
-def current_schema(folder: Location) -> Schema | None:
-    """The schema of the version in use. None if there is none or it is damaged, since training anew must still work."""
-    try:
-        return map_records(versions.read_plain_parts(versions.find(folder))["schema"], _build_part)
-    except (ValueError, KeyError, TypeError):
-        return None
+@dataclass(frozen=True)
+class PreviousVersion:
+    """What retraining takes over from the version in use."""
+
+    schema: Schema | None = None
+    time: str | None = None  # the column that --time named
+
+    @classmethod
+    def read(cls, folder: Location) -> "PreviousVersion":
+        """Nothing if there is no version or it is damaged, since training anew must still work."""
+        try:
+            parts = versions.read_plain_parts(versions.find(folder))
+            return cls(map_records(parts["schema"], _build_part), parts["options"].get("time"))
+        except (ValueError, KeyError, TypeError):
+            return cls()

@@ -3,17 +3,18 @@
 import numpy as np
 
 _LEAST_LEVELS = 20
-_LARGEST_SHARE = 0.05  # of the rows, for the level of a typical row
+LEAST_KEYED_SHARE = 0.15  # of the rows must have a key of their own
+_LARGEST_SHARE = 0.055  # of the rows, for the level of a typical row
 _SIGNIFICANT = 5  # standard errors
 
 
 def has_many_small_levels(sizes: np.ndarray) -> bool:
-    """`sizes` counts each level's rows."""
-    sizes = np.sort(sizes[sizes > 0])
-    if len(sizes) < _LEAST_LEVELS:
+    """`sizes` counts each level's rows. The largest is set aside, as it may stand for "guest" or "none"."""
+    others = np.sort(sizes[sizes > 0])[:-1]
+    if len(others) + 1 < _LEAST_LEVELS or others.sum() < LEAST_KEYED_SHARE * sizes.sum():
         return False
-    typical_size = sizes[np.searchsorted(sizes.cumsum(), sizes.sum() / 2)]
-    return bool(typical_size <= _LARGEST_SHARE * sizes.sum())
+    typical_size = others[np.searchsorted(others.cumsum(), others.sum() / 2)]
+    return bool(typical_size <= _LARGEST_SHARE * others.sum())
 
 
 def label_clustering(levels: np.ndarray, is_outlier: np.ndarray, ordered: bool) -> float:

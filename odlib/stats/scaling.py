@@ -7,6 +7,7 @@ import numpy as np
 from odlib.kernels.excursions import ColumnScales
 
 _GAP = 5  # times the span of the values inside it: what lies beyond so wide a gap is wild
+_ABSURD_GAP = 1000  # the same beside a constant, in times its size
 _ENCODED_GAP = 12  # units of the encoding. The features of rare levels leave smaller gaps, and are not wild
 _MOST_STRAYS = 0.05  # of the rows; more, of many values, are a second population
 _PLACEHOLDERS = 3  # values on each side that may fill more rows than that
@@ -85,15 +86,18 @@ def _wild_rows_above(distinct: np.ndarray, counts: np.ndarray, least_gap: float)
     """How many of the highest rows lie beyond a wide gap."""
     rows_up_to = counts.cumsum()
     rows = rows_up_to[-1]
-    # From the lower quartile of the values inside each gap, since the lowest may be wild too.
-    spans = distinct[:-1] - distinct[np.arange(len(distinct) - 1) // 4]
     gaps = np.diff(distinct)
-    wide = (spans > 0) & (gaps / _GAP > spans) & (gaps > least_gap)
-    for gap in np.flatnonzero(wide):
+    # From the lower quartile of the values inside each gap, since the lowest may be wild too.
+    spans = distinct[:-1] - distinct[np.arange(len(gaps)) // 4]
+    is_absurd = gaps / _ABSURD_GAP > np.maximum(np.abs(distinct[:-1]), 0.5)
+    is_wide = np.where(spans > 0, gaps / _GAP > spans, is_absurd) & (gaps > least_gap)
+    for gap in np.flatnonzero(is_wide):
         beyond = rows - rows_up_to[gap]
+        strays = np.sort(counts[gap + 1 :])[:-_PLACEHOLDERS].sum()
         # A mostly constant column shows its scale only in the few rows that differ, however far they go.
         varying = rows_up_to[gap] - counts[: gap + 1].max()
-        strays = np.sort(counts[gap + 1 :])[:-_PLACEHOLDERS].sum()
-        if varying >= 2 * beyond and strays <= _MOST_STRAYS * rows:
+        if strays <= _MOST_STRAYS * rows and varying >= 2 * beyond:
+            return int(beyond)
+        if not strays and beyond < rows / 2 and (is_absurd[gap] or varying >= beyond):
             return int(beyond)
     return 0

@@ -81,7 +81,7 @@ class RandomHoldOut(Splitter):
 class LaterRows(Splitter):
     """Tests on the rows from each start to the next, after training on those that are older than it by the gap.
 
-    A row with no time always trains. So does the first row of a class that has no earlier one.
+    A row with no time is on neither side. The first row of a class that has no earlier one trains all the same.
     """
 
     times: np.ndarray
@@ -91,10 +91,10 @@ class LaterRows(Splitter):
     def splits(self, y: np.ndarray, count: int, seed: Seed) -> list[Split]:
         splits = []
         for start, end in pairwise([*self.starts, np.inf]):
-            earlier = ~(self.times >= start - self.gap)
+            earlier = self.times < start - self.gap
             for missing in np.setdiff1d(y[y != UNLABELLED], y[earlier]):
                 rows = np.flatnonzero(y == missing)
-                earlier[rows[self.times[rows].argmin()]] = True
+                earlier[rows[np.argsort(self.times[rows])[0]]] = True
             tested = (self.times >= start) & (self.times < end) & ~earlier
             splits.append(Split(np.flatnonzero(earlier), np.flatnonzero(tested)))
         return splits

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from odlib.stats.keys import has_many_small_levels, label_clustering
+from odlib.stats.keys import LEAST_KEYED_SHARE, has_many_small_levels, label_clustering
 from odlib.tables.cells import Levels
 from odlib.tables.schema import Column, Schema, Values, is_empty
 from odlib.training.sampling import Sample
@@ -12,6 +12,7 @@ from odlib.training.survey import TrainingSetup
 
 # Below these, a model gains little by remembering the keys. It remembers a number less easily than a level.
 _LEAST_CLUSTERING = {"category": 0.05, "number": 0.25}
+_CROWD = 0.2  # of the rows
 _UNEVEN = 0.15  # of the range
 _LONG_KEY = 1e6
 
@@ -20,6 +21,7 @@ _LONG_KEY = 1e6
 class EntityKey:
     name: str
     keys: np.ndarray  # each row's, numbered from 0. A row with none has one of its own
+    other_names: tuple[str, ...]  # further columns that are keys, but whose rows agree less
 
     def half_of_the_keys(self, is_outlier: np.ndarray, seed: int) -> np.ndarray:
         """Marks the rows of every other key, in the order of their outliers, so that both halves have as many."""
@@ -32,9 +34,9 @@ class EntityKey:
 def find_key(sample: Sample, schema: Schema, targets: np.ndarray) -> EntityKey | None:
     """Of several such columns, the one whose rows agree most. `targets` is 1, 0, or NaN if unknown."""
     columns = sample.columns
-    found = [(_clustering(values, schema.column(name), targets), name) for name, values in columns.items()]
-    clustering, name = max(found)
-    return EntityKey(name, _numbered(columns[name])) if clustering else None
+    clustering = {name: _clustering(values, schema.column(name), targets) for name, values in columns.items()}
+    names = sorted((name for name in columns if clustering[name]), key=lambda name: (-clustering[name], name))
+    return EntityKey(names[0], _numbered(columns[names[0]]), tuple(names[1:])) if names else None
 
 
 def with_keys_as_categories(sample: Sample, setup: TrainingSetup) -> Schema:
@@ -54,17 +56,25 @@ def _clustering(values: Values, column: Column | None, targets: np.ndarray) -> f
     if column is None or column.kind not in _LEAST_CLUSTERING:
         return 0.0
     raw = _raw(values)
-    if (raw[:100] % 1 > 0).any():  # spares most measurements the rest
+    if _has_fractions(raw[:100]) or _has_fractions(raw):  # the first few spare most measurements the rest
         return 0.0
-    present = ~is_empty(values)
-    labelled = present & ~np.isnan(targets)
-    if not labelled.any() or present.mean() < 0.5 or (raw[present] != np.floor(raw[present])).any():
-        return 0.0
+    has_key = rows_with_a_key(values)
+    labelled = has_key & ~np.isnan(targets)
     _, levels, sizes = np.unique(raw[labelled], return_inverse=True, return_counts=True)
-    if not has_many_small_levels(sizes):
+    if has_key.mean() < LEAST_KEYED_SHARE or not has_many_small_levels(sizes):
         return 0.0
     clustering = label_clustering(levels, targets[labelled], ordered=column.kind == "number")
     return clustering if clustering >= _LEAST_CLUSTERING[column.kind] else 0.0
+
+
+def _has_fractions(numbers: np.ndarray) -> bool:
+    return bool((numbers > np.floor(numbers)).any())
+
+
+def rows_with_a_key(values: Values) -> np.ndarray:
+    """Marks the rows whose value is neither empty nor shared by a crowd, as "guest" is."""
+    _, levels, sizes = np.unique(_raw(values), return_inverse=True, return_counts=True)
+    return ~is_empty(values) & (sizes[levels] <= _CROWD * len(levels))
 
 
 def _look_issued(numbers: np.ndarray) -> bool:
@@ -82,7 +92,7 @@ def _raw(values: Values) -> np.ndarray:
 def _numbered(values: Values) -> np.ndarray:
     """In the order of first appearance, which no stored type or partitioning changes."""
     raw = _raw(values)
-    present = ~is_empty(values)
+    present = rows_with_a_key(values)
     first_rows = np.arange(len(raw))
     _, firsts, levels = np.unique(raw[present], return_index=True, return_inverse=True)
     first_rows[present] = first_rows[present][firsts][levels]

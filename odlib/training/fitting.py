@@ -1,6 +1,6 @@
 """From a sample to a model: features, the detector's jobs, and their merger."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from odlib.detectors.base import detect
 from odlib.detectors.novelty import Novelty
+from odlib.errors import listing
 from odlib.features.base import Examples, Extractor
 from odlib.features.context import EncodingContext
 from odlib.features.encoding import Encoding
@@ -26,6 +27,7 @@ from odlib.stats.chance import no_better_than_chance
 from odlib.stats.sampling import UNLABELLED, in_proportion
 from odlib.tables.classes import Classes
 from odlib.tables.schema import Schema
+from odlib.training.entity_key import rows_with_a_key
 from odlib.training.hold_out import HoldOut, choose_hold_out
 from odlib.training.leaks import leak_warnings
 from odlib.training.sampling import Sample
@@ -33,10 +35,7 @@ from odlib.training.survey import TrainingSetup
 
 _PROFILED_SCORES = 4000
 _CROSS_FITTING_FOLDS = 5
-_NO_BETTER_THAN_CHANCE = (
-    "On held-out rows the model is no better than chance, so its alerts mean little. "
-    "Check the labels, or add columns that tell outliers apart."
-)
+_SUSPECT_SHARE = 0.2  # of outliers among few labelled rows
 
 
 @dataclass(frozen=True)
@@ -102,12 +101,14 @@ def _encoding_context(
     context = EncodingContext(options.scaling or method.scaling, representative, hold_out.times)
     if targets is None:
         return context
+    as_unseen = {name: hold_out.has_new_key & rows_with_a_key(sample.columns[name]) for name in hold_out.keys}
     return replace(
         context,
         targets=targets,
         target_encoding=method.target_encoding,
         cross_fitting=hold_out.splitter.cross_fitting(sample.y, _CROSS_FITTING_FOLDS, options.seed + 2),
         testable_rows=hold_out.splitter.testable_rows(sample.y),
+        as_unseen=as_unseen,
     )
 
 
@@ -141,9 +142,7 @@ def merge(results: Sequence[Any], features: Features, summary: TrainingSummary) 
 
     quality, shown = _lower_quality(predictions, held, held_out.rows, features.hold_out)
     score_edges = profile.score_edges(decision.threshold)
-    warnings = [*summary.warnings, *features.hold_out.warnings, *leak_warnings(examples, features.schema)]
-    if by_chance:
-        warnings.append(_NO_BETTER_THAN_CHANCE)
+    warnings = [*summary.warnings, *_warnings(features, by_chance)]
     return FittedModel(
         options=options.model_dump(mode="json", exclude_defaults=True, exclude={"expectations"}),
         schema=features.schema,
@@ -162,6 +161,25 @@ def merge(results: Sequence[Any], features: Features, summary: TrainingSummary) 
     )
 
 
+def _warnings(features: Features, by_chance: bool) -> Iterator[str]:
+    """What a reader should know before trusting the printed quality."""
+    examples = features.examples
+    yield from features.hold_out.warnings
+    yield from leak_warnings(examples, features.schema, features.hold_out.keys)
+    if by_chance:
+        yield (
+            "On held-out rows the model is no better than chance, so its alerts mean little. "
+            "Check the labels, or add columns that tell outliers apart."
+        )
+    labelled = examples.class_sizes.sum()
+    outliers = examples.class_sizes[examples.outlier].sum()
+    if labelled < examples.weights.sum() / 2 and outliers > _SUSPECT_SHARE * labelled:
+        yield (
+            f"Most rows have no label, and {outliers / labelled:.0%} of the others are outliers. The figures and the "
+            "threshold assume that share on every night. If only suspect rows were labelled, label the rest as normal."
+        )
+
+
 def _lower_quality(
     predictions: Predictions, held: Examples, rows: np.ndarray, hold_out: HoldOut
 ) -> tuple[Quality, np.ndarray]:
@@ -172,8 +190,8 @@ def _lower_quality(
 
     if hold_out.has_new_key is not None:
         is_new = hold_out.has_new_key[rows]
-        of_new = measured(np.flatnonzero(is_new), f"new {hold_out.key!r} values")
-        of_known = measured(np.flatnonzero(~is_new), f"known {hold_out.key!r} values")
+        of_new = measured(np.flatnonzero(is_new), f"new {listing(hold_out.keys, 3)} values")
+        of_known = measured(np.flatnonzero(~is_new), f"known {listing(hold_out.keys, 3)} values")
         halves = [(quality, chosen) for quality, chosen in (of_new, of_known) if quality.outliers]
         if halves:
             (lower, chosen), *higher = sorted(halves, key=lambda half: half[0].average_precision)

@@ -1,40 +1,40 @@
 """Finding a column that alone gives the label away, as one that is filled in after the fact does."""
 
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+
 import numpy as np
 
 from odlib.errors import listing
 from odlib.features.base import Examples
 from odlib.stats.metrics import Curve
 from odlib.stats.sampling import UNLABELLED, at_most
-from odlib.tables.schema import Schema
+from odlib.tables.schema import Column, Schema
 
 _LEAST_OUTLIERS = 10
 # The Matthews correlation of the best cut. A real measurement can separate the classes well, but seldom by one value.
-_BY_ONE_VALUE, _BY_ANY_CUT = 0.8, 0.995
+_BY_ONE_VALUE, _BY_ANY_CUT = 0.7, 0.995
 _LEAST_OUTLIERS_FOR_A_CUT = 50
 _GLANCE = 1000  # rows of each side
 
 
-def leak_warnings(examples: Examples, schema: Schema) -> list[str]:
+def leak_warnings(examples: Examples, schema: Schema, keys: Collection[str]) -> list[str]:
+    """An entity's key is no leak, though it gives away the labels of its known rows."""
     if examples.is_outlier.sum() < _LEAST_OUTLIERS:
         return []
     labelled = np.flatnonzero(examples.y != UNLABELLED)
     is_outlier = examples.is_outlier[labelled]
-    weights = examples.weights[labelled]
     rng = np.random.default_rng(0)
     some_normal = examples.x[at_most(labelled[~is_outlier], _GLANCE, rng)]
     some_outliers = examples.x[at_most(labelled[is_outlier], _GLANCE, rng)]
 
     leaks: dict[str, None] = {}
-    for feature in np.flatnonzero(_stand_apart(some_normal, some_outliers)):
-        column = schema.features[examples.sources[feature]]
-        by_one_value = _mostly_one_value(some_normal[:, feature]) or _mostly_one_value(some_outliers[:, feature])
-        if by_one_value or column.kind == "category":
-            needed = _BY_ONE_VALUE
-        else:
-            needed = _BY_ANY_CUT if is_outlier.sum() >= _LEAST_OUTLIERS_FOR_A_CUT else np.inf
-        if _best_correlation(is_outlier, examples.x[labelled, feature], weights) >= needed:
-            leaks[column.name] = None
+    for feature, source in enumerate(examples.sources):
+        column = schema.features[source]
+        for view, needed in _suspect_views(some_normal[:, feature], some_outliers[:, feature], column):
+            values = view(examples.x[labelled, feature])
+            if column.name not in keys and _best_correlation(is_outlier, values, examples.weights[labelled]) >= needed:
+                leaks[column.name] = None
     if not leaks:
         return []
     subject = listing(leaks) if len(leaks) == 1 else f"Each of {listing(leaks)}"
@@ -44,19 +44,26 @@ def leak_warnings(examples: Examples, schema: Schema) -> list[str]:
     ]
 
 
-def _stand_apart(normal: np.ndarray, outliers: np.ndarray) -> np.ndarray:
-    """For each feature, whether most outliers lie beyond nearly all normal rows. Only those need the exact test."""
-    low, high = np.quantile(normal, [0.1, 0.9], axis=0)
-    middle = np.median(outliers, axis=0)
-    return (middle < low) | (middle > high)
-
-
-def _mostly_one_value(values: np.ndarray) -> bool:
-    return bool(np.mean(values == np.median(values)) >= 0.9)
+def _suspect_views(
+    normal: np.ndarray, outliers: np.ndarray, column: Column
+) -> Iterator[tuple[Callable[[np.ndarray], np.ndarray], float]]:
+    """The ways to look at a feature that deserve the exact test, each with the correlation that makes it a leak."""
+    for side, other in (normal, outliers), (outliers, normal):
+        usual = np.sort(side)[len(side) // 2]
+        if np.mean(side == usual) > 0.5 and np.mean(other == usual) < 0.5:
+            yield partial(np.not_equal, usual), _BY_ONE_VALUE
+    low, high = np.quantile(normal, [0.1, 0.9])
+    if low <= np.median(outliers) <= high:
+        return
+    gap = max(outliers.min() - normal.max(), normal.min() - outliers.max())
+    if column.kind == "category":
+        yield np.asarray, _BY_ONE_VALUE
+    elif len(outliers) >= _LEAST_OUTLIERS_FOR_A_CUT or gap > np.ptp(normal):
+        yield np.asarray, _BY_ANY_CUT
 
 
 def _best_correlation(is_outlier: np.ndarray, values: np.ndarray, weights: np.ndarray) -> float:
-    curve = Curve.from_scores(is_outlier, values, weights)
+    curve = Curve.from_scores(is_outlier, values.astype(np.float64), weights)
     outliers = curve.hits[-1]
     normals = curve.false_alarms[-1]
     hits = curve.hits[:-1]

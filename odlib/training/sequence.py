@@ -6,9 +6,11 @@ from typing import Any
 
 from odlib.model.fitted import FittedModel
 from odlib.model.methods import method_for
+from odlib.model.persistence import PreviousVersion
 from odlib.model.summary import TrainingSummary
 from odlib.options import FitOptions, TableOptions
 from odlib.tables.batches import Table
+from odlib.tables.names import positions
 from odlib.tables.schema import Column, Schema
 from odlib.training import fitting, sampling, survey
 from odlib.training.checks import check_table
@@ -42,12 +44,14 @@ class Training:
     stage: StageRunner = _run_directly  # the flows run each stage as a Prefect task
 
     def run(
-        self, table: Table, options: FitOptions, user_suite: str | None, source: str, previous: Schema | None = None
+        self, table: Table, options: FitOptions, user_suite: str | None, source: str, previous: PreviousVersion
     ) -> FittedModel:
-        """`source` names the table in messages. `previous` is the schema of the version that this one follows."""
+        """`source` names the table in messages."""
+        if options.time is None and previous.time and positions((previous.time,), table.names(implied=True)):
+            options = options.model_copy(update={"time": previous.time})
         table_options = TableOptions.from_options(options, missing=options.missing or method_for(options).missing)
         rules = rules_of(user_suite)
-        setup = self.survey(table, table_options, rules, source, previous)
+        setup = self.survey(table, table_options, rules, source, previous.schema)
         drawn = self.draw_sample(table, setup, rules, options.seed, context_columns(setup.schema, options))
         features = self.fit_features(drawn.sample, drawn.setup, options)
         model = self.fit_detector(features, drawn.summary)

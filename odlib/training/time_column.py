@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from odlib.errors import OdlibError
 from odlib.options import TableOptions
@@ -12,7 +14,9 @@ from odlib.tables.roles import COUNTER
 from odlib.tables.schema import Column, Schema
 from odlib.training.sampling import Sample
 
-_COMPLETE = 0.9  # the share of rows that a detected time must have
+_COMPLETE = 0.5  # the share of rows that a detected time must have
+_DAY = 86_400
+_LONGEST_SPAN = 3653 * _DAY
 _LEAST_TIMES = 3  # distinct ones: with fewer, a column says when the table was loaded
 LATER_SHARE = 0.3
 _WANTED_OUTLIERS = 30  # among the later rows, or else half of all
@@ -24,10 +28,11 @@ _LEAST_EARLIER = 0.3  # of the rows, for the start of the later ones; of the row
 class TimeColumn:
     column: Column
     times: np.ndarray  # of the sample's rows
+    is_doubtful: bool = False  # whether it may well be a load stamp or a date of birth
 
     def shown(self, moment: float) -> str:
         if self.column.kind != "timestamp":
-            return f"{moment:g}"
+            return f"{moment:.12g}"
         return str(np.datetime64(int(moment), "s")).replace("T", " ").removesuffix(" 00:00:00")
 
 
@@ -69,14 +74,15 @@ def time_candidates(schema: Schema, options: TableOptions) -> list[Column]:
         return [named]
     columns = (*schema.features, *schema.others)
     dates = [column for column in columns if column.kind == "timestamp" and not column.is_time_of_day]
-    counts = [column for column in schema.others if column.kind == "number" and schema.left_out[column.name] == COUNTER]
+    counts = [column for column in schema.others if schema.left_out[column.name] == COUNTER]
     return [column for column in dates + ([] if options.label_delay else counts) if column.name != schema.label]
 
 
 def find_time(sample: Sample, schema: Schema, options: TableOptions) -> TimeColumn | None:
-    """Of several date columns, the one that spans least: births and sign-ups span more than events do.
+    """The named column, or else the likeliest.
 
-    Failing those, the running count with the most values.
+    Of several dates that is the one that spans least, since sign-ups span more than events do. Then comes the running
+    count with the most values, and last a date that spans under a day or over ten years.
     """
     if column := named_time(schema, options):
         times = _times(sample, column)
@@ -91,18 +97,26 @@ def find_time(sample: Sample, schema: Schema, options: TableOptions) -> TimeColu
         if len(known) < _COMPLETE * len(times) or distinct < _LEAST_TIMES:
             continue
         span = np.quantile(known, 0.9) - np.quantile(known, 0.1)
+        is_date = column.kind == "timestamp"
+        is_doubtful = is_date and not _DAY <= span <= _LONGEST_SPAN
+        has_holes = len(known) < 0.9 * len(times)
+        rank = is_doubtful, has_holes, not is_date, span if is_date else -distinct, column.name
         if span > 0:
-            rank = (0, span) if column.kind == "timestamp" else (1, -distinct)
-            by_preference[rank, column.name] = TimeColumn(column, times)
+            by_preference[rank] = TimeColumn(column, times, is_doubtful)
     if not by_preference and options.label_delay:
-        raise OdlibError("--label-delay needs a time, and no column holds one for nearly every row. Give --time.")
+        raise OdlibError("--label-delay needs a time, and no column holds one for most rows. Give --time.")
     return by_preference[min(by_preference)] if by_preference else None
 
 
 def _times(sample: Sample, column: Column) -> np.ndarray:
     values = sample.columns[column.name]
-    if isinstance(values, Levels):  # `odlib evaluate` reads its split column so, whatever it holds
-        return np.full(len(values), np.nan)
+    if isinstance(values, Levels):
+        # A period that starts with its year, such as 2027-01, is in order as the number 202701.
+        text = pc.if_else(pc.match_substring_regex(values.names, r"^\d{4}\D{1,2}\d\d?$"), values.names, None)
+        year = pc.utf8_slice_codeunits(text, 0, 4).cast(pa.float64())
+        part = pc.replace_substring_regex(text, r"^\d{4}\D+", "").cast(pa.float64())
+        periods = 100 * year.to_numpy(zero_copy_only=False) + part.to_numpy(zero_copy_only=False)
+        return np.append(periods, np.nan)[values.codes]
     return np.where(np.isfinite(values), values, np.nan).astype(np.float64)
 
 

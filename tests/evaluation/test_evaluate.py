@@ -67,7 +67,7 @@ def test_a_split_gives_what_fit_and_score_give(evaluate, payments):
 def test_folds_test_each_labelled_and_complete_row_once(evaluate, payments):
     frame = payments(400)
     frame.loc[:39, "label"], frame.loc[40:44, "amount"] = None, np.nan
-    outcome, read = evaluate({"t": frame}, "--method", "knn", "--method", "knn", "--folds", 4)
+    outcome, read = evaluate({"t": frame}, "--method", "knn", "--method", "knn", "--folds", 4, "--missing", "drop")
     measures = read("measures")
     assert measures["fold"].tolist() == [0, 1, 2, 3]
     assert measures["test_rows"].sum() == read("confusion")["rows"].sum() == 355

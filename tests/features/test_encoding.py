@@ -103,7 +103,8 @@ def test_the_order_of_rows_changes_no_category_feature(seed, pattern, levels):
 
 def test_the_next_batch_is_ordinary_and_any_other_new_level_is_not():
     encoding, _ = fitted([f"batch {n // 100}" for n in range(500)], "category")
-    known, following, stranger = encoded(encoding, ["batch 0", "batch 31", "test run"])
+    known, following, stranger, far = encoded(encoding, ["batch 0", "batch 31", "test run", "batch 9999"])
+    np.testing.assert_array_equal(far, stranger)
     np.testing.assert_array_equal(known, following)
     assert stranger[0] > known[0] + 4
 
@@ -121,3 +122,9 @@ def test_a_value_beyond_the_bounds_jumps_out(values):
     encoder, values = NumberEncoder(3.0, 2.0, False, floor=-1.0, ceiling=50.0), np.array(values)
     exact = (values - 3) / 2 + 1e4 * (values > 50) - 1e4 * (values < -1)
     np.testing.assert_allclose(encoded(Encoding(("x",), (encoder,)), values)[:, 0], exact, rtol=1e-6)
+
+
+def test_an_unseen_code_stands_out_from_a_long_fixed_list():
+    encoding, _ = fitted([str(3000 + 7 * (n % 60)) for n in range(3000)], "category")
+    known, unseen = encoded(encoding, ["3007", "5412"])
+    assert unseen[0] > known[0] + 4

@@ -53,7 +53,7 @@ def test_later_rows_are_tested_after_the_gap_and_never_inform_a_feature(seed, ga
     splitter = LaterRows(times, (70.0,), gap)
     (split,) = splitter.splits(y, 4, seed)
     assert set(split.test) == set(np.flatnonzero(times >= 70))
-    assert set(split.train) == {*range(5), *np.flatnonzero(times < 70 - gap)}
+    assert set(split.train) == set(np.flatnonzero(times < 70 - gap))
 
     parts = splitter.cross_fitting(y, 5, seed)
     assert sorted(np.concatenate([part.test for part in parts])) == list(range(400))

@@ -42,8 +42,10 @@ def test_wild_values_in_history_hide_nothing_and_flood_nothing(dirt, labelled):
     assert flagged(model, night.assign(heat=110.0 if labelled else 45.0)) > 0.95
     if labelled:
         assert flagged(model, readings(200, 2, share=1)) > 0.9
-    # What is routine, or labelled normal, is no alert. A rare wild value with no label is one.
-    assert (flagged(model, night.assign(heat=dirt[10])) > 0.5) == (not labelled and len(dirt) == 20)
+    # A placeholder that is routine, or labelled normal, is no alert. Any other wild value is one.
+    assert (flagged(model, night.assign(heat=dirt[10])) > 0.5) == (
+        len(dirt) == 20 and (not labelled or dirt[0] != dirt[1])
+    )
 
 
 @pytest.mark.parametrize("labelled", [True, False])
@@ -60,3 +62,26 @@ def test_a_tail_that_had_not_yet_reached_zero_may_cross_it():
     history = readings(3000, 0).assign(level=np.random.default_rng(5).normal(4, 1, 3000))
     assert history.level.min() > 0
     assert fit(history, labelled=False).score(readings(50, 1).assign(level=-0.05)).novelty.max() < 5
+
+
+@pytest.mark.parametrize(
+    ("column", "dirt", "rows", "tonight"),
+    [
+        ("heat", [9999, 1e300], 20, 50_000),
+        ("heat", [-9999], 1300, 110),
+        ("mode", [-9999], 20, 8),
+        ("price", [-1], 1, -500),
+        ("price", [-999], 20, -500),
+    ],
+)
+def test_a_placeholder_excuses_no_other_value(column, dirt, rows, tonight):
+    history = readings(3000, 0, share=0.03)
+    history.loc[: rows - 1, column] = np.resize(dirt, rows)
+    model, night = fit(history, labelled=True), readings(300, 1)
+    assert flagged(model, night) < 0.02 and flagged(model, night.assign(**{column: tonight})) == 1
+
+
+def test_a_small_far_population_that_is_labelled_normal_is_no_alert():
+    history = readings(3000, 0, share=0.03)
+    history.loc[:39, "heat"] = np.linspace(5000, 9000, 40)
+    assert flagged(fit(history, labelled=True), readings(100, 1).assign(heat=7001.5)) < 0.1

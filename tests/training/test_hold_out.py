@@ -59,7 +59,7 @@ def test_the_time_is_the_events_own_unless_another_is_named(history):
 
 def test_the_final_model_learns_from_the_latest_rows():
     table = noise(6000, 0).assign(at=START + pd.to_timedelta(np.arange(6000) * 20, "min"), label=0)
-    table.loc[::25, ["p", "label"]] += (4, 1)
+    table.loc[::25, ["p", "label"]] += [4, 1]
     table.loc[5601::8, ["q", "r", "label"]] = (2.2, -2.2, 1)  # a new pattern, well inside the normal range
     table.loc[5601::8, ["q", "r"]] += np.random.default_rng(0).normal(0, 0.2, (50, 2))
     scores = odlib.fit(table, label="label").score(noise(100, 1).assign(q=2.2, r=-2.2, at=START))
@@ -125,8 +125,17 @@ def test_a_measurement_that_the_label_follows_is_no_key():
         lambda label, random: np.where(label & (random.random(len(label)) < 0.9), random.random(len(label)), 0),
         lambda label, random: np.where(label, "disputed", random.choice(["settled", "open"], len(label))),
         lambda label, random: random.random(len(label)) - 2 * label,
+        lambda label, random: np.where(label, random.normal(0, 100, len(label)), 0),
+        lambda label, random: np.where(label, 3, random.choice([1, 2, 4, 5], len(label))),
     ],
-    ids=["filled for outliers", "zero for the others", "a status", "an earlier model's score"],
+    ids=[
+        "filled for outliers",
+        "zero for the others",
+        "a status",
+        "an earlier model's score",
+        "of either sign",
+        "a code",
+    ],
 )
 def test_a_column_that_gives_the_label_away_is_named(payments, leak):
     table = payments(2000)
@@ -215,3 +224,53 @@ def test_evaluate_takes_a_numbered_key_and_a_date_as_its_split(cli, history, tmp
     split = "--split", "at", "--test-value", "2026-02-01"
     cli("evaluate", data, "--label", "label", "--method", "knn", "--out", tmp_path / "out", *split)
     assert pd.read_parquet(tmp_path / "out/measures.parquet").test_rows.item() == (month == "2026-02-01").sum()
+
+
+def test_a_load_stamp_or_a_birth_date_does_not_pass_for_the_time(history):
+    random = np.random.default_rng(0)
+    exported = START + pd.to_timedelta(random.integers(0, 600, len(history)), "s")
+    born = START - pd.to_timedelta(random.integers(7000, 25_000, len(history)), "D")
+    table = history.assign(exported=exported, born=born, at=history["at"].where(random.random(len(history)) > 0.2))
+    assert "by 'at'" in odlib.fit(table, label="label", method="knn").quality.held_out
+    assert odlib.fit(table.drop(columns="at"), label="label", method="knn").quality.keys == "new 'card' values"
+
+
+def test_periods_are_a_time():
+    table = noise(2400, 0).assign(period=[f"{2024 + n // 1200}-{n // 100 % 12 + 1:02}" for n in range(2400)])
+    quality = odlib.fit(table.assign(label=table.p > 1.5), label="label", method="knn").quality
+    assert "by 'period', from 202506 on" in quality.held_out
+
+
+def test_retraining_keeps_the_named_time(cli, history, tmp_path):
+    table = history.assign(phase=(history["at"] - START).dt.days ** 2 / 7).drop(columns="at")
+    table.to_parquet(data := tmp_path / "t.parquet", index=False)
+    odlib.fit(table, label="label", method="knn", time="phase").save(model := tmp_path / "model")
+    assert "by 'phase'" in cli("train", data, "--label", "label", "--method", "knn", "--model", model).out
+
+
+@pytest.mark.parametrize("guest", ["guest", None])
+def test_a_crowd_of_guests_hides_no_key(history, guest):
+    table = pd.concat([history.drop(columns="at"), noise(9000, 5).assign(card=guest, label=0)], ignore_index=True)
+    model = odlib.fit(table, label="label", method="knn")
+    assert model.quality.keys == "new 'card' values" and "leak" not in str(model)
+
+
+def test_new_rows_are_new_in_each_of_their_keys(history):
+    shop = np.random.default_rng(3).integers(0, 200, len(history))
+    table = history.drop(columns="at").assign(shop=[f"s{n}" for n in shop], label=history.label | (shop < 14))
+    quality = odlib.fit(table, label="label", shards=1).quality
+    assert quality.keys in ("new 'card', 'shop' values", "new 'shop', 'card' values")
+    assert quality.average_precision < 0.5 and quality.other_keys.average_precision > 0.9
+
+
+def test_a_weak_model_does_not_flag_half_a_night():
+    label = np.random.default_rng(8).random(6000) < 0.25
+    table = noise(6000, 0).assign(label=label)
+    model = odlib.fit(table.assign(p=table.p + 0.4 * label), label="label", shards=1)
+    assert not model.quality.no_better_than_chance and model.score(noise(2000, 1)).is_outlier.mean() < 0.35
+
+
+def test_labels_of_suspect_rows_alone_get_a_warning(payments):
+    table = payments(2000)
+    table["label"] = table.label.where((table.label == "fraud") | (table.index < 50))
+    assert "Most rows have no label, and 71% of the others" in str(odlib.fit(table, label="label", method="knn"))
