@@ -19,7 +19,12 @@ from odlib.tables.time_text import UNIX_TIME, cast_iso, parse_clock, parse_times
 Cells: TypeAlias = np.ndarray | pa.Array
 Parsed: TypeAlias = tuple[np.ndarray, np.ndarray | None]
 
-_EMPTY = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "unknown", "missing", "\\n", "?", "-"]
+# Two lists say "no value". Where a number or a time belongs, any such word does, in any case. A label is text, and
+# "none", "unknown", "-" or "na" may be a class, so there only what programs write for a null does.
+_NO_LABEL = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "(null)", "\\N", "?")
+_NO_VALUE_WORDS = ("n.a.", "n.a", "#na", "nat", "nil", "none", "(none)", "(blank)", "undefined", "unknown", "missing")
+_DASHES = ("-", "--", "---", "\N{EN DASH}", "\N{EM DASH}")
+_EMPTY = [marker.lower() for marker in (*_NO_LABEL, *_NO_VALUE_WORDS, *_DASHES)]
 _TRUE = ["true", "t", "yes", "y", "1", "1.0"]
 _FALSE = ["false", "f", "no", "n", "0", "0.0"]
 
@@ -227,4 +232,4 @@ def read_levels(cells: Cells, empty: tuple[str, ...] = ("",)) -> Levels:
 
 
 def read_labels(cells: Cells) -> Levels:
-    return read_levels(cells, ("", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?"))
+    return read_levels(cells, _NO_LABEL)

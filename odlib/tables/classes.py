@@ -14,6 +14,8 @@ from odlib.tables.names import plain
 
 MAX_CLASSES = 100
 _RARE_SHARE = 0.1
+_DOMINANT_SHARE = 0.9
+_STRAY_SHARE = 0.03
 _CLASSES_SHOWN = 12
 
 
@@ -23,7 +25,7 @@ class Classes:
     outlier: tuple[bool, ...] = ()
 
     @classmethod
-    def fit(cls, counts: Mapping[str, int], label: str, normal: tuple[str, ...]) -> "Classes":
+    def fit(cls, counts: Mapping[str, int], label: str, normal: tuple[str, ...], unlabelled: int = 0) -> "Classes":
         """`normal` names the normal classes. Without it a class's usual meaning decides, and failing that its size."""
         _check_class_limit(counts, label)
         merged = _merge_spellings(counts)
@@ -34,7 +36,7 @@ class Classes:
                 f"The column {label!r} holds {found}. Label both normal rows and outliers, or train without --label."
             )
 
-        outlier = _all_but_normal(sizes, label, normal) if normal else _inferred_outliers(sizes, label)
+        outlier = _all_but_normal(sizes, label, normal) if normal else _inferred_outliers(sizes, label, unlabelled)
         if all(outlier) or not any(outlier):
             lacking = "normal" if all(outlier) else "an outlier kind"
             raise OdlibError(
@@ -83,9 +85,9 @@ def _all_but_normal(sizes: dict[str, int], label: str, normal: tuple[str, ...]) 
     return [code not in normal_codes for code in range(len(sizes))]
 
 
-def _inferred_outliers(sizes: dict[str, int], label: str) -> list[bool]:
+def _inferred_outliers(sizes: dict[str, int], label: str, unlabelled: int) -> list[bool]:
     """Sizes alone would mislead: where only suspect rows were labelled, the outliers are the larger class."""
-    answers = {name: answer_is_yes(name, sizes) for name in sizes}
+    answers = _answers(sizes)
     yes = [name for name in sizes if answers[name] is True]
     no = [name for name in sizes if answers[name] is False]
     if no and _rows_of(yes, sizes) > _rows_of(no, sizes):
@@ -104,7 +106,26 @@ def _inferred_outliers(sizes: dict[str, int], label: str) -> list[bool]:
                 f"In {label!r}, {name!r} outnumbers {listing(normal_by_name)}, and may or may not be normal too "
                 f"({_shares(sizes)}). Name each normal class with --normal. A row that nobody judged needs no label."
             )
+
+    labelled = sum(sizes.values())
+    could_be_normal = [name for name in sizes if usual[name] is not True]
+    size_decides = bool(normal_by_size) and len(could_be_normal) > 1
+    if size_decides and unlabelled > labelled and max(sizes.values()) < _DOMINANT_SHARE * labelled:
+        raise OdlibError(
+            f"Most rows have no label in {label!r}, so the sizes of its classes do not show which are normal "
+            f"({_shares(sizes)}). Name each normal class with --normal."
+        )
     return [name not in normal_by_name + normal_by_size for name in sizes]
+
+
+def _answers(sizes: dict[str, int]) -> dict[str, bool | None]:
+    """Whether each class says yes or no. A stray 2 does not make plain codes of 0 and 1."""
+    alone = {name: answer_is_yes(name, ()) for name in sizes}
+    others = [name for name in sizes if alone[name] is None]
+    has_both = {True, False} <= set(alone.values())
+    if has_both and _rows_of(others, sizes) < _STRAY_SHARE * sum(sizes.values()):
+        return alone
+    return {name: answer_is_yes(name, sizes) for name in sizes}
 
 
 def _rows_of(names: list[str], sizes: dict[str, int]) -> int:

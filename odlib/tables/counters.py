@@ -18,18 +18,21 @@ _LONGEST_SPAN = 10 * 365 * DAY  # times that span more are the likes of birth da
 # Names only break ties: each of these is asked about values that could be a count or a measurement alike.
 _REFERENCE_NAME = re.compile(r"(^|_)(id|key)$")
 _NUMBERED_NAME = re.compile(r"(^|_)(no|nr)$")
-_KEY_NAME = re.compile(r"(^|_)(id|key|no|nr|index|idx|number|seq|serial)$")
+_KEY_NAME = re.compile(r"(^|_)(no|nr|index|idx|number|seq|serial)$")
 _INDEX_NAME = re.compile(r"^(__index_level_\d+__|Unnamed: 0(\.\d+)?|index)$")  # as pandas writes a frame's
 _CALENDAR_NAME = re.compile(r"(^|_)(year|yr|quarter|qtr|month|mon|mth|week|wk|day)$|^(q|yyyy|mm|dd)$")
 _BATCH_NAME = re.compile(r"^(batch|load|run)(_(id|no|nr|name))?$")
 _PERIOD = r"^20\d\d([-/]?[QW]\d\d?|[-/](0[1-9]|1[0-2]))$"  # 2027-01, 2027-W03, 2027Q1
 _MONTH = r"(?i)^(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?$"
 _EVENT = "(tx|txn|trans|transaction|event|record)"
-_UNIT = "(no|nr|num|number|index|idx|counter|s|sec|seconds|ms|days)"
+_UNIT = "(no|nr|num|number|index|idx|counter|s|sec|seconds|days)"
 _ELAPSED_NAME = re.compile(
     rf"^({_EVENT}_)?(time|timestamp|ts|dt|date|epoch|step|tick|day|week|month)(_{_UNIT})?$"
-    rf"|^{_EVENT}_(days|seconds)$|_at$"
+    rf"|^{_EVENT}_(days|seconds)$|_at$|^elapsed_days$|^days_elapsed$"
 )
+_DURATION_NAME = re.compile(r"(^|_)(time|dt|step|tick|elapsed|seconds)(_|$)")  # those of the above that may be measured
+_DATE_NAME = re.compile(r"(?<!_to)(^|_)(date|datetime|timestamp|at)$|^date_")
+_EXCEL_DAYS = 36_526, 73_051  # 2000 and 2100, as Excel counts them
 # The first and last values of weekdays, months, days of the month, weeks and days of the year.
 _WHOLE_CYCLES = {(0, 6), (1, 7), (1, 12), (1, 31), (1, 52), (1, 53), (1, 365), (1, 366)}
 
@@ -45,7 +48,7 @@ def is_key(name: str, whole_numbers: np.ndarray, table_rows: int) -> bool:
     repeats = np.count_nonzero(gaps == 0)
     if repeats > len(ordered) / 10:
         return False
-    if _KEY_NAME.search(snake_case(name)):
+    if has_reference_name(name) or (_KEY_NAME.search(snake_case(name)) and not _bunches(ordered)):
         return True
     if np.abs(ordered[[0, -1]]).max() >= 2**53:  # floats cannot tell such numbers apart, but a hash is uniform
         return bool(np.abs(ordered[[0, -1]]).max() <= 2**64 and _unevenness(ordered) < 0.1)
@@ -77,6 +80,8 @@ def counts_time(name: str, numbers: np.ndarray, times: Sequence[np.ndarray]) -> 
     words = snake_case(name)
     if any(_copies_the_calendar(numbers, distinct, seconds) for seconds in times):
         return True
+    if _are_numbered_periods(distinct) or (_DATE_NAME.search(words) and _are_excel_dates(distinct)):
+        return True
     if len(distinct) < 2:
         return bool(distinct.any()) and _must_move_on(words)
     if _BATCH_NAME.search(words) and _is_complete(distinct) and words != "load":  # which may be a weight
@@ -92,10 +97,18 @@ def counts_time(name: str, numbers: np.ndarray, times: Sequence[np.ndarray]) -> 
             return True
     if not _ELAPSED_NAME.search(words):
         return False
+    if _DURATION_NAME.search(words) and not _could_be_ticks(numbers, distinct):
+        return False
     # Rows arrive at a roughly steady pace, whereas durations and other measurements bunch.
     enough = len(distinct) >= MANY_VALUES or _CALENDAR_NAME.search(words) or _is_complete(distinct)
     lumpiness = 1 / len(distinct)
     return bool(enough) and _unevenness(np.sort(numbers[np.isfinite(numbers)])) < 0.2 + lumpiness
+
+
+def counts_down(numbers: np.ndarray, times: Sequence[np.ndarray]) -> bool:
+    """Whether a number column falls as steadily as a count rises, as the days left in a year do."""
+    is_flag = len(np.unique(numbers[np.isfinite(numbers)])) <= 2
+    return not is_flag and any(_rises_with(-numbers, seconds) for seconds in times)
 
 
 def names_periods(name: str, levels: Levels, times: Sequence[np.ndarray]) -> bool:
@@ -121,6 +134,38 @@ def _must_move_on(words: str) -> bool:
 
 def _is_complete(distinct: np.ndarray) -> bool:
     return bool((np.diff(distinct) == 1).all())
+
+
+def _are_numbered_periods(distinct: np.ndarray) -> bool:
+    """Whether these are months or weeks in a row, written as 202612 and 202701 are."""
+    if not len(distinct) or distinct[0] < 200_001 or not 201_001 <= distinct[-1] <= 209_953:
+        return False
+    year, period = np.divmod(distinct, 100)
+    begins_next_year = (np.diff(year) == 1) & (period[1:] == 1)
+    in_a_row = (np.diff(distinct) == 1) | begins_next_year
+    return bool(np.isin(period, np.arange(1, 54)).all() and in_a_row.all())
+
+
+def _are_excel_dates(distinct: np.ndarray) -> bool:
+    first, last = _EXCEL_DAYS
+    in_this_century = distinct[(distinct >= first) & (distinct < last)]
+    return len(in_this_century) > 0.9 * len(distinct) and bool(np.ptp(in_this_century) * DAY < _LONGEST_SPAN)
+
+
+def _could_be_ticks(numbers: np.ndarray, distinct: np.ndarray) -> bool:
+    """Whether the numbers are whole, start from zero, or go up by one fixed step a row."""
+    starts_from_zero = abs(distinct[0]) < distinct[-1] / 100
+    if starts_from_zero or (distinct == np.floor(distinct)).all():
+        return True
+    steps = np.diff(np.sort(numbers[np.isfinite(numbers)]))
+    usual_step = np.median(steps)
+    return bool(usual_step > 0 and np.isclose(steps, usual_step, rtol=0.01).mean() > 0.9)
+
+
+def _bunches(numbers: np.ndarray) -> bool:
+    """Whether the numbers crowd around a usual value and thin out from there, as measurements do."""
+    low, lower_quartile, upper_quartile, high = np.quantile(numbers, [0.01, 0.25, 0.75, 0.99])
+    return bool(upper_quartile - lower_quartile < 0.35 * (high - low))  # 0.5 if uniform, 0.3 if normal
 
 
 def _unevenness(ordered: np.ndarray) -> float:
@@ -183,7 +228,7 @@ def _rises_with(numbers: np.ndarray, seconds: np.ndarray) -> bool:
     if in_time_order is None:
         return False
     ordered = np.sort(in_time_order)
-    slack = len(ordered) // 25
+    slack = 1 + len(ordered) // 200  # any more, and a measurement with a trend would pass
     places = np.arange(len(ordered))
     lowest = ordered[np.maximum(places - slack, 0)]
     highest = ordered[np.minimum(places + slack, len(ordered) - 1)]

@@ -12,16 +12,13 @@ import pyarrow.compute as pc
 
 from odlib.errors import OdlibError
 from odlib.tables import cells
+from odlib.tables.codes import FEW_VALUES, are_codes, are_measured
 from odlib.tables.counters import has_reference_name
-from odlib.tables.names import snake_case
 from odlib.tables.schema import Column
 from odlib.tables.time_text import CLOCK, DAY, UNIX_TIME
-from odlib.tables.times import numeric_format, spread, written_format
+from odlib.tables.times import evenly_spaced_cells, numeric_format, written_format
 from odlib.tables.zones import find_zone
 
-_FEW_VALUES = 12
-# V57, 85123A, 12345-6789 and 10.2.1. A small letter after a number is a unit or a slip: 12kg, 12x.
-_CODE = r"^(\pL[\pL\d ./_-]*\d[\pL\d ./_-]*|\d[\d.-]*\p{Lu}[\p{Lu}\d.-]*|\d+[-/]\d+|\d+(\.\d+){2,})$"
 # The days that pandas, Arrow and Excel put before a time that has no date, counted from 1970.
 _PLACEHOLDER_DAYS = (0, -25_567, -25_568, -25_569)
 
@@ -66,9 +63,7 @@ class SampledColumn:
 
     @property
     def looks_measured(self) -> bool:
-        """Whether its numbers are fractions that seldom repeat, as no codes are."""
-        numbers = self.numbers[~np.isnan(self.numbers)]
-        return len(np.unique(numbers)) > len(numbers) / 10 and bool(np.mean(numbers == np.floor(numbers)) < 0.5)
+        return are_measured(self.numbers[~np.isnan(self.numbers)])
 
     def numbers_by_row(self) -> np.ndarray:
         return self._numbers_in(self.array)
@@ -86,7 +81,7 @@ class SampledColumn:
         if column.kind == "category":
             return 1.0
         try:
-            values, _ = column.parse(spread(self.written), self.decimal or ".")
+            values, _ = column.parse(evenly_spaced_cells(self.written), self.decimal or ".")
         except OdlibError:
             return 0.0
         return float(np.mean(~np.isnan(values)))
@@ -136,7 +131,7 @@ def infer_time_column(
         elif date_format is None:
             preferred = None if previous_format in (UNIX_TIME, CLOCK) else previous_format
             date_format = written_format(name, cells.as_text(written), preferred)
-    seconds, _ = cells.read_timestamps(spread(written), date_format)
+    seconds, _ = cells.read_timestamps(evenly_spaced_cells(written), date_format)
     if np.isfinite(seconds).mean() <= 0.5:
         return None
     if np.isin(seconds // DAY, _PLACEHOLDER_DAYS).mean() > 0.9 and np.nanmax(seconds % DAY) > 0:
@@ -175,23 +170,15 @@ def _holds_numbers(sampled: SampledColumn) -> bool:
     if _share(sampled.written, r"^0\d+$") > 0.01:  # codes such as 007
         return False
     is_number = ~np.isnan(sampled.numbers)
-    has_few_values = len(np.unique(sampled.numbers[is_number])) <= _FEW_VALUES
+    has_few_values = len(np.unique(sampled.numbers[is_number])) <= FEW_VALUES
     # A few numbers beside words that are as common, such as 1, 2 and "many", are the levels of a category.
     return is_number.mean() > (0.95 if has_few_values else 0.5) and not holds_codes(sampled)
 
 
 def holds_codes(sampled: SampledColumn) -> bool:
     """Whether the cells that are no numbers are codes among numeric ones, such as V57, rather than bad cells."""
-    if not sampled.is_text or sampled.looks_measured:
-        return False
     is_number = ~np.isnan(sampled.numbers)
-    distinct = len(np.unique(sampled.numbers[is_number]))
-    if has_reference_name(sampled.name) or snake_case(sampled.name).endswith("code"):
-        pattern = "."
-    else:
-        pattern = r"\d" if distinct <= _FEW_VALUES else _CODE  # beside 1, 2 and 3, "4+" is one more level
-    codes = pc.match_substring_regex(sampled.written.filter(~is_number), pattern).true_count
-    return codes >= max(3, len(is_number) / 1000)
+    return sampled.is_text and are_codes(sampled.name, sampled.numbers[is_number], sampled.written.filter(~is_number))
 
 
 def as_number(sampled: SampledColumn) -> Column:

@@ -29,6 +29,7 @@ NUMBERED_KEY = "row number or key"
 TEXT_KEY = "unique key"
 FREE_TEXT = "free text"
 COUNTER = "a running count"
+COUNTDOWN = "a countdown"
 
 _CALENDAR = {"year", "quarter", "month", "week", "day", "hour", "minute", "yyyy", "mm", "dd", "hh"}
 _KINDS_BY_OPTION: tuple[Kind, ...] = ("number", "category", "timestamp")
@@ -156,7 +157,10 @@ def _role(sampled: SampledColumn, column: Column, times: Sequence[np.ndarray], t
         return Role(column, NUMBERED_KEY)
     if is_whole and (counters.is_reference(sampled.name, numbers) or _too_long_to_measure(sampled)):
         return Role(replace(column, kind="category"), _why_no_category(sampled, times))
-    if counters.counts_time(sampled.name, sampled.numbers_by_row(), times):
+    by_row = sampled.numbers_by_row()
+    if counters.counts_down(by_row, times):  # first, since its name may be a count's, and a count may order the rows
+        return Role(column, COUNTDOWN)
+    if counters.counts_time(sampled.name, by_row, times):
         return Role(column, COUNTER)
     return Role(replace(column, kind="category") if is_whole and sampled.declared_category else column)
 

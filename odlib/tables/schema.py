@@ -7,11 +7,22 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from odlib.errors import OdlibError
 from odlib.options import Missing
 from odlib.tables.batches import Batch
-from odlib.tables.cells import Cells, Levels, Parsed, fill_unread, read_booleans, read_clock, read_levels, read_numbers
+from odlib.tables.cells import (
+    Cells,
+    Levels,
+    Parsed,
+    as_text,
+    fill_unread,
+    read_booleans,
+    read_clock,
+    read_levels,
+    read_numbers,
+)
 from odlib.tables.names import plain
 from odlib.tables.time_text import CLOCK
 from odlib.tables.zones import read_in_zone, read_times_of_day
@@ -55,7 +66,18 @@ class Column:
             return read_in_zone(cells, self.date_format, self.zone)
         if self.date_format == CLOCK:
             return _read_durations(cells, decimal)
-        return read_numbers(cells, decimal)
+        return _read_numbers_or_flags(cells, decimal)
+
+
+def _read_numbers_or_flags(cells: Cells, decimal: str | None) -> Parsed:
+    """`true` and `false` as text are 1 and 0, as they are when stored as booleans."""
+    numbers, bad = read_numbers(cells, decimal)
+    if bad is None:
+        return numbers, None
+    words = pc.ascii_lower(pc.utf8_trim_whitespace(as_text(cells).filter(bad)))
+    flags = np.full(len(numbers), np.nan)
+    flags[bad] = pc.index_in(words, pa.array(["false", "true"])).to_numpy(zero_copy_only=False)
+    return fill_unread((numbers, bad), flags)
 
 
 def _read_durations(cells: Cells, decimal: str | None) -> Parsed:

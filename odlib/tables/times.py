@@ -17,6 +17,7 @@ _THIS_CENTURY = 9.4e8, 4.1e9  # 2000 and 2100, in Unix time
 _TRIED = 2000  # cells on which a format is tried
 _INSTANT_NAME = re.compile(r"(^|(?<!_to)_)(date|datetime|epoch|unix|created|updated)($|_)|timestamp|(^|_)(ts|at|dt)$")
 _TIME_NAME = re.compile(r"time($|_)|date$|(^|_)day$")  # also a duration's: cpu_time, lifetime
+_QUANTITY_NAME = re.compile(r"(^|_)(bytes|bits|size|amount|cents|count|total|balance|price|volume|hz)$")
 _DATED = r"^(\d\d?[-/ ]\w+[-/ ](\d\d){1,2}|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d|\pL{3,9}\.? \d\d?,? \d{4})($|[ T,])"
 _SHORT_YEAR = re.compile(r"^(\d\d?[-/. ]\w+[-/. ])(\d\d)(?!\d)")
 
@@ -38,7 +39,7 @@ def cycles(seconds: np.ndarray) -> tuple[bool, bool]:
     return bool(covers_a_day and hour_varies), bool(covers_a_week)
 
 
-def spread(array: pa.Array, count: int = _TRIED) -> pa.Array:
+def evenly_spaced_cells(array: pa.Array, count: int = _TRIED) -> pa.Array:
     """At most `count` cells from all over a column's range, the same whatever the order of its rows."""
     if len(array) <= count:
         return array
@@ -47,7 +48,7 @@ def spread(array: pa.Array, count: int = _TRIED) -> pa.Array:
 
 def numeric_format(name: str, numbers: np.ndarray, chosen: bool, was_time: bool) -> str | None:
     """The format of times that are written as numbers, such as 20270102 or Unix times. None for other numbers."""
-    tried = spread(pa.array(numbers))
+    tried = evenly_spaced_cells(pa.array(numbers))
     if not len(tried):
         return None
     named_instant = chosen or bool(_INSTANT_NAME.search(snake_case(name)))
@@ -62,7 +63,7 @@ def numeric_format(name: str, numbers: np.ndarray, chosen: bool, was_time: bool)
 
     seconds = cells.read_timestamps(tried, UNIX_TIME)[0]
     valid = _in_this_century(seconds)
-    if valid.mean() <= 0.9:
+    if valid.mean() <= 0.9 or (_QUANTITY_NAME.search(snake_case(name)) and not chosen):
         return None
     if named_instant:
         return UNIX_TIME
@@ -87,7 +88,7 @@ def written_format(name: str, text: pa.Array, preferred: str | None = None) -> s
         return preferred
     distinct = pc.unique(text.filter(is_dated))
     formats = {preferred}
-    for cell in spread(distinct, 20).to_pylist():
+    for cell in evenly_spaced_cells(distinct, 20).to_pylist():
         formats |= {_guess(cell, day_first=True), _guess(cell, day_first=False)}
     readings = {form: cells.read_timestamps(distinct, form)[0] for form in formats if form}
     if not readings:

@@ -110,7 +110,8 @@ def setup_from_surveys(
     schema, warnings = _decide_roles(columns, scope, options, previous)
 
     labels = sum((survey.labels for survey in surveys), Counter[str]())
-    classes = Classes() if scope.label is None else Classes.fit(labels, scope.label, options.normal)
+    unlabelled = scope.rows - labels.total()
+    classes = Classes() if scope.label is None else Classes.fit(labels, scope.label, options.normal, unlabelled)
     class_sizes = _class_sizes(classes, labels, scope.rows)
 
     missing = MissingCounts.total(survey.missing for survey in surveys)

@@ -3,6 +3,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -195,7 +196,8 @@ day = (times - times.min()).days.to_numpy()
         ("x", times.day_of_week, False),
         ("day", times.day, False),
         ("x", day + np.random.default_rng(1).normal(0, 10, ROWS), False),
-        ("age_days", 100 - day, False),
+        ("temperature", 10 + day / 6 + np.random.default_rng(1).normal(0, 0.2, ROWS), False),
+        ("x", (day < 30).astype(int), False),
         ("x", (day > 30).astype(int), False),
     ],
 )
@@ -207,6 +209,62 @@ def test_without_a_time_the_name_tells_a_day_counter_from_a_duration():
     assert [role(day + 126, name) for name in ("tx_days", "day", "delivery_days")] == [
         *("left out: a running count", "left out: a running count", "number")
     ]
+
+
+def test_a_countdown_is_left_out_but_is_no_running_count():
+    assert role(365 - day, "day", beside={"at": times}) == "left out: a countdown"
+
+
+def test_dates_and_periods_as_plain_numbers_need_no_timestamp_beside_them():
+    months = (times - pd.Timedelta(days=20)).strftime("%Y%m").astype(int)
+    assert {role(months), role(46_000 + day, "order_date"), role(day, "elapsed_days")} == {"left out: a running count"}
+    assert {role(202_600 + day), role(46_000 + day, "paid"), role(46_000 + day, "spend_to_date")} == {"number"}
+
+
+def test_a_name_does_not_drop_a_measurement():
+    rng = np.random.default_rng(1)
+    for name in "time", "time_ms", "step", "transaction_time":
+        assert role(rng.uniform(10, 100, ROWS).round(2), name) == "number"
+    assert role(rng.integers(1.5e9, 1.55e9, ROWS), "size_bytes") == "number"
+    assert role(rng.lognormal(11, 1, ROWS).round(), "packet_number") == "number"
+    assert role(rng.normal(5e5, 6e4, ROWS).round(), "number") == "number"
+    assert role(50 + np.arange(ROWS) / 10, "time") == "left out: a running count"
+    assert role(rng.integers(0, 10**9, ROWS), "invoice_number") == "left out: row number or key"
+
+
+@pytest.mark.parametrize("bad", [["ERR42"], ["5K"], ["10-20"], ["E01", "1/2", "5K"]])
+def test_a_few_bad_cells_leave_numbers_numbers(bad):
+    rng = np.random.default_rng(1)
+    for numbers in rng.lognormal(4, 1, 3000).astype(int), rng.poisson(2, 3000), rng.integers(18, 80, 3000):
+        assert role([*bad * 6, *map(str, numbers)]) == "number"
+
+
+def test_one_marker_among_amounts_is_no_code_however_common():
+    amounts = np.random.default_rng(1).lognormal(4, 1, 3000).astype(int)
+    assert role(["ERR42"] * 200 + [*map(str, amounts)]) == "number"
+
+
+@pytest.mark.parametrize("rows", [1000, 4000, 10_000])
+def test_codes_are_a_category_in_a_table_of_any_length(rows):
+    rng = np.random.default_rng(1)
+    with_decimals = [*rng.uniform(100, 999, 700).round(2).astype(str), *["V45.81", "V57.1", "E878.8"] * 15]
+    assert role(rng.choice(with_decimals, rows)) == "category"
+    for others in ["401a"], ["UNK", "OTH", "XX"]:
+        assert role(rng.choice([*map(str, range(400, 440)), *others], rows)) == "category"
+
+
+def test_a_column_of_0_and_1_reads_true_and_false():
+    (column,) = surveyed(Frame.from_pandas(pd.DataFrame({"x": [0, 1] * 50}), ("x",))).features
+    values, bad = column.parse(pa.array(["true", " FALSE", "1", None, "y"]), ".")
+    np.testing.assert_array_equal(values, [1, 0, 1, np.nan, np.nan])
+    assert bad.tolist() == [False, False, False, False, True]
+
+
+@pytest.mark.parametrize("hole", ["n.a.", "--", "(null)", "NIL", "\N{EM DASH}"])
+def test_holes_written_as_words_make_a_column_optional(hole):
+    frame = pd.DataFrame({"x": [hole] * 20 + [str(n / 7) for n in range(ROWS)]})
+    (column,) = surveyed(Frame.from_pandas(frame, ("x",))).features
+    assert column.kind == "number" and column.optional
 
 
 def test_times_stay_timestamps_when_they_are_no_features():

@@ -95,7 +95,7 @@ def test_what_a_label_means(model, testers, label, options, kind):
     assert set(model.learn(rows, **options).score(rows)["kind"]) == {kind}
 
 
-@pytest.mark.parametrize("label", ["not fraud", "cleared", "fruad", "maybe", 7])
+@pytest.mark.parametrize("label", ["not fraud", "dismissed", "fruad", "maybe", 7])
 def test_an_unknown_label_is_never_guessed(model, testers, label):
     with pytest.raises(odlib.OdlibError, match=f"'{label}'.*--normal.*--new-kind"):
         model.learn(testers(5, 1, label))

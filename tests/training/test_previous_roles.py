@@ -55,6 +55,11 @@ def test_codes_stay_a_category_in_a_week_without_letters():
     assert roles(setup(table(x=stores), first).schema)["x"] == "category"
 
 
+def test_a_few_bad_cells_do_not_change_a_role():
+    first = setup(table(x=stores))
+    assert setup(table(x=["ERR42"] * 4 + [*map(str, stores[4:])]), first).schema.column("x").kind == "number"
+
+
 def test_the_date_format_decimal_mark_zone_and_optional_columns_carry_over():
     amounts = [f"{store // 100}.{store}" for store in stores]
     history = table(day=times.strftime("%d/%m/%Y"), at=times.tz_localize("Asia/Tokyo"), amount=amounts)
