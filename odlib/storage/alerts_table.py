@@ -1,6 +1,7 @@
 """A night's alerts in a PostgreSQL table."""
 
 import datetime
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,18 +14,35 @@ from odlib.locations import Location
 from odlib.readers.database import transaction
 
 _INCOMING = "odlib_incoming"
+_FLOATS = ("real", "double precision")
+_FRACTIONS = (*_FLOATS, "numeric")
+_NUMBERS = (*_FRACTIONS, "smallint", "integer", "bigint")
+_ZONED = "timestamp with time zone"
+_TIMES = ("date", "timestamp without time zone", _ZONED)  # each holds those before it
+# The driver cannot go on after an error, so the server catches it. The query and its answer pass through settings.
+_TRY_QUERY = """DO $$
+DECLARE answer text;
+BEGIN
+    EXECUTE current_setting('odlib.query') INTO answer;
+    PERFORM set_config('odlib.answer', answer, true);
+EXCEPTION WHEN data_exception OR integrity_constraint_violation THEN
+    PERFORM set_config('odlib.answer', 'failed', true);
+END $$"""
 _REQUIRED = ("run_date", "source_row", "score")  # a table without these is not one of alerts
 
 
 def replace_alerts(url: str, table: str, date: datetime.date, files: Sequence[Location]) -> None:
     """Replace the night's rows with those of these files, in one transaction.
 
-    The table is created if it is absent, and gains the columns that a newer model brings.
+    The table is created if it is absent, and gains the columns that a newer model brings. A column that cannot hold
+    the new values is widened.
     """
     target = ".".join(map(_quoted, table.split(".")))
     with transaction(url) as cursor:
         # Two nights must not both create or widen the table.
         cursor.execute("SELECT pg_advisory_xact_lock(hashtext($1)) IS NULL", [target]).fetchall()
+        # A time with no zone is taken in UTC wherever it is converted below.
+        cursor.execute("SET LOCAL TimeZone = 'UTC'")
         # Behind a pooler, the server's session and its temporary tables outlive this connection.
         cursor.execute(f"DROP TABLE IF EXISTS pg_temp.{_INCOMING}")
         for batch in _batches(files, date):
@@ -37,13 +55,59 @@ def replace_alerts(url: str, table: str, date: datetime.date, files: Sequence[Lo
         elif lacking := [name for name in _REQUIRED if name not in present]:
             raise OdlibError(f"The table {table} has no column {lacking[0]!r}, so it holds no alerts. Name another.")
         else:
-            for name, sql_type in wanted.items():
-                if name not in present:
-                    cursor.execute(f"ALTER TABLE {target} ADD COLUMN {_quoted(name)} {sql_type}")
+            _adapt_columns(cursor, target, present, wanted)
+        stored = _columns(cursor, target)
         names = ", ".join(map(_quoted, wanted))
+        values = ", ".join(_converted(_quoted(name), wanted[name], stored[name]) for name in wanted)
         cursor.execute(f"DELETE FROM {target} WHERE run_date = $1", [date])
-        cursor.execute(f"INSERT INTO {target} ({names}) SELECT {names} FROM pg_temp.{_INCOMING}")
+        cursor.execute(f"INSERT INTO {target} ({names}) SELECT {values} FROM pg_temp.{_INCOMING}")
         cursor.execute(f"DROP TABLE pg_temp.{_INCOMING}")
+
+
+def _adapt_columns(cursor: Any, target: str, present: dict[str, str], wanted: dict[str, str]) -> None:
+    for name, new_type in wanted.items():
+        column = _quoted(name)
+        if name not in present:
+            cursor.execute(f"ALTER TABLE {target} ADD COLUMN {column} {new_type}")
+        elif not _accepts(cursor, column, present[name], new_type):
+            wider = _type_for_both(present[name], new_type)
+            cursor.execute(f"ALTER TABLE {target} ALTER {column} TYPE {wider} USING {column}::{wider}")
+
+
+def _accepts(cursor: Any, column: str, old_type: str, new_type: str) -> bool:
+    """Whether the incoming values of a column would come back unchanged from one of the old type."""
+    if old_type in (new_type, "text"):
+        return True
+    if new_type in _FLOATS and _base(old_type) in _FRACTIONS:  # any rounding is the choice of the table's owner
+        return True
+    if new_type == _ZONED and _base(old_type) in _TIMES:
+        return _base(old_type) == _ZONED
+    stored = _converted(column, new_type, old_type)
+    read_back = _converted(stored, old_type, new_type)
+    count_changed = f"SELECT count(*) FROM pg_temp.{_INCOMING} WHERE {read_back} <> {column}"
+    cursor.execute("SELECT set_config('odlib.query', $1, true)", [count_changed]).fetchall()
+    cursor.execute(_TRY_QUERY)
+    [(changed,)] = cursor.execute("SELECT current_setting('odlib.answer')").fetchall()
+    return changed == "0"
+
+
+def _type_for_both(old_type: str, new_type: str) -> str:
+    both = _base(old_type), _base(new_type)
+    if all(each in _NUMBERS for each in both):
+        return "numeric"
+    if all(each in _TIMES for each in both):
+        return max(both, key=_TIMES.index)
+    return "text"
+
+
+def _base(sql_type: str) -> str:
+    """The type without its precision."""
+    return re.sub(r"\(.*\)", "", sql_type)
+
+
+def _converted(value: str, from_type: str, to_type: str) -> str:
+    """By way of text, since PostgreSQL has no direct cast between most types."""
+    return value if from_type == to_type else f"{value}::text::{to_type}"
 
 
 def _quoted(name: str) -> str:

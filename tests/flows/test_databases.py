@@ -123,6 +123,36 @@ def test_the_alerts_table_takes_odd_values_and_new_columns_but_not_a_strangers_t
     assert sql(url, "SELECT count(*) FROM payments") == [(800,)]
 
 
+NOON = datetime.datetime(2026, 4, 1, 12)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "sql_type", "texts"),
+    [
+        (1.5, "a", "text", ["1.5", "a"]),
+        (7.0, "007", "text", ["7", "007"]),
+        (True, 2.5, "text", ["true", "2.5"]),
+        (2, 2.5, "numeric", ["2", "2.5"]),
+        (0.5, 2**62 + 1, "numeric", ["0.5", str(2**62 + 1)]),
+        (NOON, NOON.replace(tzinfo=datetime.UTC), "timestamp with time zone", ["2026-04-01 12:00:00+00"] * 2),
+        (NOON.replace(tzinfo=datetime.UTC), NOON, "timestamp with time zone", ["2026-04-01 12:00:00+00"] * 2),
+        ("a", 1.5, "text", ["a", "1.5"]),
+        (1.5, "2", "double precision", ["1.5", "2"]),
+        (True, None, "boolean", ["true", None]),
+    ],
+)
+def test_a_column_of_the_alerts_table_is_widened_if_it_must_be(url, tmp_path, old, new, sql_type, texts):
+    table = f"t{uuid.uuid4().hex}"
+    in_tokyo = f"{url}?options=-cTimeZone%3DAsia%2FTokyo"
+    for day, value in (1, old), (2, new):
+        pq.write_table(pa.table({"source_row": [0], "score": [1.5], "X": [value]}), tmp_path / "a.parquet")
+        replace_alerts(in_tokyo, table, DATE.replace(day=day), [Location.from_url(tmp_path / "a.parquet")])
+    with transaction(url) as cursor:
+        cursor.execute("SET LOCAL TimeZone = 'UTC'")
+        stored = cursor.execute(f'SELECT pg_typeof("X")::text, "X"::text FROM {table} ORDER BY run_date').fetchall()
+    assert stored == [(sql_type, text) for text in texts]
+
+
 def alerts_file(folder, shops):
     table = pa.table({"source_row": range(len(shops)), "score": [1.5] * len(shops), "café": shops})
     pq.write_table(table, folder / "a.parquet")
