@@ -81,11 +81,13 @@ def views_for_order(views: Views, first: str, second: str) -> list[View]:
         return [views.stored(name) for name in names]
     if "time" in stored or trained == {"timestamp"}:
         return [views.times(name) for name in names]
-    if "number" in stored or trained <= {*_NUMERIC}:
+    if "number" in stored:
         return [views.numbers(name) for name in names]
-    if not all(map(views.is_untyped, names)):
-        return [views.text(name) for name in names]
-    return _numbers_or_text(views, names)
+    if all(map(views.is_untyped, names)):
+        return _numbers_or_text(views, names)
+    if trained <= {*_NUMERIC}:
+        return [views.numbers(name) for name in names]
+    return [views.text(name) for name in names]
 
 
 def _numbers_or_text(views: Views, names: Sequence[str]) -> list[View]:

@@ -20,7 +20,10 @@ from odlib.tables.zones import NO_ZONE, SEVERAL_OFFSETS
 StoredAs = Literal["number", "time", "text"]
 
 # The cells that pandas, and so Great Expectations on its own, reads from a text file as null.
-_NULL_MARKERS = ["NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "None", "NaN", "nan", "-NaN", "-nan"]
+_NULL_MARKERS = [
+    *("", "NA", "N/A", "n/a", "#N/A", "#N/A N/A", "#NA", "<NA>", "NULL", "null", "None"),
+    *("NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
+]
 _EXACT_IN_FLOATS = 2**53
 _CALENDAR = -62_135_596_800, 253_402_300_799  # the years 1 to 9999, in seconds from 1970
 
@@ -114,6 +117,8 @@ class Views:
         text = as_text(cells)
         if pa.types.is_boolean(cells.type):
             text = pc.utf8_capitalize(text)
+        elif pa.types.is_time(cells.type):
+            text = pc.replace_substring_regex(text, r"\.0+$", "")
         elif pa.types.is_timestamp(cells.type):
             text = pc.replace_substring_regex(text, r"\.0+($|[Z+-])", r"\1")
             text = pc.replace_substring_regex(pc.replace_substring(text, "Z", "+0000"), r"([+-]\d\d)(\d\d)$", r"\1:\2")
@@ -121,13 +126,13 @@ class Views:
 
     def _text(self, column: Column) -> View:
         written = self._once(column.name, self._written).values
-        if not self.is_untyped(column.name) or self.trained_kind(column.name) == "category":
-            return View(written)
-        if self.trained(column.name) is None:
-            return View(written.mask(written.isin(_NULL_MARKERS)))
-        values, unreadable = column.read(self.batch)
-        empty = np.isnan(np.asarray(values))
-        return View(written.mask(empty if unreadable is None else empty & ~unreadable))
+        return View(written.mask(written.isin(_NULL_MARKERS)) if self.is_untyped(column.name) else written)
+
+    def _without_nulls(self, column: Column, unreadable: np.ndarray | None) -> np.ndarray | None:
+        """A null marker is no fault, even one that the parsers do not know."""
+        if unreadable is None:
+            return None
+        return unreadable & self.text(column.name).values.notna().to_numpy()
 
     def _numbers(self, column: Column) -> View:
         batch = self.batch
@@ -143,7 +148,7 @@ class Views:
         stored_as_floats = pa.types.is_floating(as_arrow(cells[:0]).type)
         if values.dtype.kind == "f" and not stored_as_floats:
             values = self._with_exact_integers(column, values)
-        return View(values, unreadable)
+        return View(values, self._without_nulls(column, unreadable))
 
     def _truths(self, column: Column) -> pd.Series:
         """1 and 0 for true and false. Yes, no and their like count only where training read the column so."""
@@ -187,7 +192,7 @@ class Views:
             return _from_seconds(seconds).iloc[0]
 
         seconds, unreadable = as_times.read(self.batch)
-        return View(_from_seconds(np.asarray(seconds)), unreadable, read_time)
+        return View(_from_seconds(np.asarray(seconds)), self._without_nulls(column, unreadable), read_time)
 
 
 def _one_zone(column: Column) -> str | None:

@@ -310,6 +310,8 @@ GREATER = expect("column_pair_values_a_to_be_greater_than_b", column_A="a", colu
         ({"a": TIMES[:3]}, where("a", "IN", ["2027-01-02 00:00:00"]), [2], [2]),
         ({"a": TIMES[:3].tz_localize("Asia/Tokyo")}, where("a", "<", "2027-01-01T04:00Z"), [0, 1], [0, 1]),
         ({"a": TIMES[:3]}, expect("column_values_to_match_regex", column="a", regex=" 00:00:00$"), [1], [1]),
+        ({"a": TIMES[:3].time}, expect("column_values_to_match_regex", column="a", regex="^00:00:00$"), [1], [1]),
+        ({"a": TIMES[:3].time}, where("a", "==", "12:30:00"), [1], [1]),
         ({"a": [1, 2, 3]}, expect("column_values_to_be_in_set", column="a", value_set=[]), [0, 1, 2], [0, 1, 2]),
         ({"a": [1, 2, 3]}, where("a", "==", [1, 3]), [0, 2], [0, 2]),
     ],
@@ -336,3 +338,17 @@ def test_a_rules_time_and_the_cells_are_read_on_one_clock(tmp_path, zone, writte
     schema = Schema((Column("x", "number"), Column("at", "timestamp", zone=zone)), (), {}, (), None, "auto")
     rule = expect("column_values_to_be_between", column="at", min_value=bound, max_value=bound)
     assert rejected_rows(frame, schema, rule, tmp_path) == {"parquet": [0, 2], "csv": [0, 2]}
+
+
+@pytest.mark.parametrize("role", [None, "number", "boolean", "timestamp", "category"])
+def test_a_columns_role_does_not_decide_which_cells_of_a_csv_are_null(alone, tmp_path, role):
+    cells = ["1", "NA", "na", "NULL", "None", "#NA", "-1.#IND", "nan", "unknown", "?", "-", "\\N", " ", ""]
+    frame = pd.DataFrame({"x": 1.0, "a": cells})
+    schema = Schema((Column("x", "number"),), (Column("a", role),) if role else (), {}, (), None, "auto")
+    for rule in (
+        expect("column_values_to_not_be_null", column="a"),
+        expect("column_value_lengths_to_equal", column="a", value=1),
+        expect("column_values_to_be_in_set", column="a", value_set=["1"]),
+    ):
+        found = rejected_rows(frame, schema, rule, tmp_path)["csv"]
+        assert found == alone(pd.read_csv(tmp_path / "t.csv"), rule).result["unexpected_index_list"], rule
