@@ -21,6 +21,7 @@ _TITLE_LINES = 30
 BODY_LINES = 100
 _SNIFF = "SELECT Delimiter FROM sniff_csv(?, all_varchar=true, comment='', ignore_errors=true)"
 _VALUE = re.compile(r"[^\w]*\d([\W\d]|(?<=\d)[eETZ])*")  # a number, a date or a time
+_YEAR = re.compile(r"(19|20)\d\d")
 _NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "\\n")
 _lock = threading.Lock()
 _delimiters: dict[str, str] = {}  # by header line: the files of one table share it, and sniffing is the slow step
@@ -181,6 +182,7 @@ def _looks_like_data(header: list[str], rows: list[list[str]]) -> bool:
         return False
     values = []
     repeated_words = 0
+    years_as_names = 0
     for position, name in enumerate(header):
         cells = [row[position].strip() for row in rows]
         filled = [cell for cell in cells if cell.lower() not in _NO_VALUE]
@@ -188,12 +190,17 @@ def _looks_like_data(header: list[str], rows: list[list[str]]) -> bool:
         if _VALUE.fullmatch(name):
             if holds_values:
                 values.append(name)
+                holds_years = 2 * sum(bool(_YEAR.fullmatch(cell)) for cell in filled) > len(filled)
+                if _YEAR.fullmatch(name) and not holds_years:
+                    years_as_names += 1
         elif holds_values and name.lower() not in _NO_VALUE and any(map(str.isalpha, name)):
             return False  # a word above numbers
         elif name and name in cells:
             repeated_words += 1
     if 2 * repeated_words > len(header):
         return True
+    if years_as_names == len(values) > 1:  # one alone may be an amount
+        return False
     return bool(values) and (repeated_words > 0 or not _is_series(values))
 
 

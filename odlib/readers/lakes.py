@@ -1,6 +1,7 @@
 """Folders whose files are not their rows: lake tables, and what Spark has not finished writing."""
 
 import os
+import re
 from collections.abc import Iterable
 
 from fsspec import AbstractFileSystem
@@ -8,8 +9,16 @@ from fsspec import AbstractFileSystem
 from odlib.errors import NoInput, OdlibError
 from odlib.locations import Location
 
-SPARK_SCRATCH = "_temporary"
+_SCRATCH = re.compile(r"_temporary|\.spark-staging-.*")  # where Spark keeps files until it commits them
+_STARTED = "_started_"  # Databricks writes in place, and adds _committed_N when job N is done
+_STREAM_LOG = "_spark_metadata"
+_ICEBERG_METADATA = re.compile(r"(v\d+|\d+-[\w-]+)(\.gz)?\.metadata\.json(\.gz)?")
 _LOG_FOLDERS = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi"}
+
+
+def is_job_marker(name: str) -> bool:
+    """Whether the folder that holds this name needs `check_finished`."""
+    return bool(_SCRATCH.fullmatch(name)) or name.startswith(_STARTED) or name == _STREAM_LOG
 
 
 def check_finished(*folders: Location) -> None:
@@ -20,11 +29,40 @@ def check_finished(*folders: Location) -> None:
             folder = folder.parent
             to_check.add(folder)
     for folder in sorted(to_check, key=str):
-        if _is_there(folder / SPARK_SCRATCH) and not _is_there(folder / "_SUCCESS"):
-            raise NoInput(
-                f"{folder} is still being written: it has {SPARK_SCRATCH} and no _SUCCESS. Run again later, or give "
-                f"--wait-for-input. If the job that wrote it has failed, run that again."
+        names = _names_in(folder)
+        if _STREAM_LOG in names:
+            raise OdlibError(
+                f"{folder} is written by a Spark stream, which odlib does not read: only {_STREAM_LOG} says which of "
+                "its files are complete. Export the rows to another folder."
             )
+        if sign := _sign_of_writing(folder, names):
+            raise NoInput(
+                f"{folder} is still being written: it has {sign}. Run again later, or give --wait-for-input. "
+                "If the job that wrote it has failed, remove what it left and run that again."
+            )
+
+
+def _sign_of_writing(folder: Location, names: set[str]) -> str | None:
+    for name in sorted(filter(is_job_marker, names)):
+        if name.startswith(_STARTED):
+            committed = name.replace(_STARTED, "_committed_")
+            if committed not in names:
+                return f"{name} and no {committed}"
+        elif "_SUCCESS" not in names:
+            return f"{name} and no _SUCCESS"
+        elif _has_newer_file(folder / name, than=folder / "_SUCCESS"):
+            return f"files in {name} that are newer than _SUCCESS"
+    return None
+
+
+def _has_newer_file(scratch: Location, than: Location) -> bool:
+    """A job that appends leaves the last job's _SUCCESS in place."""
+    fs = scratch.fs
+    files = [path for path in fs.find(scratch.path) if not path.endswith("/")]
+    try:
+        return any(fs.modified(path) > fs.modified(than.path) for path in files)
+    except (FileNotFoundError, NotImplementedError):  # the job has just moved it, or this file system has no times
+        return True
 
 
 def refuse_lake_tables(fs: AbstractFileSystem, paths: Iterable[str]) -> None:
@@ -38,8 +76,8 @@ def refuse_lake_tables(fs: AbstractFileSystem, paths: Iterable[str]) -> None:
             for log_folder, kind in _LOG_FOLDERS.items():
                 if _is_there(folder / log_folder):
                     raise _refusal(folder, kind)
-            if folder.name in ("data", "metadata") and _has_iceberg_metadata(folder.parent):
-                raise _refusal(folder.parent, "an Iceberg")
+            if _has_iceberg_metadata(folder):
+                raise _refusal(folder, "an Iceberg")
             folder = folder.parent
 
 
@@ -52,7 +90,16 @@ def _refusal(table: Location, kind: str) -> OdlibError:
 
 def _has_iceberg_metadata(table: Location) -> bool:
     metadata = table / "metadata"
-    return _is_there(metadata) and any(".metadata.json" in path for path in table.fs.ls(metadata.path, detail=False))
+    return _is_there(metadata) and any(map(_ICEBERG_METADATA.fullmatch, _names_in(metadata)))
+
+
+def _names_in(folder: Location) -> set[str]:
+    """Credentials may not reach above the input."""
+    try:
+        paths = folder.fs.ls(folder.path, detail=False)
+    except (PermissionError, FileNotFoundError):
+        return set()
+    return {path.rstrip("/").rpartition("/")[2] for path in paths}
 
 
 def _is_there(location: Location) -> bool:

@@ -1,9 +1,6 @@
 """Making input files readable from any row: Parquet as it is, and streams by spooling them to Arrow files."""
 
 import contextlib
-import lzma
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -12,6 +9,7 @@ import pyarrow as pa
 from odlib.errors import OdlibError
 from odlib.locations import Location
 from odlib.options import ReadOptions
+from odlib.readers.archives import contents_of
 from odlib.readers.blocks import Block
 from odlib.readers.decimals import DecimalMarks
 from odlib.readers.delimited import csv_blocks
@@ -19,21 +17,11 @@ from odlib.readers.files import InputFile
 from odlib.readers.json_lines import jsonl_blocks
 from odlib.readers.parquet import as_categories, integer_categories, open_parquet, read_rows, row_group_sizes
 from odlib.readers.quoting import OtherQuoting
-from odlib.readers.streams import MAX_LINE, Content, contents_of, is_parquet
+from odlib.readers.streams import MAX_LINE, UNREADABLE, Content, is_parquet
 from odlib.tables.names import named
 
 MAX_COLUMNS = 5000
 BROKEN = "\0broken"  # the spooled column that holds the text of lines that are no rows
-_UNREADABLE = (
-    OSError,
-    EOFError,
-    UnicodeError,
-    NotImplementedError,  # a zip file's method of compression
-    pa.ArrowException,
-    zlib.error,
-    lzma.LZMAError,
-    zipfile.BadZipFile,
-)
 
 
 @dataclass(frozen=True)
@@ -168,7 +156,7 @@ def _naming_faults(source: str) -> Iterator[None]:
     """Name the file in what goes wrong while reading it."""
     try:
         yield
-    except (OdlibError, *_UNREADABLE) as error:
+    except (OdlibError, *UNREADABLE) as error:
         cause = str(error).splitlines()[0].rstrip(".") if str(error) else type(error).__name__
         if isinstance(error, UnicodeError) or "invalid UTF8" in cause:
             cause = "it is not text in this encoding. Give --encoding, such as cp1252 or utf-16"

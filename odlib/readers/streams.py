@@ -7,6 +7,7 @@ import io
 import lzma
 import re
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,16 +16,25 @@ import pyarrow as pa
 
 from odlib.errors import OdlibError
 from odlib.locations import Location
-from odlib.readers.files import format_by_name, is_hidden, without_notes
+from odlib.readers.file_names import format_by_name
 
 MAX_LINE = 8 * 2**20
 _START = 512  # bytes that tell a format
-_SMALL_BLOCK = 2**18
-_ZIP = b"PK\x03\x04", b"PK\x05\x06"
+SMALL_BLOCK = 2**18
+ZIP_SIGNATURES = b"PK\x03\x04", b"PK\x05\x06"
 _NOT_TABLES = (".xlsx", ".xls", ".ods", ".orc", ".avro", ".feather", ".arrow", ".pkl", ".db", ".sqlite")
-_OTHER_FORMATS = b"Obj\x01", b"ARROW1", b"SQLite format", b"\xd0\xcf\x11\xe0", *_ZIP
-_WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}
-_SAVE_AS = "odlib reads Parquet, CSV, TSV and JSON Lines. Save it as one of these"
+_OTHER_FORMATS = b"Obj\x01", b"ARROW1", b"SQLite format", b"\xd0\xcf\x11\xe0", *ZIP_SIGNATURES
+SAVE_AS = "odlib reads Parquet, CSV, TSV and JSON Lines. Save it as one of these"
+UNREADABLE = (
+    OSError,
+    EOFError,
+    UnicodeError,
+    NotImplementedError,  # a zip file's method of compression
+    pa.ArrowException,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+)
 # By first bytes, since exports often have no suffix, and a download may unpack a file without renaming it.
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
@@ -49,7 +59,7 @@ class Content:
     @contextlib.contextmanager
     def open(self, start_only: bool = False) -> Iterator[Any]:
         """With `start_only`, an object store is not asked for tens of megabytes ahead."""
-        block_size = _SMALL_BLOCK if start_only else None
+        block_size = SMALL_BLOCK if start_only else None
         with contextlib.ExitStack() as stack:
             stream = stack.enter_context(self.location.fs.open(self.location.path, "rb", block_size=block_size))
             if self.member is not None:
@@ -71,7 +81,7 @@ class Content:
         if start.startswith(b"PAR1") or start[257:262] == b"ustar":
             raise OdlibError("it is a tar archive, or Parquet inside an archive. Unpack it")
         if start.startswith(_OTHER_FORMATS) or self.name.lower().endswith(_NOT_TABLES):
-            raise OdlibError(_SAVE_AS)
+            raise OdlibError(SAVE_AS)
         text = start.decode(encoding or "utf-8", errors="ignore").lstrip("\ufeff")
         by_content = "jsonl" if re.match(r"\s*(\[\s*)?\{", text) else "csv"
         return format_by_name(self.name) or by_content
@@ -80,24 +90,7 @@ class Content:
 def is_parquet(location: Location) -> bool:
     if format_by_name(location.name) == "parquet":
         return True
-    return format_by_name(location.name) is None and _first_bytes(location) == b"PAR1"
-
-
-def contents_of(location: Location) -> list[Content]:
-    """The file itself, or the members of a zip file, which are chosen as a folder's files are."""
-    if not _first_bytes(location).startswith(_ZIP):
-        return [Content(location)]
-    with location.fs.open(location.path, "rb", block_size=_SMALL_BLOCK) as stream, zipfile.ZipFile(stream) as archive:
-        members = [member for member in archive.infolist() if not member.is_dir()]
-    names = sorted(member.filename for member in members)
-    if _WORKBOOK_MEMBERS.intersection(names):
-        raise OdlibError(_SAVE_AS)
-    if any(member.flag_bits & 1 for member in members):
-        raise OdlibError("it has a password. Unpack it")
-    if len(set(names)) < len(names):
-        raise OdlibError("it holds several files of one name. Pack it again")
-    visible = [name for name in names if not any(map(is_hidden, name.split("/")))]
-    return [Content(location, name) for name in without_notes(visible or names)]
+    return format_by_name(location.name) is None and first_bytes(location) == b"PAR1"
 
 
 def read_lines(stream: io.TextIOWrapper, characters: int, at_least: int = 0) -> list[str]:
@@ -114,7 +107,7 @@ def read_lines(stream: io.TextIOWrapper, characters: int, at_least: int = 0) -> 
     return lines
 
 
-def _first_bytes(location: Location) -> bytes:
+def first_bytes(location: Location) -> bytes:
     with location.fs.open(location.path, "rb", cache_type="none") as stream:
         return stream.read(4)
 

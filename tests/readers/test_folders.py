@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import os
 import uuid
 
 import fsspec
@@ -96,6 +97,49 @@ def test_a_hidden_folder_is_read_where_it_is_spelled_out(root):
     make(root, "_in/a/_raw/1.csv", "_in/a/_old/1.csv", "_in/a/_key=1/1.csv")
     assert listed(root, "_in/*/_raw/*.csv") == ["_in/a/_raw/1.csv"]
     assert listed(root, "_in/*/*/*.csv") == ["_in/a/_key=1/1.csv"]
+    assert listed(root, "_i*/a/_r*/1.csv") == ["_in/a/_raw/1.csv"]
+
+
+@pytest.mark.parametrize(
+    ("marker", "message"),
+    [
+        (".spark-staging-1/day=2/b.parquet", "still being written"),
+        ("day=1/_started_7", "_started_7 and no _committed_7"),
+        ("_spark_metadata/0", "Spark stream"),
+        ("metadata/v1.metadata.json", "Iceberg"),
+    ],
+)
+def test_other_signs_that_the_files_are_not_the_table(root, marker, message):
+    make(root, "in/t/day=1/a.parquet", "in/t/day=1/_started_6", "in/t/day=1/_committed_6")
+    assert listed(root, "in") == ["in/t/day=1/a.parquet"]
+    make(root, f"in/t/{marker}")
+    for data in "in", "in/t", "in/t/day=1", "in/t/*/*.parquet":
+        with pytest.raises(OdlibError, match=message):
+            listed(root, data)
+
+
+def test_an_old_success_marker_does_not_cover_a_job_that_appends(tmp_path):
+    root = Location.from_url(tmp_path)
+    make(root, "a.parquet", "_SUCCESS")
+    os.utime(tmp_path / "_SUCCESS", (0, 0))
+    (tmp_path / "_temporary/0").mkdir(parents=True)
+    assert listed(root, "") == ["a.parquet"]
+    make(root, "_temporary/0/b.parquet")
+    with pytest.raises(NoInput, match="newer than _SUCCESS"):
+        listed(root, "")
+
+
+def test_permissions_and_links_are_no_change_but_another_file_is(tmp_path):
+    make(Location.from_url(tmp_path), "a.csv", "b.csv")
+    data = f"{tmp_path}/a.csv"
+    for name in "a.csv", "b.csv":
+        os.utime(tmp_path / name, (0, 0))
+    files = list_files(data, DATE)
+    with unchanged_input(data, DATE, files):
+        os.chmod(data, 0o600)
+        os.link(data, tmp_path / "backup")
+    with pytest.raises(NoInput, match="written again"), unchanged_input(data, DATE, files):
+        os.replace(tmp_path / "b.csv", data)
 
 
 CHANGES = {

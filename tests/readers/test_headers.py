@@ -10,6 +10,8 @@ ROWS = {
     "whole numbers": lambda n: f"{n + 5},{n * 7 % 30 + 9},{n % 2}",
     "words": lambda n: f"{['red', 'blue'][n % 2]},{['up', 'down', 'out'][n % 3]},name{n}",
     "dates and names": lambda n: f"2026-03-01T10:{n:02}:00Z,user{n},shop{n}",
+    "names and amounts": lambda n: f"shop{n},{n * 7 + 2020},{n * 3 + 17}",
+    "names and years": lambda n: f"shop{n},{n + 1950},{n + 1955}",
     "an empty first cell": lambda n: f"{n or 'NA'},{n * 3 + 17},user{n}",
 }
 
@@ -35,6 +37,8 @@ def test_a_first_row_is_not_taken_for_a_header(plan, tmp_path, form, expected):
         ("whole numbers", ",0,1"),
         ("whole numbers", "2015,2020,2025"),
         ("whole numbers", "id,17,3"),
+        ("whole numbers", "revenue,2020,2025"),
+        ("names and amounts", "revenue,2020,2025"),
         ("whole numbers", "V1,V2,V3"),
         ("words", "colour,up,name"),
         ("words", "0,1,2"),

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from odlib import OdlibError
+from odlib.locations import Location
 
 TEXTS = {"csv": b"x,y\n1,a\n2,b\n", "jsonl": b'\xef\xbb\xbf\n{"x": 1, "y": "a"}\n{"x": 2, "y": "b"}\n'}
 
@@ -48,24 +49,59 @@ def test_compression_and_format_are_told_from_the_content(read, tmp_path, form, 
     assert read(tmp_path, {"x": "number"})[0].x.tolist() == [1, 2]
 
 
+@pytest.fixture(params=["folder", "zip"])
+def saved(request, tmp_path):
+    """Saves files in a folder or in a zip file, and gives its path."""
+
+    def save(files):
+        if request.param == "zip":
+            (tmp_path / "in").write_bytes(zipped(files))
+        else:
+            for name, content in files.items():
+                Location.from_url(tmp_path / "in" / name).write(content)
+        return tmp_path / "in"
+
+    return save
+
+
 @pytest.mark.parametrize(
-    ("tables", "others"),
+    ("tables", "leftovers", "notes"),
     [
-        (["a.csv", "b.gz", "c"], ["a.zip", "a.csv.bak.gz", "notes.txt", "README"]),
-        (["a.txt", "b.txt.gz", "c.zip"], ["README.md", "LICENSE"]),
+        (["a.csv", "b.gz", "c"], ["a.zip", "a.csv.bak.gz", "d.csv.part"], ["notes.txt", "README", "manifest.json"]),
+        (["a.txt", "b.txt.gz", "c.zip"], [], ["README.md", "LICENSE", "notes.pdf"]),
+        (["a.csv", "b.txt", "export.2027-01-01.gz"], [], ["run.log", "a.csv.sha256"]),
+        (["000000_0", "a.gz"], ["000001_0._COPYING_", "b.gz.tmp"], ["a.gz.md5", "manifest"]),
     ],
 )
-def test_which_names_are_tables(plan, tmp_path, tables, others):
-    for name in tables + others:
-        (tmp_path / name).write_bytes(TEXTS["csv"])
-    assert [segment.source for segment in plan(tmp_path).segments] == [f"{tmp_path}/{name}" for name in tables]
+def test_which_files_are_tables(plan, saved, tables, leftovers, notes):
+    path = saved(dict.fromkeys(tables + leftovers, TEXTS["csv"]) | dict.fromkeys(notes, b"About x\n"))
+    assert [segment.source for segment in plan(path).segments] == [f"{path}/{name}" for name in tables]
 
 
-def test_a_file_beside_its_compressed_copy_is_not_read_twice(plan, tmp_path):
-    (tmp_path / "a.csv").write_bytes(TEXTS["csv"])
-    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(TEXTS["csv"]))
-    with pytest.raises(OdlibError, match="compressed copy"):
-        plan(tmp_path)
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["a.csv", "a.csv.gz"], "compressed copy"),
+        (["a.csv", "a.csv.1"], "a copy of"),
+        (["t/a.csv", "t/_temporary/0/b.csv"], "still being written"),
+        (["_temporary/0/b.csv"], "still being written"),
+        (["a.csv.tmp"], "no files of rows|no table"),
+    ],
+)
+def test_files_that_are_not_one_whole_table_are_refused(plan, saved, names, message):
+    with pytest.raises(OdlibError, match=message):
+        plan(saved(dict.fromkeys(names, TEXTS["csv"])))
+
+
+@pytest.mark.parametrize("name", ["./a.csv", "/a.csv", "/t/a.csv", "_a.csv"])
+def test_odd_names_in_a_zip(plan, tmp_path, name):
+    (tmp_path / "n.zip").write_bytes(zipped({name: TEXTS["csv"]}))
+    assert plan(tmp_path).rows == 2
+
+
+def test_a_leftover_is_read_if_it_is_asked_for(plan, tmp_path):
+    (tmp_path / "a.tmp").write_bytes(TEXTS["csv"])
+    assert plan(tmp_path / "a.tmp").rows == plan(tmp_path / "*.tmp").rows == 2
 
 
 def test_a_zip_is_read_as_a_folder_is(plan, tmp_path):
