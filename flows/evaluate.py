@@ -8,7 +8,7 @@ from odlib.evaluation.trials import check_methods
 from odlib.locations import Location
 from odlib.options import EvaluateJob
 from odlib.readers.files import list_files
-from odlib.readers.inputs import refuse_overlap, samples, unchanged_input
+from odlib.readers.inputs import files_to_probe, refuse_overlap, unchanged_input
 from odlib.storage.staging import staging_folder
 from odlib.tasks.cluster import cluster_for
 from odlib.tasks.evaluation import WRITTEN, check_no_foreign_files, run_folds, write_results
@@ -40,7 +40,7 @@ def evaluate(job: EvaluateJob) -> Evaluation:
     for data, files in zip(job.data, inputs, strict=True):
         refuse_overlap(data, files, out, WRITTEN)
     size = sum(file.size for files in inputs for file in files)
-    needs = [location for files in inputs for location in samples(files)]
+    needs = [location for files in inputs for location in files_to_probe(files)]
     with staging_folder(out, "evaluate") as staging, cluster_for(job, size, [*needs, staging.mark]) as cluster:
         check_no_foreign_files(out)
         plans = [

@@ -6,7 +6,7 @@ from dataclasses import replace
 from odlib.locations import Location
 from odlib.model.persistence import load_model
 from odlib.options import ScoreJob
-from odlib.readers.inputs import find_input, refuse_overlap, samples, unchanged_input
+from odlib.readers.inputs import files_to_probe, find_input, refuse_overlap, unchanged_input
 from odlib.scoring.fingerprint import fingerprint
 from odlib.scoring.run import Run, prepare_night
 from odlib.storage import versions
@@ -49,7 +49,7 @@ def score(job: ScoreJob) -> Run:
     version = versions.find(Location.from_url(job.model))
     model = load_model(version).with_options(job)
     with staging_folder(results.folder, str(results.date)) as staging:
-        needs = [*samples(files), version / versions.MANIFEST, staging.mark]
+        needs = [*files_to_probe(files), version / versions.MANIFEST, staging.mark]
         with unchanged_input(job.data, results.date, files):
             with cluster_for(job, sum(file.size for file in files), needs) as cluster:
                 plan = plan_partitions(cluster, files, staging.spool, job, model.schema.names, model.schema)

@@ -6,7 +6,7 @@ from odlib.model.methods import method_for
 from odlib.model.persistence import PreviousVersion
 from odlib.options import FitOptions, TrainJob
 from odlib.passwords import without_password
-from odlib.readers.inputs import find_input, refuse_overlap, samples, unchanged_input
+from odlib.readers.inputs import files_to_probe, find_input, refuse_overlap, unchanged_input
 from odlib.storage import versions
 from odlib.storage.staging import staging_folder
 from odlib.tasks.cluster import cluster_for
@@ -40,7 +40,7 @@ def train(job: TrainJob) -> Model:
     suite = job.expectations and read_suite(job.expectations)
     with (
         staging_folder(folder, "train") as staging,
-        cluster_for(job, sum(file.size for file in files), [*samples(files), staging.mark]) as cluster,
+        cluster_for(job, sum(file.size for file in files), [*files_to_probe(files), staging.mark]) as cluster,
     ):
         with unchanged_input(job.data, date, files):
             plan = plan_partitions(cluster, files, staging.spool, job, job.named_columns)

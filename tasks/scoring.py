@@ -38,7 +38,7 @@ def score_partitions(cluster: Cluster, plan: Plan, night: NightContext) -> Night
 
 @stage("rank and explain alerts")
 def rank_alerts(cluster: Cluster, summary: NightSummary, night: NightContext, alerts: int) -> pa.Table | None:
-    """Stage the alerts table. Only its first rows come back, for the report."""
+    """Write the alerts table to the staging folder. Only its first rows come back, for the report."""
     names = sorted(summary.shortlists)
     while len(names) > 1:
         groups = [names[first : first + _SHORTLISTS_PER_TASK] for first in range(0, len(names), _SHORTLISTS_PER_TASK)]

@@ -122,8 +122,10 @@ def _with_ragged_lines(table: pa.Table, ragged: dict[int, str], first_row: int) 
     """Put the ragged lines back in their places, as empty rows, and remove them from `ragged`."""
     texts: dict[int, str] = {}
     for position in sorted(ragged):
-        if position - first_row <= len(table) + len(texts):
-            texts[position - first_row] = ragged.pop(position)
+        place = position - first_row
+        rows_so_far = len(table) + len(texts)
+        if place <= rows_so_far:  # a line further on belongs to a later table
+            texts[place] = ragged.pop(position)
     if not texts:
         return table, None
     is_ragged = np.zeros(len(table) + len(texts), bool)

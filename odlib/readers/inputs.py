@@ -99,7 +99,7 @@ def _check_unchanged(data: str, date: datetime.date, files: Sequence[InputFile])
         ) from None
 
 
-def samples(inputs: Sequence[Input]) -> list[Location]:
+def files_to_probe(inputs: Sequence[Input]) -> list[Location]:
     """A few of the files, by which to tell whether a worker can read them."""
     files = [each.location for each in inputs if isinstance(each, InputFile) and each.size]
     return files[:: len(files) // 3 + 1]

@@ -33,6 +33,14 @@ class Quoting:
             lines, delimiter=delimiter, quotechar=self.quote, escapechar=self.escape, quoting=mode, strict=strict
         )
 
+    def reduced_to(self, marks: set[str]) -> "Quoting":
+        """The simplest way that reads alike the lines that hold only these marks."""
+        if self.escape in marks:
+            return self
+        if self.quote in marks:
+            return Quoting(self.quote)
+        return Quoting(None)
+
     def protect_backslashes(self, text: bytes, delimiter: str) -> bytes:
         r"""Double each backslash that escapes nothing. Parsers would drop it, from `\N` and from `C:\temp`."""
         escapable = re.escape(self.quote or f"{delimiter}\r\n").encode()
@@ -101,9 +109,7 @@ class QuotingSniffer:
         cost_of = cache(lambda quoting: self._cost(quoting, lines, wrapping_quotes))
         for quoting in self.costs:
             # Ways that differ only in marks that these lines lack read them alike.
-            quote = quoting.quote if quoting.quote in present else None
-            escape = quoting.escape if quoting.escape in present else None
-            self.costs[quoting] += cost_of(quoting if escape else Quoting(quote))
+            self.costs[quoting] += cost_of(quoting.reduced_to(present))
 
     def _cost(self, quoting: Quoting, lines: Sequence[str], wrapping_quotes: str) -> float:
         """The lines that give no row of their own, and a little for each cell that still looks quoted."""

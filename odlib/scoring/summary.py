@@ -45,7 +45,7 @@ class NightSummary:
     ) -> "NightSummary":
         edges = model.profile.score_edges(model.decision.threshold)
         bins_per_unit = 1 / (edges[1] - edges[0])
-        drawn = _drawn(screened, night_rows, len(model.schema.features))
+        drawn = _rows_to_count(screened, night_rows, len(model.schema.features))
         return cls(
             validation_stats=screened.validation_stats(model.schema),
             histogram=_histogram(columns.score, columns.is_outlier, edges[0], bins_per_unit),
@@ -89,7 +89,7 @@ class NightSummary:
         return precision, recall
 
 
-def _drawn(screened: Screened, night_rows: int, columns: int) -> np.ndarray | slice:
+def _rows_to_count(screened: Screened, night_rows: int, columns: int) -> np.ndarray | slice:
     """The kept rows whose numbers are counted: all, or on a huge night one at random from each run of `stride` rows."""
     batch = screened.batch
     wanted = min(max(_DRAWN_CELLS // columns, _FEWEST_DRAWN), _MOST_DRAWN)

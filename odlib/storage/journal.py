@@ -30,14 +30,14 @@ class DeleteDenied(Unavailable):
 
 @dataclass(frozen=True)
 class Swap:
-    """A staged table or file, and the place that it takes. If nothing was staged, the place is only cleared."""
+    """A table or file in the staging folder, and the place that it takes. If it is absent, the place is cleared."""
 
-    staged: Location
+    new: Location
     place: Location
     is_table: bool = True
 
     def files(self, side: Location) -> list[Location]:
-        """odlib's files in `staged` or in `place`."""
+        """odlib's files in `new` or in `place`."""
         if self.is_table:
             return parts_of(side)
         return [side] if side.exists() else []
@@ -57,7 +57,7 @@ def replace(swaps: Sequence[Swap], root: Location, folder: Location, lock: Lock)
     """The last swap's place is cleared first and filled last, so whenever it is there the others are whole."""
     if isinstance(lock, DiskLock):
         for swap in swaps:
-            sync_tree(swap.staged)
+            sync_tree(swap.new)
         _rename_in_own_process(root, folder, lock, _renames(swaps, folder / "replaced"))
     else:
         _replace_in_store(swaps, root, folder, lock)
@@ -78,7 +78,7 @@ def sync_tree(location: Location) -> None:
 
 
 def _renames(swaps: Sequence[Swap], aside: Location) -> list[Rename]:
-    """Move the old places aside, move the staged ones in, and move back the files that odlib did not write."""
+    """Move the old places aside, move the new ones in, and move back the files that odlib did not write."""
     aside.create()
     moving_out = []
     moving_in = []
@@ -89,11 +89,11 @@ def _renames(swaps: Sequence[Swap], aside: Location) -> list[Rename]:
             moving_out.append((swap.place, old))
             for file in swap.place.children() if swap.is_table else ():
                 if not _PART.fullmatch(file.name):
-                    swap.staged.create()  # the file needs a folder to come back to
+                    swap.new.create()  # the file needs a folder to come back to
                     moving_back.append((old / file.name, file))
-        if swap.staged.exists():
+        if swap.new.exists():
             swap.place.parent.create()
-            moving_in.append((swap.staged, swap.place))
+            moving_in.append((swap.new, swap.place))
     return [*reversed(moving_out), *moving_in, *moving_back]
 
 
@@ -133,7 +133,7 @@ def _replace_in_store(swaps: Sequence[Swap], root: Location, folder: Location, l
     old_files = [file for files in old_by_swap for file in files]
     backups = {file: folder / "replaced" / str(number) for number, file in enumerate(old_files)}
     _copy_files(list(backups.values()), sources=old_files)
-    steps = [(swap.place, swap.is_table, swap.files(swap.staged)) for swap in swaps]
+    steps = [(swap.place, swap.is_table, swap.files(swap.new)) for swap in swaps]
     lease.confirm()
     (folder / JOURNAL).write(_as_json(steps, root))
     try:
@@ -151,15 +151,15 @@ def _replace_in_store(swaps: Sequence[Swap], root: Location, folder: Location, l
 def _finish_in_store(root: Location, folder: Location, lease: Lease) -> None:
     """All the old files go before a new one comes, so a reader never sees two runs mixed."""
     steps = []
-    for place, is_table, staged_names in json.loads((folder / JOURNAL).read()):
-        staged = [root / name for name in staged_names]
-        steps.append((Swap(folder, root / place, is_table), staged))
+    for place, is_table, new_names in json.loads((folder / JOURNAL).read()):
+        new_files = [root / name for name in new_names]
+        steps.append((Swap(folder, root / place, is_table), new_files))
     for swap, _ in reversed(steps):
         _clear_place(swap, lease)
-    for swap, staged in steps:
+    for swap, new_files in steps:
         lease.confirm()
-        places = [swap.place / file.name if swap.is_table else swap.place for file in staged]
-        _copy_files(places, sources=staged)
+        places = [swap.place / file.name if swap.is_table else swap.place for file in new_files]
+        _copy_files(places, sources=new_files)
     _close_journal(folder)
 
 

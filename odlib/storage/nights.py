@@ -77,7 +77,7 @@ class Results:
             raise OdlibError(f"odlib did not write {taken[0]}, and will not replace it. Move it, or use another --out.")
 
     def publish(self, staging: Staging) -> None:
-        """Replace the night with the staged tables and report, and clear the evidence of an earlier refusal."""
+        """Replace the night with the new tables and report, and clear the evidence of an earlier refusal."""
         clearing = self._refusal_swaps(source=staging.folder / "nothing")
         swaps = [Swap(staging.folder / _REPORT, self.report, is_table=False)]
         swaps += [Swap(staging.folder / name, self.table(name)) for name in TABLES]

@@ -75,7 +75,7 @@ class Staging:
         self._move_into_place(draft, target)
 
     def replace(self, swaps: Sequence[journal.Swap]) -> None:
-        """Put staged tables and files in their places, all or none."""
+        """Move tables and files from the staging folder to their places, all or none."""
         assert self.lock is not None
         journal.replace(swaps, self.root, self.folder, self.lock)
 

@@ -59,7 +59,7 @@ def count_failures(rules: Sequence[Rule], sample: RowSample, schema: Schema) -> 
 
 
 def _count_nulls(cells: np.ndarray) -> np.ndarray:
-    failing = _failing_rows({"cell": cells.ravel()}, NOT_NULL, column="cell")
+    failing = _positions_that_break({"cell": cells.ravel()}, NOT_NULL, column="cell")
     return np.bincount(failing // cells.shape[1], minlength=len(cells))
 
 
@@ -69,7 +69,9 @@ def _count_out_of_bounds(rules: Sequence[Rule], cells: np.ndarray) -> np.ndarray
     highs = np.array([rule.arguments.get("max_value", np.inf) for rule in rules])
     nearest = cells.clip(lows[:, None], highs[:, None])
     columns = {"cell": cells.ravel(), "nearest": nearest.ravel()}
-    failing = _failing_rows(columns, "expect_column_pair_values_to_be_equal", column_A="cell", column_B="nearest")
+    failing = _positions_that_break(
+        columns, "expect_column_pair_values_to_be_equal", column_A="cell", column_B="nearest"
+    )
     return np.bincount(failing // cells.shape[1], minlength=len(cells))
 
 
@@ -89,11 +91,11 @@ def _count_unlisted(rules: Sequence[Rule], texts: dict[str, np.ndarray]) -> np.n
         distinct += [f"{place} {level}" for level in levels.tolist()]
         owners += [place] * len(levels)
         rows += np.bincount(codes[codes >= 0], minlength=len(levels)).tolist()
-    failing = _failing_rows({"cell": pd.array(distinct, "str")}, IN_SET, column="cell", value_set=allowed)
+    failing = _positions_that_break({"cell": pd.array(distinct, "str")}, IN_SET, column="cell", value_set=allowed)
     return np.bincount(np.array(owners, int)[failing], np.array(rows)[failing], len(rules)).astype(int)
 
 
-def _failing_rows(columns: dict[str, Any], rule_type: str, **arguments: Any) -> np.ndarray:
+def _positions_that_break(columns: dict[str, Any], rule_type: str, **arguments: Any) -> np.ndarray:
     from odlib.validation.engine import failing_rows, validate
 
     frame = pd.DataFrame(columns, copy=False)

@@ -35,7 +35,7 @@ class RowSample:
         """`parsed` holds all the rows of the batch. A malformed line is no row, and is left out."""
         size = int(np.clip(_CELLS // len(schema.features), _FEWEST_ROWS, _MOST_ROWS))
         end = batch.position + batch.size
-        rows = _drawn(np.arange(batch.position, end, dtype=np.uint64), size, end)
+        rows = _places_in_sample(np.arange(batch.position, end, dtype=np.uint64), size, end)
         if batch.broken is not None:
             rows = rows[batch.broken.take(rows).is_null().to_numpy(zero_copy_only=False)]
 
@@ -64,7 +64,7 @@ class RowSample:
     def __add__(self, other: "RowSample") -> "RowSample":
         end = max(self.end, other.end)
         positions = np.concatenate([self.positions, other.positions])
-        kept = _drawn(positions, self.size, end)
+        kept = _places_in_sample(positions, self.size, end)
         kept = kept[np.argsort(positions[kept])]
         return RowSample(
             size=self.size,
@@ -86,7 +86,7 @@ def category_names(schema: Schema) -> list[str]:
     return [column.name for column in schema.features if column.kind == "category"]
 
 
-def _drawn(positions: np.ndarray, size: int, table_rows: int) -> np.ndarray:
+def _places_in_sample(positions: np.ndarray, size: int, table_rows: int) -> np.ndarray:
     """Which of these positions are in the sample of a table of so many rows."""
     if table_rows <= size:
         return np.arange(len(positions))

@@ -86,8 +86,7 @@ def _run_on_rows(bound_rules: Sequence[_BoundRule], selected: np.ndarray) -> lis
     columns: dict[str, pd.Series] = {}
     renamed = []
     for bound in bound_rules:
-        aliases = [f"view {id(view.values)} as target {place}" for place, view in enumerate(bound.targets)]
-        columns.update(zip(aliases, (view.values for view in bound.targets), strict=True))
+        aliases = _add_columns(columns, bound.targets)
         renamed.append(bound.rule.on_columns(aliases, bound.values))
     frame = pd.DataFrame(columns, copy=False)
     if not selected.all():
@@ -107,6 +106,20 @@ def _run_on_rows(bound_rules: Sequence[_BoundRule], selected: np.ndarray) -> lis
                 failed |= skipped
         outcomes.append(_Outcome(failed, min(considered, len(frame))))
     return outcomes
+
+
+def _add_columns(columns: dict[str, pd.Series], targets: Sequence[View]) -> list[str]:
+    """The name in `columns` of each of one rule's targets, added if it is new.
+
+    Rules share a column, so that Great Expectations finds its nulls once. Two targets of one rule may not.
+    """
+    aliases: list[str] = []
+    for view in targets:
+        shared = [alias for alias, values in columns.items() if values is view.values and alias not in aliases]
+        alias = shared[0] if shared else f"column {len(columns)}"
+        columns[alias] = view.values
+        aliases.append(alias)
+    return aliases
 
 
 def _bind(rule: Rule, views: Views) -> _BoundRule:
