@@ -110,9 +110,9 @@ def _placeholders(
 
 
 def _negative_placeholder(tame: np.ndarray) -> float | None:
-    """The one negative value, such as -1 or -999, that a measurement repeats."""
+    """The one negative whole number, such as -1 or -999, that a measurement repeats."""
     negatives = tame[tame < 0]
-    repeats_one = len(negatives) >= _PLACEHOLDER_ROWS and negatives[0] == negatives[-1]
+    repeats_one = len(negatives) >= _PLACEHOLDER_ROWS and negatives[0] == negatives[-1] == round(negatives[0])
     return float(negatives[0]) if repeats_one and len(np.unique(tame)) > _MANY_VALUES else None
 
 

@@ -11,6 +11,8 @@ _ABSURD_GAP = 1000  # the same beside a constant, in times its size
 _ENCODED_GAP = 12  # units of the encoding. The features of rare levels leave smaller gaps, and are not wild
 _MOST_STRAYS = 0.05  # of the rows; more, of many values, are a second population
 _PLACEHOLDERS = 3  # values on each side that may fill more rows than that
+_DIRTY_ROWS = 5  # wild values that show a fault in their column
+_RARE_SHARE = 0.005
 _TAIL = 1000  # the core leaves out one row in so many at each end
 _GAUSSIAN_REACH = 3.3  # the deviations that one Gaussian value in 1,000 exceeds
 _BROKEN = 30  # reaches; a value beyond this widens the tail deviation no further
@@ -65,12 +67,22 @@ def column_scales(rows: np.ndarray) -> ColumnScales:
 
 
 def without_wild_rows(rows: np.ndarray) -> np.ndarray:
-    """The encoded rows that hold no wild value, unless they are the fewer."""
-    kept = np.ones(len(rows), bool)
+    """The encoded rows that hold no garbage.
+
+    Where many columns each have a wild value or two, such values are ordinary for the table, and their rows stay.
+    """
+    in_dirty_column = np.zeros(len(rows), bool)
+    in_other_column = np.zeros(len(rows), bool)
     for column in np.ascontiguousarray(rows.T):
         tame = _tame(np.sort(column), _ENCODED_GAP)
-        kept &= (column >= tame[0]) & (column <= tame[-1])
-    return rows[kept] if 0.5 < kept.mean() < 1 else rows
+        is_wild = (column < tame[0]) | (column > tame[-1])
+        if is_wild.sum() >= _DIRTY_ROWS:
+            in_dirty_column |= is_wild
+        else:
+            in_other_column |= is_wild
+    is_rare = in_other_column.sum() < max(_DIRTY_ROWS, _RARE_SHARE * len(rows))
+    dropped = in_dirty_column | (in_other_column & is_rare)
+    return rows[~dropped] if 0 < dropped.mean() < 0.5 else rows
 
 
 def _tame(ordered: np.ndarray, least_gap: float) -> np.ndarray:

@@ -46,7 +46,7 @@ def with_keys_as_categories(sample: Sample, setup: TrainingSetup) -> Schema:
     for column in setup.schema.features:
         values = sample.rows.values[column.name]
         is_guessed_number = column.kind == "number" and not column.chosen
-        is_key = is_guessed_number and _clustering(values, column, targets) and _look_issued(_raw(values))
+        is_key = is_guessed_number and _clustering(values, column, targets)
         features.append(replace(column, kind="category") if is_key else column)
     return replace(setup.schema, features=tuple(features))
 
@@ -62,6 +62,8 @@ def _clustering(values: Values, column: Column | None, targets: np.ndarray) -> f
     labelled = has_key & ~np.isnan(targets)
     _, levels, sizes = np.unique(raw[labelled], return_inverse=True, return_counts=True)
     if has_key.mean() < LEAST_KEYED_SHARE or not has_many_small_levels(sizes):
+        return 0.0
+    if column.kind == "number" and not _look_issued(raw[has_key]):
         return 0.0
     clustering = label_clustering(levels, targets[labelled], ordered=column.kind == "number")
     return clustering if clustering >= _LEAST_CLUSTERING[column.kind] else 0.0

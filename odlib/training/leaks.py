@@ -13,7 +13,8 @@ from odlib.tables.schema import Column, Schema
 
 _LEAST_OUTLIERS = 10
 # The Matthews correlation of the best cut. A real measurement can separate the classes well, but seldom by one value.
-_BY_ONE_VALUE, _BY_ANY_CUT = 0.7, 0.995
+_BY_LEVELS, _BY_ANY_CUT = 0.9, 0.995
+_NEVER_IN_NORMAL_ROWS = 0.7  # for what normal rows all but never have, it is enough that half of the outliers do
 _LEAST_OUTLIERS_FOR_A_CUT = 50
 _GLANCE = 1000  # rows of each side
 
@@ -51,13 +52,15 @@ def _suspect_views(
     for side, other in (normal, outliers), (outliers, normal):
         usual = np.sort(side)[len(side) // 2]
         if np.mean(side == usual) > 0.5 and np.mean(other == usual) < 0.5:
-            yield partial(np.not_equal, usual), _BY_ONE_VALUE
+            in_normal_rows = np.mean(normal == usual)
+            is_exclusive = min(in_normal_rows, 1 - in_normal_rows) < 0.005
+            yield partial(np.not_equal, usual), _NEVER_IN_NORMAL_ROWS if is_exclusive else _BY_LEVELS
     low, high = np.quantile(normal, [0.1, 0.9])
     if low <= np.median(outliers) <= high:
         return
     gap = max(outliers.min() - normal.max(), normal.min() - outliers.max())
     if column.kind == "category":
-        yield np.asarray, _BY_ONE_VALUE
+        yield np.asarray, _BY_LEVELS
     elif len(outliers) >= _LEAST_OUTLIERS_FOR_A_CUT or gap > np.ptp(normal):
         yield np.asarray, _BY_ANY_CUT
 

@@ -85,3 +85,12 @@ def test_a_small_far_population_that_is_labelled_normal_is_no_alert():
     history = readings(3000, 0, share=0.03)
     history.loc[:39, "heat"] = np.linspace(5000, 9000, 40)
     assert flagged(fit(history, labelled=True), readings(100, 1).assign(heat=7001.5)) < 0.1
+
+
+def test_spikes_that_any_of_many_sensors_may_have_are_ordinary():
+    def sensors(seed):
+        random = np.random.default_rng(seed)
+        spikes = (random.random((400, 100)) < 0.001) * random.uniform(50, 300, (400, 100))
+        return pd.DataFrame(random.normal(size=(400, 100)) + spikes)
+
+    assert (odlib.fit(sensors(0)).score(sensors(1)).novelty > 6).mean() < 0.01

@@ -252,7 +252,7 @@ def test_retraining_keeps_the_named_time(cli, history, tmp_path):
 def test_a_crowd_of_guests_hides_no_key(history, guest):
     table = pd.concat([history.drop(columns="at"), noise(9000, 5).assign(card=guest, label=0)], ignore_index=True)
     model = odlib.fit(table, label="label", method="knn")
-    assert model.quality.keys == "new 'card' values" and "leak" not in str(model)
+    assert "on new 'card' values" in str(model) and "leak" not in str(model)
 
 
 def test_new_rows_are_new_in_each_of_their_keys(history):
