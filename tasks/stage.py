@@ -26,7 +26,7 @@ def stopwatch() -> dict[str, float]:
 def stage(name: str) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
     """A named task whose arguments Prefect neither hashes, searches nor stores: they may be plans or models.
 
-    It is never retried, whatever Prefect's default is. A stage uses up files that earlier ones staged, so a second try
+    It is never retried, whatever Prefect's default is. A stage uses up files that earlier ones wrote, so a second try
     would work on what the first left. Retrying the whole flow is safe.
     """
 

@@ -15,7 +15,6 @@ from typing import Any, NoReturn
 
 from odlib import options
 from odlib.cli.flags import add_flags
-from odlib.cli.server import prefect_api
 from odlib.errors import OdlibError, explain
 from odlib.tasks.console import log_to_console
 from odlib.version import __version__
@@ -110,6 +109,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _run_flows(command: Command, job: options.Options) -> None:
+    from odlib.cli.server import prefect_api  # `--help` and a mistake need not wait for it
+
     with prefect_api() as wait_for_server:
         # The slow imports run while the server starts.
         import_module("odlib.validation.engine")

@@ -67,7 +67,8 @@ class Content:
                 stream = stack.enter_context(archive.open(self.member))
             decompressor = _decompressor(stream.read(_START))
             stream.seek(0)
-            yield stack.enter_context(decompressor(stream)) if decompressor else stream
+            # The files of object stores cannot bound the length of a line that they read.
+            yield stack.enter_context(decompressor(stream) if decompressor else io.BufferedReader(stream))
 
     @contextlib.contextmanager
     def open_text(self, encoding: str | None, start_only: bool = False) -> Iterator[io.TextIOWrapper]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from odlib.drift.comparison import DRIFT, compare, drift_columns
 from odlib.model.fitted import FittedModel
-from odlib.model.outputs import REASON_FIELDS, input_names, kind_names
+from odlib.model.outputs import REASON_FIELDS, SCORE_FIELDS, input_names, kind_names
 from odlib.readers.frames import Frame, check_matrix_width, column_names
 from odlib.scoring.batches import scored_batches
 from odlib.scoring.columns import ScoreColumns
@@ -21,6 +21,7 @@ from odlib.validation.rules import Rule
 from odlib.validation.screening import screen
 
 _TEXT = pd.StringDtype("pyarrow", np.nan)
+_COLUMNS = pd.Index([*SCORE_FIELDS.names, "rejected"])
 
 
 def score_frame(model: FittedModel, frame: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
@@ -45,15 +46,12 @@ def score_frame(model: FittedModel, frame: pd.DataFrame, decimal: str | None) ->
 
     stretches = in_threads(score_stretch, range(0, len(frame), stretch))
     texts = [batch for batches in stretches for batch in batches]
-    columns = {
-        "score": all_scores.score,
-        "is_outlier": all_scores.is_outlier,
-        "kind": _text_column([kinds for kinds, _ in texts]),
-        "probability": all_scores.probability,
-        "novelty": all_scores.novelty,
-        "rejected": _text_column([reasons for _, reasons in texts]),
-    }
-    return pd.DataFrame(columns, frame.index, copy=False)
+    kind = _text_column([kinds for kinds, _ in texts])
+    rejected = _text_column([reasons for _, reasons in texts])
+    columns = [all_scores.score, all_scores.is_outlier, kind, all_scores.probability, all_scores.novelty, rejected]
+    scores = pd.DataFrame(dict(enumerate(columns)), frame.index, copy=False)
+    scores.columns = _COLUMNS.copy()  # quicker than an index made from the names, which shows on a small frame
+    return scores
 
 
 def explain_frame(model: FittedModel, frame: pd.DataFrame, decimal: str | None) -> pd.DataFrame:

@@ -119,7 +119,7 @@ class Rule:
 def rules_of(suite: str | None, label: str | None = None, present: Sequence[str] | None = None) -> tuple[Rule, ...]:
     """The rules in a suite's JSON. Those about the label are dropped if it is not among the `present` columns."""
     rules = tuple(Rule(config) for config in json.loads(suite)["expectations"]) if suite else ()
-    if label is None or present is None or _is_among(label, present):
+    if not rules or label is None or present is None or _is_among(label, present):
         return rules
     return tuple(rule for rule in rules if not _is_among(label, [*rule.targets, *rule.columns]))
 
