@@ -66,14 +66,23 @@ class Cluster:
         """The results of `function(item, *shared)` as they finish. The workers forget each once it is taken."""
         futures = [self.submit(function, item, *shared) for item in items]
         for future in self._with_progress(title, futures, rows):
-            yield future.result()
+            yield self.result(future)
             future.release()
 
     def result(self, handle: Future) -> Any:
-        return handle.result()
+        """A finished result dies with its worker. Dask alone would then wait for ever for another to make it again."""
+        timeout = admission.patience()
+        while True:
+            try:
+                return handle.result(timeout)
+            except TimeoutError:
+                if handle.status == "error":  # it is the task's own
+                    raise
+                admission.await_workers(self.client)
+                timeout *= 2  # a large result may simply be slow to arrive
 
     def gather(self, futures: Sequence[Future]) -> list[Any]:
-        return self.client.gather(list(futures))
+        return [self.result(future) for future in futures]
 
     def _with_progress(self, title: str, futures: Sequence[Future], rows: Sequence[int]) -> Iterator[Future]:
         unit = "rows" if rows else "steps"
@@ -92,7 +101,7 @@ class Cluster:
             for _ in futures:
                 future = self._next_done(done)
                 if future.status != "finished":
-                    future.result()  # raises its error
+                    self.result(future)  # raises its error
                 yield future
         except BaseException as error:
             if self.client.status == "running":

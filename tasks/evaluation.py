@@ -30,7 +30,7 @@ def check_no_foreign_files(out: Location) -> None:
 @stage("train and test folds")
 def run_folds(cluster: Cluster, table: EvaluatedTable, drawn: DrawnSample, job: EvaluateJob) -> TableResult:
     on_workers = cluster.call(split_table, drawn.sample, table, drawn.setup, job)
-    splits = on_workers.result()
+    splits = cluster.result(on_workers)
     trials = trials_of(job.fit_options(), range(len(splits.splits)))
     finished = cluster.map(f"Evaluating {table.name}", run_trial, trials, drawn.sample, on_workers, table, drawn.setup)
     outcomes = tuple(outcome for trial in cluster.gather(finished) for outcome in trial)

@@ -46,7 +46,7 @@ def rank_alerts(cluster: Cluster, summary: NightSummary, night: NightContext, al
         names = sorted(chain.from_iterable(merged))
     file_count = max(math.ceil(alerts / FILE_ROWS), 1)
     written = cluster.map("Explaining", write_alerts, range(file_count), names, night)
-    return written[0].result()
+    return cluster.result(written[0])
 
 
 @stage("measure drift and report")

@@ -51,7 +51,7 @@ class Remote:
     def add_worker(self, **environment):
         return self.stack.enter_context(servers.dask_worker(self.address, env=self.environment | environment))
 
-    def setup_from_surveys(self, workers):
+    def await_workers(self, workers):
         until(lambda: len(self.client.nthreads()) == workers)
 
 
@@ -71,7 +71,7 @@ def remote(s3, tmp_path_factory):
         client = stack.enter_context(Client(address := f"tls://{HOST}:{port}", set_as_default=False, timeout=120))
         cluster = Remote(address, client, stack, environment)
         cluster.workers = [cluster.add_worker(), cluster.add_worker()]
-        cluster.setup_from_surveys(2)
+        cluster.await_workers(2)
         yield cluster
 
 
@@ -133,13 +133,13 @@ def test_unfit_workers_are_named_before_work_starts(cli, remote, model_folder, p
     (tmp_path / "sitecustomize.py").write_text("import os; exec(os.environ['SETUP'])")
     setups = "import sys; sys.modules['odlib'] = None", "import odlib; odlib.__version__ = '0.0.1'"
     unfit = [remote.add_worker(PYTHONPATH=str(tmp_path), SETUP=setup) for setup in setups]
-    remote.setup_from_surveys(4)
+    remote.await_workers(4)
     payments(50).to_csv(tmp_path / "night.csv")
     said, addresses = refusal(tmp_path / "night.csv"), {pid: at for at, pid in remote.client.run(os.getpid).items()}
     for worker, fault in zip(unfit, ("lacks odlib", "has odlib 0.0.1"), strict=True):
         assert f"'{addresses[worker.pid]}' {fault}" in said
         worker.kill()
-    remote.setup_from_surveys(2)
+    remote.await_workers(2)
     assert not any(address in said for address in fit) and not (tmp_path / "out").exists()
 
 
@@ -185,6 +185,15 @@ def test_a_lost_scheduler_is_one_message():
     ):
         for _ in cluster.stream("Sleeping", time.sleep, [0.05] * 200):
             theirs.sync(theirs.scheduler.close)
+
+
+def test_a_result_that_died_with_the_last_worker_is_one_message(monkeypatch):
+    monkeypatch.setattr("odlib.tasks.admission.patience", lambda: 0.5)
+    with pytest.raises(Unavailable, match="has had no workers"), cluster_for(RunOptions(), 0) as cluster:
+        finished = cluster.call(int)
+        (worker,) = cluster.client.cluster.workers.values()
+        cluster.client.sync(worker.close)
+        cluster.result(finished)
 
 
 def test_a_task_that_kills_its_workers_is_one_message():
