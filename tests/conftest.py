@@ -10,10 +10,13 @@ os.environ.update(AWS_EC2_METADATA_DISABLED="true", PREFECT_LOGGING_HANDLERS_CON
 for _name in "PREFECT_API_URL", "PREFECT_API_AUTH_STRING", "PREFECT_SERVER_API_AUTH_STRING":
     os.environ.pop(_name, None)
 
+import fsspec  # noqa: E402
 import numpy as np  # noqa: E402
 import pandas as pd  # noqa: E402
 import pytest  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
+
+from benchmarks import servers  # noqa: E402
 
 settings.register_profile(
     "quick", max_examples=30, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
@@ -105,3 +108,14 @@ def model_folder(model, tmp_path_factory):
     """That model, saved. Tests that change a model's folder copy it first."""
     model.save(folder := tmp_path_factory.mktemp("model"))
     return folder
+
+
+@pytest.fixture(scope="module")
+def s3():
+    with servers.object_store() as environment, pytest.MonkeyPatch.context() as patch:
+        for name, value in environment.items():
+            patch.setenv(name, value)
+        patch.delenv("AWS_PROFILE", raising=False)
+        store = fsspec.filesystem("s3")
+        yield store
+        store.clear_instance_cache()

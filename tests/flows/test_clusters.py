@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import dask
-import fsspec
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, Security
@@ -23,16 +22,6 @@ from odlib.options import RunOptions
 from odlib.storage.locks import locked
 from odlib.storage.staging import staging_folder
 from odlib.tasks.cluster import cluster_for
-
-
-@pytest.fixture(scope="module")
-def s3():
-    with servers.object_store() as environment, pytest.MonkeyPatch.context() as patch:
-        for name, value in environment.items():
-            patch.setenv(name, value)
-        patch.delenv("AWS_PROFILE", raising=False)
-        yield (store := fsspec.filesystem("s3"))
-        store.clear_instance_cache()
 
 
 @pytest.fixture

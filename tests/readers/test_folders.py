@@ -5,10 +5,8 @@ import json
 import os
 import uuid
 
-import fsspec
 import pytest
 
-from benchmarks import servers
 from odlib.errors import NoInput, OdlibError, Unavailable
 from odlib.locations import Location
 from odlib.readers.files import list_files
@@ -16,17 +14,6 @@ from odlib.readers.inputs import unchanged_input
 from tests.storage.test_publishing import contents, night, publish
 
 DATE = datetime.date(2026, 3, 1)
-
-
-@pytest.fixture(scope="module")
-def s3():
-    with servers.object_store() as environment, pytest.MonkeyPatch.context() as patch:
-        for name, value in environment.items():
-            patch.setenv(name, value)
-        patch.delenv("AWS_PROFILE", raising=False)
-        store = fsspec.filesystem("s3")
-        yield store
-        store.clear_instance_cache()
 
 
 @pytest.fixture
