@@ -5,18 +5,14 @@ from odlib.options.groups import (
     Activation,
     AlertOptions,
     ContractOptions,
-    DateOptions,
     FitOptions,
     MethodOptions,
     Missing,
     NightOptions,
-    ReadOptions,
     ReviewOptions,
-    RunOptions,
     Scaling,
     TableOptions,
     ThresholdOptions,
-    Timetable,
 )
 from odlib.options.jobs import (
     BackfillJob,
@@ -32,6 +28,8 @@ from odlib.options.jobs import (
     TrainJob,
     is_database,
 )
+from odlib.options.reading import ReadOptions
+from odlib.options.running import DateOptions, RunOptions, Timetable
 
 __all__ = [
     "Activation",

@@ -1,47 +1,16 @@
 """The options that stages take, in groups."""
 
-import codecs
 import datetime
-import zoneinfo
 from typing import Literal, Self
 
-from pydantic import (
-    field_validator,
-    model_validator,
-)
+from pydantic import model_validator
 
-from odlib.errors import suggestion
 from odlib.options.fields import Duration, Options, Text, Texts, option
+from odlib.options.reading import ReadOptions
 
 Activation = Literal["linear", "relu", "sigmoid", "tanh"]
 Missing = Literal["auto", "drop", "keep"]
 Scaling = Literal["robust", "standard", "minmax", "none"]
-
-
-class ReadOptions(Options):
-    """How text is read."""
-
-    delimiter: str | None = option(None, "the separator in CSV files (default: detected)", "CHAR")
-    decimal: Literal[".", ","] | None = option(None, "the decimal mark in text (default: detected)")
-    encoding: str | None = option(None, "the encoding of text files (default: UTF-8)", "NAME")
-    header_line: int | None = option(None, "the line that holds the column names, from 1 (default: detected)", ge=1)
-    date_format: str | None = option(None, "the strptime format of dates that are not ISO 8601", "FORMAT")
-
-    @field_validator("delimiter")
-    @classmethod
-    def _one_character(cls, value: str | None) -> str | None:
-        value = "\t" if value in ("tab", "\\t") else value
-        if value is not None and (len(value.encode()) != 1 or value in '"\r\n'):
-            raise ValueError(f"The delimiter must be one ASCII character or 'tab', not {value!r}.")
-        return value
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, value: str | None) -> str | None:
-        try:
-            return value and codecs.lookup(value).name
-        except LookupError:
-            raise ValueError(f"There is no encoding {value!r}. Common ones are cp1252, latin-1 and utf-16.") from None
 
 
 class ThresholdOptions(Options):
@@ -153,45 +122,4 @@ class AlertOptions(Options):
     def _one_limit(self) -> Self:
         if self.top is not None and self.max_alerts is not None:
             raise ValueError("--top fixes the number of alerts, so --max-alerts has no use with it. Give only one.")
-        return self
-
-
-class RunOptions(Options):
-    """Where work runs. None of this changes a result."""
-
-    scheduler: str | None = option(None, "an existing Dask scheduler (default: start a local cluster)", "ADDRESS")
-    workers: int | None = option(None, "workers of the local cluster (default: one per core, if there is work)", ge=1)
-    partition_rows: int | None = option(None, "rows per partition (default: by the table's size and width)", ge=1)
-
-
-class DateOptions(Options):
-    """Which night it is, where no date is given."""
-
-    timezone: str | None = option(None, "the job's time zone, such as Europe/Paris (default: the machine's)", "ZONE")
-    date_offset: int = option(0, "days to add to the date of the run; -1 for yesterday's data", ge=-3660, le=3660)
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str | None) -> str | None:
-        try:
-            return name and zoneinfo.ZoneInfo(name).key
-        except (KeyError, ValueError, OSError):
-            close = suggestion(name or "", zoneinfo.available_timezones())
-            raise ValueError(f"There is no time zone {name!r}.{close or ' Name one like Europe/Paris.'}") from None
-
-    def date_at(self, moment: datetime.datetime | None = None) -> datetime.date:
-        """The night that a run at this moment, or now, stands for."""
-        zone = zoneinfo.ZoneInfo(self.timezone) if self.timezone else None
-        return (moment or datetime.datetime.now()).astimezone(zone).date() + datetime.timedelta(self.date_offset)
-
-
-class Timetable(DateOptions):
-    """When `odlib schedule` runs a job."""
-
-    cron: str | None = option(None, "a cron expression, in the job's time zone", "CRON")
-
-    @model_validator(mode="after")
-    def _zoned(self) -> Self:
-        if self.cron and not self.timezone:
-            raise ValueError("A cron schedule needs its time zone. Add `timezone: UTC`, or another.")
         return self

@@ -12,15 +12,14 @@ from pydantic import (
 from odlib.options.fields import Duration, Options, Text, Texts, option
 from odlib.options.groups import (
     AlertOptions,
-    DateOptions,
     FitOptions,
     MethodOptions,
     NightOptions,
     ReviewOptions,
-    RunOptions,
     TableOptions,
     ThresholdOptions,
 )
+from odlib.options.running import DateOptions, RunOptions
 
 RankingMeasure = Literal[
     "average_precision", "roc_auc", "precision_at_n", "f1", "balanced_accuracy", "detection_rate", "f_score", "g_mean"

@@ -1,0 +1,1 @@
+"""What an entity did before, and how a row compares with its peers."""

@@ -1,0 +1,34 @@
+"""The options that say how input is read."""
+
+import codecs
+from typing import Literal
+
+from pydantic import field_validator
+
+from odlib.options.fields import Options, option
+
+
+class ReadOptions(Options):
+    """How text is read."""
+
+    delimiter: str | None = option(None, "the separator in CSV files (default: detected)", "CHAR")
+    decimal: Literal[".", ","] | None = option(None, "the decimal mark in text (default: detected)")
+    encoding: str | None = option(None, "the encoding of text files (default: UTF-8)", "NAME")
+    header_line: int | None = option(None, "the line that holds the column names, from 1 (default: detected)", ge=1)
+    date_format: str | None = option(None, "the strptime format of dates that are not ISO 8601", "FORMAT")
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, value: str | None) -> str | None:
+        value = "\t" if value in ("tab", "\\t") else value
+        if value is not None and (len(value.encode()) != 1 or value in '"\r\n'):
+            raise ValueError(f"The delimiter must be one ASCII character or 'tab', not {value!r}.")
+        return value
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, value: str | None) -> str | None:
+        try:
+            return value and codecs.lookup(value).name
+        except LookupError:
+            raise ValueError(f"There is no encoding {value!r}. Common ones are cp1252, latin-1 and utf-16.") from None
