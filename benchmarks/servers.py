@@ -172,15 +172,16 @@ default_pool_size = 1
 
 
 class Inbox(http.server.HTTPServer):
-    """A webhook that keeps what it is sent."""
+    """A webhook that keeps what it is sent, and answers with its `status`."""
 
     def __init__(self):
+        self.status = 200
         self.messages = messages = []
 
         class Handler(http.server.BaseHTTPRequestHandler):
             def do_POST(self):
                 messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"])
-                self.send_response(204)
+                self.send_response(self.server.status)
                 self.end_headers()
 
             def log_message(self, *_):

@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from prefect import Flow
 from prefect.artifacts import create_markdown_artifact
-from prefect.blocks.abstract import NotificationBlock
+from prefect.blocks.abstract import NotificationBlock, NotificationError
 from prefect.blocks.core import Block
 from prefect.context import FlowRunContext
 from prefect.logging.handlers import APILogHandler
@@ -33,7 +33,11 @@ def reporting_flow(name: str) -> Callable[[Callable[Parameters, Result]], Flow[P
 
     def decorate(function: Callable[Parameters, Result]) -> Flow[Parameters, Result]:
         return PrivateFlow(
-            function, name=f"odlib-{name}", persist_result=False, on_failure=[_notify], on_crashed=[_notify]
+            function,
+            name=f"odlib-{name}",
+            persist_result=False,
+            on_failure=[_report_failure],
+            on_crashed=[_report_failure],
         )
 
     return decorate
@@ -62,7 +66,32 @@ def notification_block(slug: str) -> NotificationBlock:
     return block
 
 
-def _notify(flow: Any, run: Any, state: Any) -> None:
+def notify(block: str | None, subject: str, body: str) -> None:
+    """Send a message to the block that a job names in `notify`, if any. A failure is logged, and never raised.
+
+    Many blocks show only the body, so it should repeat what the subject says.
+    """
+    if not block:
+        return
+    try:
+        sender = notification_block(block)
+        with sender.raise_on_failure():  # most blocks would otherwise take a refusal in silence
+            sender.notify(without_password(body), without_password(subject), _sync=True)  # type: ignore[call-arg,unused-coroutine]
+    except Exception as error:
+        log.error("The notification was not sent: %s", _why_unsent(block, error))
+
+
+def _why_unsent(block: str, error: Exception) -> str:
+    """A webhook's address is itself a secret, and the sender's errors quote it. So only the HTTP status is taken."""
+    if isinstance(error, OdlibError):
+        return str(error)
+    said = error.log if isinstance(error, NotificationError) else str(error)
+    if status := re.search(r"error[= ]'?([45]\d\d)\b", said):
+        return f"{block} got the answer {status[1]}. Check its address."
+    return f"{block} raised {type(error).__name__}."
+
+
+def _report_failure(flow: Any, run: Any, state: Any) -> None:
     """For a run that was killed, the process that started it calls this, with only the stored parameters to go by."""
     options = run.parameters.get("job", run.parameters)  # a scheduled flow has no `job`, but a `job_file`
     target = options.get("job_file") or options.get("out") or options["model"]
@@ -72,15 +101,8 @@ def _notify(flow: Any, run: Any, state: Any) -> None:
         log.error("%s. %s", subject, cause)
 
     slug = _block_in_job_file(options.get("job_file"), flow.name) or options.get("notify")
-    if not slug:
-        return
     body = f"{subject}\n{cause}\nFlow run {run.name}, due at {run.expected_start_time:%Y-%m-%d %H:%M %Z}."
-    try:
-        notification_block(slug).notify(body, subject, _sync=True)  # type: ignore[call-arg,unused-coroutine]
-    except Exception as error:
-        # A webhook's address is itself a secret, and the sender's errors quote it.
-        problem = error if isinstance(error, OdlibError) else f"{slug} raised {type(error).__name__}."
-        log.error("The notification was not sent: %s", problem)
+    notify(slug, subject, body)
 
 
 def _block_in_job_file(job_file: str | None, flow_name: str) -> str | None:
