@@ -51,12 +51,17 @@ def causes(error: BaseException) -> Iterator[BaseException]:
         yield from causes(earlier)
 
 
+def is_store_fault(error: BaseException) -> bool:
+    """Whether the client of an object store raised it. s3fs turns a 503 into an OSError, as Arrow does a bad file."""
+    packages = {type(cause).__module__.partition(".")[0] for cause in causes(error)}
+    return bool(packages & _STORE_CLIENTS)
+
+
 def explain(error: BaseException) -> OdlibError | None:
     """The message for a failure that is not a bug in odlib."""
     if isinstance(error, OdlibError):
         return error
-    packages = {type(cause).__module__.partition(".")[0] for cause in causes(error)}
-    if packages & _STORE_CLIENTS:
+    if is_store_fault(error):
         problem = str(error).rstrip(".")
         return Unavailable(f"The object store failed: {problem}. Check its address, the bucket and the credentials.")
     if isinstance(error, OSError):

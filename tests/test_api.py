@@ -150,7 +150,7 @@ print(*{{"torch", "sklearn", "scipy.stats", "prefect", "distributed", "great_exp
 )
 def test_each_option_is_a_documented_keyword_that_takes_effect(function, options, model, payments, monkeypatch):
     keywords = set(inspect.signature(function).parameters) - {"self", "frame", "options"}
-    for_files_only = {"delimiter", "encoding", "header_line"}
+    for_files_only = {"delimiter", "encoding", "header_line", "column_names", "sheet"}
     assert {"id" if name == "ids" else name for name in keywords} == options.model_fields.keys() - for_files_only
     assert all(re.search(rf"^ +(\w+, )*{name}\b", function.__doc__, re.MULTILINE) for name in keywords)
 

@@ -20,6 +20,8 @@ def contents_of(location: Location) -> list[Content]:
         return [Content(location)]
     with location.fs.open(location.path, "rb", block_size=SMALL_BLOCK) as stream:
         archive = ZipFileSystem(stream)
+        if _WORKBOOK_MEMBERS.intersection(archive.zip.namelist()):
+            return [Content(location)]
         names = _member_names(archive.zip)
         visible = files_under(archive, "") or names  # a file that was packed alone may have any name
         tables = select_tables(archive, sorted(visible), partial(Content, location))
@@ -31,8 +33,6 @@ def contents_of(location: Location) -> list[Content]:
 def _member_names(archive: zipfile.ZipFile) -> list[str]:
     members = [member for member in archive.infolist() if not member.is_dir()]
     names = [member.filename for member in members]
-    if _WORKBOOK_MEMBERS.intersection(names):
-        raise OdlibError(SAVE_AS)
     if any(member.flag_bits & 1 for member in members):
         raise OdlibError("it has a password. Unpack it")
     if len(set(names)) < len(names):

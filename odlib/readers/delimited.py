@@ -35,7 +35,7 @@ def csv_blocks(
 
     chunks = _utf8_chunks(content, options.encoding)
     if quoting is None:
-        chunks = _checking_quoting(chunks, dialect, lines)
+        chunks = _checking_quoting(chunks, dialect, lines, options.column_names)
     if dialect.quoting.escape:
         chunks = (dialect.quoting.protect_backslashes(chunk, dialect.delimiter) for chunk in chunks)
     decimals = DecimalMarks.given(options.decimal, len(dialect.names)) if options.decimal else None
@@ -54,10 +54,15 @@ def _utf8_chunks(content: Content, encoding: str | None) -> Iterator[bytes]:
             yield chunk if is_utf8 else chunk.encode()
 
 
-def _checking_quoting(chunks: Iterator[bytes], dialect: Dialect, head: list[str]) -> Iterator[bytes]:
+def _checking_quoting(
+    chunks: Iterator[bytes], dialect: Dialect, head: list[str], given_names: Sequence[str]
+) -> Iterator[bytes]:
     """The first quote that tells how a file is quoted may stand anywhere in it."""
     first_lines = head[dialect.title_lines : dialect.title_lines + BODY_LINES]
-    sniffer = QuotingSniffer.for_lines(first_lines, dialect.delimiter)
+    if given_names:
+        sniffer = QuotingSniffer(dialect.delimiter, len(given_names)).with_first_lines(first_lines)
+    else:
+        sniffer = QuotingSniffer.for_lines(first_lines, dialect.delimiter)
     for chunk in chunks:
         sniffer.add_block(chunk)
         if sniffer.best != dialect.quoting:

@@ -1,6 +1,7 @@
 """How a delimited file is written: its separator, its quoting and its header line."""
 
 import csv
+import logging
 import re
 import tempfile
 import threading
@@ -12,12 +13,14 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from odlib.errors import OdlibError
+from odlib.errors import OdlibError, listing
 from odlib.options import ReadOptions
 from odlib.readers.quoting import Quoting, QuotingSniffer
 from odlib.tables.names import named, plain
 
-_TITLE_LINES = 30
+log = logging.getLogger(__name__)
+
+TITLE_LINES = 30
 BODY_LINES = 100
 _SNIFF = "SELECT Delimiter FROM sniff_csv(?, all_varchar=true, comment='', ignore_errors=true)"
 _VALUE = re.compile(r"[^\w]*\d([\W\d]|(?<=\d)[eETZ])*")  # a number, a date or a time
@@ -72,7 +75,9 @@ def find_dialect(
     The header is the first line that holds most of the `expected` names and fits the rows below it. Failing that, it
     is the widest that fits them. Lines above it are a title.
     """
-    allowed = [options.header_line - 1] if options.header_line else range(_TITLE_LINES)
+    if options.column_names:
+        return _with_given_names(lines, options, quoting)
+    allowed = [options.header_line - 1] if options.header_line else range(TITLE_LINES)
     starts = [n for n in allowed if n < len(lines) and lines[n].strip(' \t\r\n,;|"')]
     if not starts:
         if options.header_line and any(line.strip() for line in lines):
@@ -95,11 +100,37 @@ def find_dialect(
     assert best is not None
     if not options.header_line and not best.rank.has_expected_names and _looks_like_data(best.header, best.rows):
         line = best.dialect.header_lines
-        raise OdlibError(
-            f"no line names its columns: line {line} looks like the rows below it. "
-            f"Add a header, or give --header-line {line} if that line is one"
+        if not _could_be_names(best.header, best.rows):
+            raise OdlibError(
+                f"no line names its columns: line {line} looks like the rows below it. "
+                f"Give --column-names, or --header-line {line} if that line is the header"
+            )
+        log.warning(
+            "The header %s has words that recur in their own columns. If it is a row, give --column-names.",
+            listing(best.header, 5),
         )
     return best.dialect
+
+
+def _with_given_names(lines: Sequence[str], options: ReadOptions, quoting: Quoting | None) -> Dialect | None:
+    """Every line is a row, but for a first one that repeats the names, or those up to `header_line`."""
+    names = list(options.column_names)
+    skipped = options.header_line or 0
+    sample = [line for line in lines[skipped : skipped + BODY_LINES] if line.strip()]
+    if not sample:
+        return None
+    delimiter = options.delimiter or _sniff_delimiter(sample)
+    quoting = quoting or QuotingSniffer(delimiter, len(names)).with_first_lines(sample).best
+    rows = [row for row in quoting.reader(sample, delimiter) if any(map(str.strip, row))]
+    if not rows:
+        return None
+    width = _usual_width(rows)
+    padded = _padded(names, rows, width)
+    if len(padded) != width:
+        raise OdlibError(f"its rows have {width:,} cells, and --column-names gives {len(names):,}. Name each column")
+    if not skipped and set(map(plain, rows[0])) - {""} == set(map(plain, names)):
+        return find_dialect(lines, options.model_copy(update={"column_names": ()}), names, quoting)
+    return Dialect(delimiter, quoting, title_lines=skipped, header_lines=skipped, names=named(padded))
 
 
 def _starts_and_delimiters(lines: Sequence[str], starts: Sequence[int], given: str | None) -> Iterator[tuple[int, str]]:
@@ -137,13 +168,18 @@ def _candidate(
     header_lines = start + reader.line_num
     rows = [row for row in reader if any(map(str.strip, row))]
 
-    width = Counter(map(len, rows)).most_common(1)[0][0] if rows else len(header)
+    width = _usual_width(rows) if rows else len(header)
     names = _padded(header, rows, width)
     fits_rows = len(names) == width and _names_most_columns(names, rows)
     known_names = len(wanted & set(map(plain, named(names))))
     rank = _Rank(2 * known_names > len(wanted), fits_rows, len(names) if fits_rows else 0)
     dialect = Dialect(delimiter, quoting, title_lines=start, header_lines=header_lines, names=named(names))
     return _Candidate(dialect, header, rows, known_names, rank)
+
+
+def _usual_width(rows: list[list[str]]) -> int:
+    width, _ = Counter(map(len, rows)).most_common(1)[0]
+    return width
 
 
 def _padded(header: list[str], rows: list[list[str]], width: int) -> list[str]:
@@ -202,6 +238,17 @@ def _looks_like_data(header: list[str], rows: list[list[str]]) -> bool:
     if years_as_names == len(values) > 1:  # one alone may be an amount
         return False
     return bool(values) and (repeated_words > 0 or not _is_series(values))
+
+
+def _could_be_names(header: list[str], rows: list[list[str]]) -> bool:
+    """Whether the line holds distinct words, none of them numbered as the cells below it are: `home,away`."""
+    if len(set(header)) < len(header) or any(not name or _VALUE.fullmatch(name) for name in header):
+        return False
+    for position, name in enumerate(header):
+        shapes_below = {re.sub(r"\d+", "0", row[position].strip()) for row in rows if len(row) > position}
+        if re.search(r"\d", name) and re.sub(r"\d+", "0", name) in shapes_below:
+            return False
+    return True
 
 
 def _is_series(names: list[str]) -> bool:

@@ -8,6 +8,7 @@ _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".psv"), "csv"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
 }
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _COMPRESSED = (".gz", ".gzip", ".bz2", ".xz", ".lzma", ".zip", ".zst", ".lz4", ".snappy")
 _UPLOADS = (".tmp", ".temp", "._copying_", ".part", ".partial", ".filepart", ".crdownload", ".inprogress")
 _BACKUPS = (".bak", ".old", ".orig", "~")
@@ -20,6 +21,15 @@ def format_by_name(path: str) -> str | None:
     return _FORMATS.get(suffix(path))
 
 
+def is_workbook(path: str) -> bool:
+    return suffix(path) in _WORKBOOKS
+
+
+def may_be_manifest(path: str) -> bool:
+    """Redshift adds `manifest` to the prefix of its files, and Athena `-manifest.csv` to the id of its query."""
+    return path.lower().endswith(("manifest", "-manifest.csv"))
+
+
 def suffix(path: str) -> str:
     """In lower case, and apart from one for compression."""
     return PurePosixPath(without_compression(path)).suffix.lower()
@@ -30,10 +40,10 @@ def without_compression(path: str) -> str:
 
 
 def is_hidden(name: str) -> bool:
-    """Names that start with `_` or `.` are writers' markers or leftovers, unless they are Hive keys."""
+    """Names that start with `_`, `.` or Excel's `~$` are writers' markers or leftovers, unless they are Hive keys."""
     if name == ".":  # some programs start each name in a zip file with it
         return False
-    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
 
 
 def is_never_data(path: str) -> bool:

@@ -75,7 +75,8 @@ def list_files(data: str, date: datetime.date, quiet: bool = False) -> list[Inpu
         raise NoInput(f"There is no file or folder {named}. Check the path.")
 
     paths = sorted(path for path in entries if not path.endswith("/"))
-    tables = select_tables(fs, paths, lambda path: Content(Location(fs, path)), asked_for, quiet)
+    empty = {path for path in paths if entries[path]["size"] == 0}
+    tables = select_tables(fs, paths, lambda path: Content(Location(fs, path)), asked_for, quiet, empty)
     if not tables:
         raise NoInput(f"There are no files {'of rows ' if paths else ''}in {named}. Check the path.")
     return [InputFile.from_entry(Location(fs, path), entries[path], root) for path in tables]

@@ -65,7 +65,7 @@ def _has_newer_file(scratch: Location, than: Location) -> bool:
         return True
 
 
-def refuse_lake_tables(fs: AbstractFileSystem, paths: Iterable[str]) -> None:
+def refuse_lake_files(fs: AbstractFileSystem, paths: Iterable[str]) -> None:
     """Stop if one of these files lies in a Delta Lake, Iceberg or Hudi table, at any depth."""
     checked: set[str] = set()
     for path in paths:

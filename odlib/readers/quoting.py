@@ -81,9 +81,11 @@ class QuotingSniffer:
         header = next(Quoting().reader(lines, delimiter))
         while header and not header[-1].strip():  # a separator at the line's end
             header.pop()
-        sniffer = cls(delimiter, len(header))
-        sniffer._add_lines(lines, wrapping_quotes="\"'")
-        return sniffer
+        return cls(delimiter, len(header)).with_first_lines(lines)
+
+    def with_first_lines(self, lines: Sequence[str]) -> "QuotingSniffer":
+        self._add_lines(lines, wrapping_quotes="\"'")
+        return self
 
     @property
     def best(self) -> Quoting:

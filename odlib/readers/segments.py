@@ -18,6 +18,7 @@ from odlib.readers.json_lines import jsonl_blocks
 from odlib.readers.parquet import as_categories, integer_categories, open_parquet, read_rows, row_group_sizes
 from odlib.readers.quoting import OtherQuoting
 from odlib.readers.streams import MAX_LINE, UNREADABLE, Content, is_parquet
+from odlib.readers.workbooks import sheet_blocks
 from odlib.tables.names import named
 
 MAX_COLUMNS = 5000
@@ -130,6 +131,8 @@ def _text_segments(
 
     with _naming_faults(source):
         text_format = content.text_format(options.encoding)
+    if text_format == "workbook":
+        return spool_all(sheet_blocks(content, options, expected))
     if text_format == "jsonl":
         return [replace(segment, sparse=True) for segment in spool_all(jsonl_blocks(content, options))]
     try:

@@ -2,18 +2,74 @@
 
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cache
 
 from fsspec import AbstractFileSystem
 
-from odlib.errors import OdlibError, listing
-from odlib.readers.file_names import format_by_name, is_never_data, suffix, without_compression
-from odlib.readers.lakes import refuse_lake_tables
+from odlib.errors import OdlibError, is_store_fault, listing
+from odlib.readers.file_names import (
+    format_by_name,
+    is_never_data,
+    is_workbook,
+    may_be_manifest,
+    suffix,
+    without_compression,
+)
+from odlib.readers.lakes import refuse_lake_files
 from odlib.readers.streams import UNREADABLE, Content
 
 log = logging.getLogger(__name__)
 
-_FIRST_LINE = 2**12  # bytes of it that are compared
+_START = 2**12  # bytes of a file that are compared
+_MANIFEST = re.compile(rb'\{\s*"entries"\s*:|s3://')  # Redshift's, and Athena's
+
+
+@dataclass(frozen=True)
+class _FileStart:
+    """The first bytes of a file, once it is unpacked. There are none if it is empty or damaged."""
+
+    text: bytes
+
+    @classmethod
+    def read(cls, content: Content) -> "_FileStart":
+        try:
+            with content.open(start_only=True) as stream:
+                start = stream.read(_START)
+        except UNREADABLE as error:
+            if is_store_fault(error):
+                raise
+            start = b""
+        return cls(start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \r\n"))  # UTF-16's zeros, byte-order marks
+
+    @property
+    def first_line(self) -> bytes:
+        return re.split(rb"[\r\n]", self.text)[0]
+
+    @property
+    def is_parquet(self) -> bool:
+        return self.text.startswith(b"PAR1")
+
+    @property
+    def marks(self) -> set[bytes]:
+        """What the files of one table have in common: Parquet's signature, JSON's keys, or the words of a header."""
+        if self.is_parquet:
+            return {b"PAR1"}
+        if self.text.startswith(b"{"):
+            return set(re.findall(rb'"([^"]*)"\s*:', self.first_line))
+        return set(re.findall(rb"[\w\x80-\xff]+", self.first_line.lower()))
+
+    @property
+    def separators(self) -> tuple[int, int]:
+        """How often the first line's commonest separator stands in it, and which that is."""
+        unquoted = re.sub(rb'"[^"]*"', b"", self.first_line)
+        return max((unquoted.count(separator), separator) for separator in b",;\t|")
+
+    @property
+    def has_cells(self) -> bool:
+        count, _ = self.separators
+        return count > 0 and not self.text.startswith(b"{")
 
 
 def select_tables(
@@ -22,46 +78,47 @@ def select_tables(
     content_of: Callable[[str], Content],
     asked_for: str = "",
     quiet: bool = False,
+    empty: Collection[str] = (),
 ) -> list[str]:
-    """`asked_for` is an ending that the user typed, which no file is skipped for. Unless `quiet`, skips are logged."""
-    refuse_lake_tables(fs, [path for path in paths if format_by_name(path) not in ("csv", "jsonl")])
-    tables = [path for path in paths if not is_never_data(path) or (asked_for and path.endswith(asked_for))]
-    if example := next(filter(format_by_name, tables), None):
-        tables = [path for path in tables if _belongs_with(example, path, content_of)]
+    """`asked_for` is an ending that the user typed, which no file is skipped for. Unless `quiet`, skips are logged.
+
+    The `empty` files, which have no bytes, are skipped if there are others.
+    """
+    refuse_lake_files(fs, [path for path in paths if format_by_name(path) not in ("csv", "jsonl")])
+    start_of = cache(lambda path: _FileStart.read(content_of(path)))
+
+    def is_candidate(path: str) -> bool:
+        if asked_for and path.endswith(asked_for):
+            return True
+        return not is_never_data(path) and not (may_be_manifest(path) and _MANIFEST.match(start_of(path).text))
+
+    tables = list(filter(is_candidate, paths))
+    tables = [path for path in tables if path not in empty] or tables
+    if named := list(filter(format_by_name, tables)):
+        tables = [path for path in tables if format_by_name(path) or _belongs_with(named, path, start_of)]
+    elif any(map(is_workbook, tables)):
+        tables = [path for path in tables if is_workbook(path) or start_of(path).has_cells]
     skipped = sorted(set(paths) - set(tables))
     if skipped and not quiet:
-        log.warning("Skipped files that are no part of the table: %s.", listing(skipped, 5))
+        log.warning("Skipped files that are empty or no part of the table: %s.", listing(skipped, 5))
     _refuse_copies(tables)
     return tables
 
 
-def _belongs_with(table: str, path: str, content_of: Callable[[str], Content]) -> bool:
-    """Beside a file that is named as a table, `b.txt` may be more rows or a note. Its first line tells which."""
-    if format_by_name(path):
-        return True
-    if path.lower().endswith(".zip"):  # most often what the tables were unpacked from
+def _belongs_with(tables: Sequence[str], path: str, start_of: Callable[[str], _FileStart]) -> bool:
+    """Beside files that are named as tables, `b.txt` may be more rows or a note. Its first line tells which."""
+    if path.lower().endswith(".zip") or is_workbook(path):  # most often what the tables were unpacked or saved from
         return False
-    if not suffix(path):  # Athena gives its files none but `.gz`
+    own = start_of(path)
+    table = next((start for start in map(start_of, tables) if start.text), None)
+    if table is None:
+        return not suffix(path) or own.has_cells
+    if 2 * len(table.marks & own.marks) > max(len(table.marks), len(own.marks)):
         return True
-    table_marks = _first_line_marks(content_of(table))
-    own_marks = _first_line_marks(content_of(path))
-    return 2 * len(table_marks & own_marks) > max(len(table_marks), len(own_marks))
-
-
-def _first_line_marks(content: Content) -> set[bytes]:
-    """What the files of one table have in common: Parquet's signature, JSON's keys, or the words of a header."""
-    try:
-        with content.open(start_only=True) as stream:
-            start = stream.read(_FIRST_LINE)
-    except UNREADABLE:
-        return set()
-    start = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \r\n")  # UTF-16's zeros, and byte-order marks
-    if start.startswith(b"PAR1"):
-        return {b"PAR1"}
-    first_line = re.split(rb"[\r\n]", start)[0]
-    if first_line.startswith(b"{"):
-        return set(re.findall(rb'"([^"]*)"\s*:', first_line))
-    return set(re.findall(rb"[\w\x80-\xff]+", first_line.lower()))
+    if suffix(path):
+        return False
+    # Athena and Redshift give their parts no suffix but `.gz`, and often no header. A damaged one must stop the run.
+    return not own.text or own.is_parquet or (own.has_cells and own.separators == table.separators)
 
 
 def _refuse_copies(paths: Sequence[str]) -> None:

@@ -22,9 +22,10 @@ MAX_LINE = 8 * 2**20
 _START = 512  # bytes that tell a format
 SMALL_BLOCK = 2**18
 ZIP_SIGNATURES = b"PK\x03\x04", b"PK\x05\x06"
-_NOT_TABLES = (".xlsx", ".xls", ".ods", ".orc", ".avro", ".feather", ".arrow", ".pkl", ".db", ".sqlite")
-_OTHER_FORMATS = b"Obj\x01", b"ARROW1", b"SQLite format", b"\xd0\xcf\x11\xe0", *ZIP_SIGNATURES
-SAVE_AS = "odlib reads Parquet, CSV, TSV and JSON Lines. Save it as one of these"
+_NOT_TABLES = (".orc", ".avro", ".feather", ".arrow", ".pkl", ".db", ".sqlite")
+_OTHER_FORMATS = b"Obj\x01", b"ARROW1", b"SQLite format"
+_WORKBOOK_SIGNATURES = b"\xd0\xcf\x11\xe0", *ZIP_SIGNATURES  # Excel's old format, and the zip files of today's
+SAVE_AS = "odlib reads Parquet, CSV, TSV, JSON Lines and workbooks. Save it as one of these"
 UNREADABLE = (
     OSError,
     EOFError,
@@ -76,14 +77,18 @@ class Content:
             yield io.TextIOWrapper(stream, "utf-8-sig" if encoding in (None, "utf-8") else encoding, newline="")
 
     def text_format(self, encoding: str | None) -> str:
-        """Either "csv" or "jsonl": by the name, or else by the first characters."""
+        """One of "workbook", "csv" and "jsonl". Text is told by the name, or else by the first characters."""
         with self.open(start_only=True) as stream:
             start = stream.read(_START)
         if start.startswith(b"PAR1") or start[257:262] == b"ustar":
             raise OdlibError("it is a tar archive, or Parquet inside an archive. Unpack it")
         if start.startswith(_OTHER_FORMATS) or self.name.lower().endswith(_NOT_TABLES):
             raise OdlibError(SAVE_AS)
+        if start.startswith(_WORKBOOK_SIGNATURES):
+            return "workbook"
         text = start.decode(encoding or "utf-8", errors="ignore").lstrip("\ufeff")
+        if re.match(r"\s*<(\?xml|!doctype|html|table)\b", text, re.IGNORECASE):  # web pages export these as `.xls`
+            raise OdlibError(f"it is HTML or XML. {SAVE_AS}")
         by_content = "jsonl" if re.match(r"\s*(\[\s*)?\{", text) else "csv"
         return format_by_name(self.name) or by_content
 

@@ -25,7 +25,7 @@ def write(folder, form, header=None):
 @pytest.mark.parametrize("expected", [(), ("amount", "town")])
 @pytest.mark.parametrize("form", ROWS)
 def test_a_first_row_is_not_taken_for_a_header(plan, tmp_path, form, expected):
-    with pytest.raises(OdlibError, match="Add a header, or give --header-line 1"):
+    with pytest.raises(OdlibError, match="Give --column-names, or --header-line 1"):
         plan(write(tmp_path, form), expected)
     assert plan(tmp_path, header_line=1).rows == 49
 
@@ -48,6 +48,36 @@ def test_a_first_row_is_not_taken_for_a_header(plan, tmp_path, form, expected):
 )
 def test_odd_names_are_still_a_header(plan, tmp_path, form, header):
     assert plan(write(tmp_path, form, header)).rows == 50
+
+
+@pytest.mark.parametrize("header", ["red,up", "blue,down"])
+def test_a_header_whose_words_recur_is_read_with_a_warning(plan, tmp_path, header, caplog):
+    rows = [ROWS["words"](n).rpartition(",")[0] for n in range(50)]
+    (tmp_path / "t.csv").write_text("\n".join([header, *rows]))
+    assert plan(tmp_path).rows == 50
+    assert "If it is a row, give --column-names" in caplog.text
+
+
+@pytest.mark.parametrize("form", ROWS)
+def test_given_names_make_every_line_a_row(plan, tmp_path, form):
+    names = tuple("abcde"[: ROWS[form](0).count(",") + 1])
+    table = plan(write(tmp_path, form), column_names=",".join(names))
+    assert (table.names(), table.rows) == (names, 50)
+    assert plan(write(tmp_path, form, ",".join(names).upper()), column_names=names).rows == 50
+    renamed = plan(write(tmp_path, form, "old names"), column_names=names, header_line=1)
+    assert (renamed.names(), renamed.rows) == (names, 50)
+
+
+@pytest.mark.parametrize("text", ['1;"x;\ny"\n2;z\n', '\ufeff1,"x;\ny",\r\n\r\n2,z,\r\n', '\n1\t"x;\ny"\n2\tz'])
+def test_a_file_without_a_header_is_read_like_any_other(read, tmp_path, text):
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    kept, rejected = read(tmp_path, {"n": "number", "a, b": "category"}, column_names='n, "a, b"')
+    assert kept.to_numpy().tolist() == [[0, 1, "x;\ny"], [1, 2, "z"]] and rejected.empty
+
+
+def test_given_names_must_be_as_many_as_the_cells(plan, tmp_path):
+    with pytest.raises(OdlibError, match="have 3 cells, and --column-names gives 2"):
+        plan(write(tmp_path, "words"), column_names="a,b")
 
 
 def test_names_that_the_model_knows_are_a_header(plan, tmp_path):

@@ -6,6 +6,7 @@ import tarfile
 import zipfile
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from odlib import OdlibError
@@ -97,6 +98,46 @@ def test_files_that_are_not_one_whole_table_are_refused(plan, saved, names, mess
 def test_odd_names_in_a_zip(plan, tmp_path, name):
     (tmp_path / "n.zip").write_bytes(zipped({name: TEXTS["csv"]}))
     assert plan(tmp_path).rows == 2
+
+
+@pytest.mark.parametrize(
+    "log", [b"started\nended\n", b"12:00:01,345 INFO started, with 2 jobs\n", b'{"level": "info", "text": "go"}\n']
+)
+def test_a_packed_log_beside_a_table_is_skipped(plan, saved, log, caplog):
+    assert plan(saved({"a.csv": TEXTS["csv"], "a_old.gz": gzip.compress(log)})).rows == 2
+    assert "a_old.gz" in caplog.text
+
+
+def test_a_damaged_part_is_not_skipped(plan, saved):
+    with pytest.raises(OdlibError, match=r"b\.gz.*damaged"):
+        plan(saved({"a.csv": TEXTS["csv"], "b.gz": gzip.compress(TEXTS["csv"])[:-12]}))
+
+
+REDSHIFT_MANIFEST = b'{\n  "entries": [\n    {"url":"s3://bucket/venue_0000_part_00"}\n  ]\n}\n'
+
+
+@pytest.mark.parametrize("suffix", ["", ".gz", ".zst", ".csv"])
+@pytest.mark.parametrize("manifest", ["manifest", "venue_manifest", "venuemanifest"])
+def test_what_redshift_unloads(read, saved, manifest, suffix):
+    pack = PACKERS.get(suffix[1:], bytes)
+    parts = [pack(b""), pack(b"1|a\n2|b\n"), b"", pack(b"3|c\n")]
+    path = saved({manifest: REDSHIFT_MANIFEST} | {f"venue_000{n}_part_00{suffix}": p for n, p in enumerate(parts)})
+    assert read(path, {"x": "number"}, column_names="x,y")[0].x.tolist() == [1, 2, 3]
+
+
+def test_empty_parts_and_manifests_beside_parquet(plan, tmp_path, caplog):
+    pq.write_table(pa.table({"x": [1, 2]}), tmp_path / "1.parquet")
+    pq.write_table(pa.table({"other": pa.array([], pa.int8())}), tmp_path / "2.parquet")
+    (tmp_path / "0.parquet").touch()
+    (tmp_path / "q-manifest.csv").write_text("s3://bucket/1.parquet\ns3://bucket/2.parquet\n")
+    (tmp_path / "venue_manifest").write_bytes(REDSHIFT_MANIFEST)
+    table = plan(tmp_path)
+    assert (table.rows, table.names()) == (2, ("x",))
+    assert "0.parquet" in caplog.text
+
+
+def test_a_table_may_be_named_manifest(plan, saved):
+    assert plan(saved({"a.csv": TEXTS["csv"], "cargo-manifest.csv": TEXTS["csv"]})).rows == 4
 
 
 def test_a_leftover_is_read_if_it_is_asked_for(plan, tmp_path):

@@ -148,7 +148,7 @@ def test_json_lines_reject_single_rows_and_keep_large_ids(read, tmp_path):
         ("t.parquet", b"PAR1 and no more", "damaged"),
         ("t.csv", b"1.5,2.5,3\n" * 9, "no line names its columns"),
         ("t.csv", b"total,kind\n1,cash\n2,amount\n3,cash\n", "no column 'amount'"),
-        ("t.xlsx", b"PK", "Save it as"),
+        ("t.avro", b"Obj\x01", "Save it as"),
         ("t.csv", b"amount,Amount,amount\n1,2,3\n", "3 columns named|2 columns named"),
         ("t.csv", b"amount\n" + b"1" * (MAX_LINE + 9), "limit of 8 MB"),
         ("t.csv", (",".join(map(str, range(5001))) + "\n").encode() * 2, "limit is 5,000"),
