@@ -69,8 +69,10 @@ class _Sheet:
 def sheet_blocks(content: Content, options: ReadOptions, expected: Sequence[str]) -> Iterator[Block]:
     """The rows of the sheet that holds the table, with its header found as a CSV file's is."""
     sheet = _chosen_sheet(content, options.sheet, expected)
-    dialect = sheet and _find_header(sheet, options, expected)
-    if sheet is None or dialect is None:
+    if sheet is None:
+        return
+    dialect = _find_header(sheet, options, expected)
+    if dialect is None:
         return
     names = named([*dialect.names, *[""] * (sheet.cells.width - len(dialect.names))])
     body = (row for row in islice(sheet.rows(), dialect.header_lines, None) if not all(map(_is_blank, row)))
