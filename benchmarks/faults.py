@@ -298,6 +298,23 @@ def schedule(bench: Bench) -> Iterator[Row]:
         run.kill()
         yield "SIGKILL of `odlib schedule` during a run", all_end(started)
 
+    # A service manager signals every process of the service at once, Prefect's server too.
+    stops = {"Ctrl-C": (signal.SIGINT, 130), "SIGTERM to all its processes": (signal.SIGTERM, 0)}
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    path.write_text(job)
+    for name, (number, status) in stops.items():
+        with running(*command, **without_server(PREFECT_RUNNER_POLL_FREQUENCY=1)) as run:
+            assert any("Catching up" in line for line in run.stderr)
+            next_run()
+            started = family(run.pid)
+            for each in started:
+                if number == signal.SIGTERM or os.getpgid(each.pid) == run.pid:
+                    each.send_signal(number)
+            ended = all_end(started)
+            said = run.stderr.read()
+            assert run.wait() == status and "Traceback" not in said, (run.returncode, said)
+        yield f"`odlib schedule`, started again, then {name}", f"it repeated the night; {ended}"
+
 
 def fresh_machine(bench: Bench) -> Iterator[Row]:
     """Neither Prefect's database nor the compiled kernels are there yet."""

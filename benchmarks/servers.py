@@ -5,9 +5,11 @@ import glob
 import http.server
 import json
 import os
+import select
 import shutil
 import signal
 import socket
+import socketserver
 import subprocess
 import sys
 import tempfile
@@ -169,6 +171,44 @@ default_pool_size = 1
                 yield f"{HOST}:{port}"
             finally:
                 pooler.kill()
+
+
+class Relay(socketserver.ThreadingTCPServer):
+    """A port that leads to another one, except while it is cut."""
+
+    daemon_threads = True
+
+    def __init__(self, target_port: int) -> None:
+        super().__init__((HOST, 0), socketserver.BaseRequestHandler)
+        self.target = HOST, target_port
+        self.port = self.server_address[1]
+        self.is_cut = False
+        self.refused = 0
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def cut(self) -> None:
+        self.is_cut = True
+
+    def restore(self) -> None:
+        self.is_cut = False
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        if self.is_cut:
+            self.refused += 1
+            return
+        with contextlib.suppress(OSError), socket.create_connection(self.target) as target:
+            other_end = {request: target, target: request}
+            while not self.is_cut:
+                readable, _, _ = select.select(list(other_end), [], [], 0.05)
+                for end in readable:
+                    if not (data := end.recv(2**16)):
+                        return
+                    other_end[end].sendall(data)
+
+    def server_close(self) -> None:
+        self.cut()
+        self.shutdown()
+        super().server_close()
 
 
 class Inbox(http.server.HTTPServer):

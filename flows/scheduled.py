@@ -22,6 +22,7 @@ Job = TypeVar("Job", ScoreJob, TrainJob)
 log = logging.getLogger(__name__)
 
 SERVED_BY = "ODLIB_SERVED_BY"  # the process id of the `odlib schedule` that started this run
+_LONG_OVERDUE = datetime.timedelta(days=1)
 
 
 @reporting_flow("nightly")
@@ -76,8 +77,11 @@ def retrain(job_file: str, date: datetime.date | None = None, notify: str | None
 def _job(job_file: str, kind: type[Job], section: str, date: datetime.date | None) -> Job:
     job = JobFile.read(job_file).job(kind, section)
     # A run starts a little before its slot, or long after it, so the clock may show another day.
-    date = date or job.date_at(flow_run.scheduled_start_time)
-    return job.model_copy(update={"date": date})
+    slot = flow_run.scheduled_start_time
+    job = job.model_copy(update={"date": date or job.date_at(slot)})
+    if datetime.datetime.now(datetime.UTC) > slot + job.wait_for_input + _LONG_OVERDUE:
+        return job.model_copy(update={"wait_for_input": datetime.timedelta()})  # later nights are queued behind it
+    return job
 
 
 def _attach_to_odlib_schedule() -> None:

@@ -31,10 +31,8 @@ class LocalServer:
     @classmethod
     def start(cls, lasting: bool = False, port: int | None = None) -> "LocalServer":
         """Start a server, and do not wait for it. A `lasting` one has Prefect's scheduler and UI too."""
-        from prefect.settings import get_current_settings
-
-        chosen = get_current_settings().server.api.auth_string
-        password = chosen.get_secret_value() if chosen else f"odlib:{secrets.token_urlsafe(24)}"
+        password = (lasting and _chosen_password()) or f"odlib:{secrets.token_urlsafe(24)}"
+        _bypass_proxy()
         with _listener(lasting, port) as listener:
             origin = f"http://{_HOST}:{listener.getsockname()[1]}"
             process = subprocess.Popen(
@@ -100,6 +98,25 @@ def shared_server() -> LocalServer:
         return _shared_server
 
 
+def _chosen_password() -> str | None:
+    from prefect.settings import get_current_settings
+
+    chosen = get_current_settings().server.api.auth_string
+    password = chosen.get_secret_value() if chosen else None
+    if password and not password.isascii():
+        raise OdlibError(
+            "Prefect's server fails on a PREFECT_SERVER_API_AUTH_STRING that is not ASCII. Choose another."
+        )
+    return password
+
+
+def _bypass_proxy() -> None:
+    """A proxy cannot reach this machine's loopback, and would be sent the password."""
+    exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+    if exempt != "*" and _HOST not in exempt.split(","):
+        os.environ["no_proxy"] = f"{exempt},{_HOST}".lstrip(",")
+
+
 def _listener(lasting: bool, port: int | None) -> socket.socket:
     if port is None and lasting:
         with contextlib.suppress(OSError):  # if the usual port is taken, any free one will do
@@ -124,7 +141,10 @@ def _environment(origin: str, password: str, lasting: bool) -> dict[str, str]:
     required = {
         "PREFECT_SERVER_API_AUTH_STRING": password,
         "PREFECT_SERVER_UI_ENABLED": str(lasting),
+        # The user's own values of these are meant for another server, behind a proxy.
+        "PREFECT_SERVER_API_BASE_PATH": "/api",
         "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_SERVE_BASE": "/",
     }
     return defaults | os.environ | users_settings | required
 

@@ -1,10 +1,11 @@
 """`odlib schedule`: serve a job file's deployments until stopped."""
 
-import asyncio
 import contextlib
 import hashlib
 import logging
 import os
+import signal
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,9 @@ from prefect.runner import Runner
 from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
+from odlib.cli.catch_up import CatchUp
 from odlib.cli.server import prefect_api
+from odlib.cli.serving import ServedDeployment, serve
 from odlib.errors import OdlibError
 from odlib.flows import scheduled
 from odlib.model.methods import method_for
@@ -33,7 +36,8 @@ log = logging.getLogger(__name__)
 class Deployment:
     flow: Any
     schedule: CronSchedule
-    notify: str | None
+    timetable: Timetable
+    job: ScoreJob | TrainJob
 
 
 def command(job: ScheduleJob) -> None:
@@ -45,13 +49,14 @@ def command(job: ScheduleJob) -> None:
         wait_for_server()
         settings = get_current_settings()
         password_file = stack.enter_context(_password_file()) if is_own_server else None
-        runner = _runner(file, deployments)
+        served = [_register(file, deployment, is_own_server) for deployment in deployments]
         log.info("Runs are shown at %s. Stop with Ctrl-C.", without_password(settings.ui_url or settings.api.url or ""))
         if password_file:
             log.info("Its password is in %s, which only you can read.", password_file)
         os.environ[scheduled.SERVED_BY] = str(os.getpid())
         os.environ["PREFECT_API_URL"] = settings.api.url or ""
-        asyncio.run(runner.start())
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # this is how a service is meant to end
+        serve(served)
 
 
 def deployments_of(file: JobFile) -> list[Deployment]:
@@ -73,29 +78,29 @@ def deployments_of(file: JobFile) -> list[Deployment]:
                 f"{file.path}: {timetable.cron!r} is not a cron expression. "
                 "It has five fields: '30 2 * * *' is 02:30 daily."
             ) from None
-        deployments.append(Deployment(flow, schedule, job.notify))
+        deployments.append(Deployment(flow, schedule, timetable, job))
     if not deployments:
         raise OdlibError(f'{file.path} has no schedule. Add one, such as `cron: "30 2 * * *"` and `timezone: UTC`.')
     return deployments
 
 
-def _runner(file: JobFile, deployments: list[Deployment]) -> Runner:
-    # Without a pause, the slots that pass while this is stopped are run when it is started again.
-    runner = Runner(f"odlib-{file.path.stem}", limit=len(deployments), pause_on_shutdown=False)
+def _register(file: JobFile, deployment: Deployment, is_own_server: bool) -> ServedDeployment:
+    notify = deployment.job.notify
+    if notify:
+        notification_block(notify)  # a wrong name must fail now
     name = _deployment_name(file)
-    for deployment in deployments:
-        if deployment.notify:
-            notification_block(deployment.notify)  # a wrong name must fail now
-        schedule = deployment.schedule
-        runner.add_flow(
-            deployment.flow,
-            name=name,
-            schedules=[schedule],
-            parameters={"job_file": str(file.path), "notify": deployment.notify},
-            entrypoint_type=EntrypointType.MODULE_PATH,
-        )
-        log.info("Serving %s/%s at '%s', %s", deployment.flow.name, name, schedule.cron, schedule.timezone)
-    return runner
+    schedule = deployment.schedule
+    runner = Runner(f"odlib-{name}", limit=1, prefetch_seconds=0, pause_on_shutdown=False)
+    deployment_id: Any = runner.add_flow(
+        deployment.flow,
+        name=name,
+        schedules=[schedule],
+        parameters={"job_file": str(file.path), "notify": notify},
+        entrypoint_type=EntrypointType.MODULE_PATH,
+    )
+    log.info("Serving %s/%s at '%s', %s", deployment.flow.name, name, schedule.cron, schedule.timezone)
+    catch_up = CatchUp(deployment_id, deployment.timetable, deployment.job)
+    return ServedDeployment(runner, catch_up, waits_for_server=not is_own_server)
 
 
 @contextlib.contextmanager

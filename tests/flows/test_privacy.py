@@ -16,7 +16,7 @@ from distributed.core import rpc
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from benchmarks.servers import HOST, alive, family, listeners, until
+from benchmarks.servers import HOST, alive, family, free_port, listeners, until
 from odlib.options import RunOptions
 from odlib.tasks.cluster import cluster_for
 
@@ -95,6 +95,9 @@ def test_a_flow_called_from_python_gets_a_private_server(model, payments, tmp_pa
     (home / "prefect.db").touch(mode=0o644)
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_API_")}
     environment["PREFECT_HOME"] = str(home)
+    # These are meant for other servers, and must not reach odlib's own. No proxy listens there.
+    environment |= {"PREFECT_SERVER_API_BASE_PATH": "/prefect/api", "PREFECT_SERVER_API_AUTH_STRING": "ops:clé"}
+    environment |= {"http_proxy": f"http://{HOST}:{free_port()}", "no_proxy": "", "NO_PROXY": ""}
 
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", PROGRAM], cwd=tmp_path, env=environment, **pipes) as program:
