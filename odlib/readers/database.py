@@ -27,6 +27,22 @@ _NATIVE = (
 )
 _PASSING_FAULTS = ("08", "40", "53", "57", "58")  # the classes of SQLSTATE that blame the connection or the server
 _UNTRANSLATABLE = "22P05"
+# A failed connection has no SQLSTATE. These words of libpq, PostgreSQL and PgBouncer blame the URL.
+_WRONG_URL = re.compile(
+    r"authentication failed|no password supplied|does not exist|no such (database|user)|pg_hba\.conf"
+    r"|permission denied for database|not permitted to log in|SSL was required|: invalid "
+)
+# The parts of a query in which `{date}` means something else than in the rest.
+_SQL_PARTS = re.compile(
+    r"""
+      (?P<type> \b(?: date | timestamptz | timestamp (?:\s*\(\d\))? | (?:with|without)\s+time\s+zone ) \s* )?
+      (?P<whole> '\{date\}'(?!') | \{date\} )
+    | --[^\n]* | /\*.*?\*/                                    # comments
+    | \bE'(?:[^'\\]|\\.|'')*' | '(?:[^']|'')*' | "[^"]*"      # strings, and quoted names
+    | (?P<tag> \$(?:[^\W\d]\w*)?\$ ) .*? (?P=tag)
+    """,
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
 
 
 @contextlib.contextmanager
@@ -39,7 +55,10 @@ def transaction(url: str) -> Iterator[Any]:
     try:
         connection = dbapi.connect(with_password_quoted(url))
     except dbapi.Error as error:
-        raise Unavailable(f"Cannot connect to {url}: {_cause(error)}. Check the URL and the server.") from None
+        message = f"Cannot connect to {url}: {_cause(error)}."
+        if _WRONG_URL.search(str(error)):
+            raise OdlibError(f"{message} Check the URL, its user and the password.") from None
+        raise Unavailable(f"{message} Check the URL and the server.") from None
     try:
         with connection, connection.cursor() as cursor:
             # COPY takes neither parameters nor cursors.
@@ -77,13 +96,13 @@ class Query:
         return without_password(self.url)
 
     def has_rows(self) -> bool:
-        with transaction(self.url) as cursor:
+        with self._transaction() as cursor:
             self._declare(cursor, "SELECT 1 FROM {} AS query LIMIT 1")
             return cursor.execute("FETCH 1 FROM odlib").fetch_arrow_table().num_rows > 0
 
     def blocks(self, decimal: str | None = None) -> Iterator[Block]:
         """The driver holds a whole result whose statement has parameters, so the rows come from a server's cursor."""
-        with transaction(self.url) as cursor:
+        with self._transaction() as cursor:
             self._declare(cursor, "SELECT * FROM {} AS query LIMIT 0")
             schema = cursor.execute("FETCH 1 FROM odlib").fetch_arrow_table().schema
             cursor.execute("CLOSE odlib")
@@ -107,9 +126,28 @@ class Query:
         """Open the server's cursor on a SELECT, in whose `template` the query stands for `{}`."""
         cursor.execute("SET TRANSACTION READ ONLY")
         cursor.execute("SET LOCAL cursor_tuple_fraction = 1")
-        text = re.sub(r"'\{date\}'|\{date\}", "$1", self.text.strip().rstrip(";"))
+        text = _SQL_PARTS.sub(self._with_date, self.text.strip().rstrip(";"))
         # The line break ends a closing comment. WITH uses the parameter, so that the query need not.
         select = template.format(f"({text}\n)")
         cursor.execute(
             f"DECLARE odlib NO SCROLL CURSOR FOR WITH odlib_night AS (SELECT $1::date) {select}", [self.date]
         )
+
+    def _with_date(self, part: re.Match[str]) -> str:
+        """A parameter cannot follow a type's name or stand inside quotes. There the date is written out."""
+        if not part["whole"]:
+            return part[0].replace("{date}", self.date.isoformat())
+        if part["type"]:
+            return f"{part['type']}'{self.date.isoformat()}'"
+        return "$1"
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[Any]:
+        """Its errors speak of the query as it was written."""
+        try:
+            with transaction(self.url) as cursor:
+                yield cursor
+        except OdlibError as error:
+            if "$1" in self.text:
+                raise
+            raise type(error)(str(error).replace("$1", "{date}")) from None

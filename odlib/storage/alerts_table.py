@@ -1,6 +1,7 @@
 """A night's alerts in a PostgreSQL table."""
 
 import datetime
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,8 +13,12 @@ import pyarrow.parquet as pq
 from odlib.errors import OdlibError
 from odlib.locations import Location
 from odlib.readers.database import transaction
+from odlib.storage.alerts_layout import OTHER_VALUES, Layout
+
+log = logging.getLogger(__name__)
 
 _INCOMING = "odlib_incoming"
+_BATCH_ROWS = 1000  # as Python objects, on their way to JSON, wide rows take much memory
 _FLOATS = ("real", "double precision")
 _FRACTIONS = (*_FLOATS, "numeric")
 _NUMBERS = (*_FRACTIONS, "smallint", "integer", "bigint")
@@ -35,7 +40,7 @@ def replace_alerts(url: str, table: str, date: datetime.date, files: Sequence[Lo
     """Replace the night's rows with those of these files, in one transaction.
 
     The table is created if it is absent, and gains the columns that a newer model brings. A column that cannot hold
-    the new values is widened.
+    the new values is widened. Values that can have no column of their own go into one of JSON.
     """
     target = ".".join(map(_quoted, table.split(".")))
     with transaction(url) as cursor:
@@ -45,17 +50,17 @@ def replace_alerts(url: str, table: str, date: datetime.date, files: Sequence[Lo
         cursor.execute("SET LOCAL TimeZone = 'UTC'")
         # Behind a pooler, the server's session and its temporary tables outlive this connection.
         cursor.execute(f"DROP TABLE IF EXISTS pg_temp.{_INCOMING}")
-        for batch in _batches(files, date):
-            cursor.adbc_ingest(_INCOMING, batch, mode="create_append", temporary=True)
-        wanted = _columns(cursor, f"pg_temp.{_INCOMING}")
         present = _columns(cursor, target)
-        if not present:
+        if present and (lacking := [name for name in _REQUIRED if name not in present]):
+            raise OdlibError(f"The table {table} has no column {lacking[0]!r}, so it holds no alerts. Name another.")
+        _load_incoming(cursor, _batches(files, date), present)
+        if present:
+            _widen_columns(cursor, target, present)
+            _add_columns(cursor, target, present)
+        else:
             cursor.execute(f"CREATE TABLE {target} (LIKE pg_temp.{_INCOMING})")
             cursor.execute(f"CREATE INDEX ON {target} (run_date)")
-        elif lacking := [name for name in _REQUIRED if name not in present]:
-            raise OdlibError(f"The table {table} has no column {lacking[0]!r}, so it holds no alerts. Name another.")
-        else:
-            _adapt_columns(cursor, target, present, wanted)
+        wanted = _columns(cursor, f"pg_temp.{_INCOMING}")
         stored = _columns(cursor, target)
         names = ", ".join(map(_quoted, wanted))
         values = ", ".join(_converted(_quoted(name), wanted[name], stored[name]) for name in wanted)
@@ -64,14 +69,50 @@ def replace_alerts(url: str, table: str, date: datetime.date, files: Sequence[Lo
         cursor.execute(f"DROP TABLE pg_temp.{_INCOMING}")
 
 
-def _adapt_columns(cursor: Any, target: str, present: dict[str, str], wanted: dict[str, str]) -> None:
-    for name, new_type in wanted.items():
+def _load_incoming(cursor: Any, batches: Iterator[pa.Table], present: dict[str, str]) -> None:
+    empty = next(batches)
+    layout = Layout.for_table(empty.schema, present)
+    cursor.adbc_ingest(_INCOMING, layout.apply(empty), temporary=True)
+    for batch in batches:
+        cursor.adbc_ingest(_INCOMING, layout.apply(batch), mode="append", temporary=True)
+    if layout.in_json:
+        cursor.execute(f"ALTER TABLE pg_temp.{_INCOMING} ALTER {OTHER_VALUES} TYPE jsonb USING {OTHER_VALUES}::jsonb")
+
+
+def _widen_columns(cursor: Any, target: str, present: dict[str, str]) -> None:
+    for name, new_type in _columns(cursor, f"pg_temp.{_INCOMING}").items():
         column = _quoted(name)
-        if name not in present:
-            cursor.execute(f"ALTER TABLE {target} ADD COLUMN {column} {new_type}")
-        elif not _accepts(cursor, column, present[name], new_type):
+        if name not in present or _accepts(cursor, column, present[name], new_type):
+            continue
+        if _is_in_a_view(cursor, target, name):
+            log.warning("A view keeps %s of %s from being widened. Its values are in %s.", column, target, OTHER_VALUES)
+            _move_to_json(cursor, name)
+        else:
             wider = _type_for_both(present[name], new_type)
             cursor.execute(f"ALTER TABLE {target} ALTER {column} TYPE {wider} USING {column}::{wider}")
+
+
+def _add_columns(cursor: Any, target: str, present: dict[str, str]) -> None:
+    for name, new_type in _columns(cursor, f"pg_temp.{_INCOMING}").items():
+        if name not in present:
+            cursor.execute(f"ALTER TABLE {target} ADD COLUMN {_quoted(name)} {new_type}")
+
+
+def _is_in_a_view(cursor: Any, table: str, name: str) -> bool:
+    cursor.execute(
+        "SELECT 1 FROM pg_depend JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid "
+        "WHERE classid = 'pg_rewrite'::regclass AND refobjid = to_regclass($1) AND attname::text = $2",
+        [table, name],
+    )
+    return bool(cursor.fetchall())
+
+
+def _move_to_json(cursor: Any, name: str) -> None:
+    incoming = f"pg_temp.{_INCOMING}"
+    cursor.execute(f"ALTER TABLE {incoming} ADD COLUMN IF NOT EXISTS {OTHER_VALUES} jsonb DEFAULT '{{}}'")
+    entry = f"jsonb_build_object($1::text, {_quoted(name)})"
+    cursor.execute(f"UPDATE {incoming} SET {OTHER_VALUES} = {OTHER_VALUES} || {entry}", [name])
+    cursor.execute(f"ALTER TABLE {incoming} DROP COLUMN {_quoted(name)}")
 
 
 def _accepts(cursor: Any, column: str, old_type: str, new_type: str) -> bool:
@@ -130,7 +171,7 @@ def _batches(files: Sequence[Location], date: datetime.date) -> Iterator[pa.Tabl
         with file.open() as stream:
             parquet = pq.ParquetFile(stream, pre_buffer=False)
             yield _storable(parquet.schema_arrow.empty_table(), date)
-            for batch in parquet.iter_batches(use_threads=False):
+            for batch in parquet.iter_batches(_BATCH_ROWS, use_threads=False):
                 yield _storable(pa.table(batch), date)
 
 

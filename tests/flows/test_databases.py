@@ -1,4 +1,5 @@
 import datetime
+import json
 import os
 import uuid
 
@@ -76,6 +77,44 @@ def test_types_that_arrow_lacks_arrive_as_exact_text(url):
     assert [column[0].as_py() for column in block.table.columns] == [str(key), "12345678901234567890.125", "{1}", DATE]
 
 
+@pytest.mark.parametrize(
+    ("sql_text", "expected"),
+    [
+        ("{date} - 1", "2026-03-31"),
+        ("'{date}' - 1", "2026-03-31"),
+        ("DATE '{date}' + 1", "2026-04-02"),
+        ("date {date}", "2026-04-01"),
+        ("date('{date}')", "2026-04-01"),
+        ("CAST('{date}' AS date)", "2026-04-01"),
+        ("TIMESTAMP '{date}'", "2026-04-01 00:00:00"),
+        ("timestamp(0) without time zone '{date}'", "2026-04-01 00:00:00"),
+        ("TIMESTAMP '{date} 06:00' + interval '1 day'", "2026-04-02 06:00:00"),
+        ("'it''s {date}' || E' \\'{date}' || $a$ '{date}'$a$", "it's 2026-04-01 '2026-04-01 '2026-04-01'"),
+        ("/* it's */ {date} -- isn't\n - 1", "2026-03-31"),
+        ('SELECT "{date}" FROM (SELECT 7 AS "2026-04-01") t', "7"),
+    ],
+)
+def test_the_date_may_stand_wherever_sql_takes_one(url, sql_text, expected):
+    (block,) = Query(url, f"SELECT ({sql_text})::text AS found", DATE).blocks()
+    assert block.table["found"].to_pylist() == [expected]
+
+
+def test_an_error_quotes_the_query_as_it_was_written(url):
+    with pytest.raises(OdlibError, match=r'"payments_\{date\}" does not exist'):
+        Query(url, "SELECT * FROM payments_{date}", DATE).has_rows()
+
+
+def test_only_a_server_that_is_down_is_a_passing_fault(url):
+    def status(address):
+        with pytest.raises(OdlibError, match="Cannot connect") as refusal:
+            sql(address, "SELECT 1")
+        return refusal.value.exit_status
+
+    mistakes = url.replace(PASSWORD, "wrong"), url.replace("odlib:", "nobody:"), f"{url}_2", f"{url}?sslmod=require"
+    assert [status(each) for each in mistakes] == [2, 2, 2, 2]
+    assert status(f"postgresql://odlib@{servers.HOST}:{servers.free_port()}/postgres") == 5
+
+
 def test_a_query_changes_nothing(url):
     with transaction(url) as cursor:
         cursor.execute("CREATE SEQUENCE counter")
@@ -121,6 +160,61 @@ def test_the_alerts_table_takes_odd_values_and_new_columns_but_not_a_strangers_t
     with pytest.raises(OdlibError, match="holds no alerts"):
         send("payments")
     assert sql(url, "SELECT count(*) FROM payments") == [(800,)]
+
+
+def send_alert(url, table, folder, values, day=1):
+    columns = {"source_row": 0, "score": 1.5} | values | {"reason_1": "amount"}
+    pq.write_table(pa.Table.from_pylist([columns]), folder / "a.parquet")
+    replace_alerts(url, table, DATE.replace(day=day), [Location.from_url(folder / "a.parquet")])
+    ((row,),) = sql(url, f"SELECT to_jsonb(t)::text FROM {table} t WHERE run_date = '{DATE.replace(day=day)}'")
+    return json.loads(row)
+
+
+@pytest.mark.parametrize(
+    ("width", "value"), [(1100, 0.1), (2000, True), (400, "23 characters of a text"), (400, "é" * 900)]
+)
+def test_every_value_of_a_wide_alert_is_kept(url, tmp_path, width, value):
+    table = f"t{uuid.uuid4().hex}"
+    for day, prefix in (1, "x"), (2, "x"), (3, "retrained"):
+        values = {f"{prefix}{n}": value for n in range(width)}
+        row = send_alert(url, table, tmp_path, values, day)
+        assert row["reason_1"] == "amount" and row[f"{prefix}0"] == value
+        assert values.items() <= (row | row["other_values"]).items()
+
+
+def test_names_that_postgresql_reserves_or_cuts(url, tmp_path):
+    long = "é" * 40
+    values = {"xmin": 1, "input_xmin": 2, "ctid": 3, "other_values": 4, f"{long}a": 5, f"{long}b": np.inf, "a" * 70: 7}
+    for day in 1, 2:
+        row = send_alert(url, "names", tmp_path, values, day)
+        assert [row[name] for name in ("input_input_xmin", "input_xmin", "input_ctid", "input_other_values")] == [
+            1,
+            2,
+            3,
+            4,
+        ]
+        assert row["other_values"] == {f"{long}a": 5, f"{long}b": "inf"} and row["a" * 63] == 7
+
+
+def test_a_view_costs_no_night(url, tmp_path):
+    send_alert(url, "viewed", tmp_path, {"shop": 7.5, "town": 1.5})
+    with transaction(url) as cursor:
+        cursor.execute("CREATE VIEW shops AS SELECT run_date, shop FROM viewed")
+    for day in 2, 3:
+        row = send_alert(url, "viewed", tmp_path, {"shop": "food", "town": "Graz"}, day)
+        assert (row["shop"], row["other_values"], row["town"]) == (None, {"shop": "food"}, "Graz")
+
+
+def test_nights_go_on_after_a_retrain_changes_a_role(cli, url, payments, tmp_path):
+    where = "--model", tmp_path / "model", "--out", tmp_path / "out", "--top", 5
+    numbers = payments().rename(columns={"age": "xmin"})
+    for day, table in enumerate((numbers, numbers.assign(xmin=numbers.shop, shop=numbers.xmin)), start=1):
+        odlib.fit(table, label="label", ids=["id"], method="iforest").save(tmp_path / "model")
+        table.to_parquet(tmp_path / "night.parquet")
+        alerts = "--alerts-table", "retrained", "--alerts-database", url
+        cli("score", tmp_path / "night.parquet", *where, *alerts, "--date", DATE.replace(day=day))
+    stored = sql(url, "SELECT input_xmin, shop FROM retrained ORDER BY run_date, rank")
+    assert [(xmin.isdigit(), shop.isdigit()) for xmin, shop in stored] == [(True, False)] * 5 + [(False, True)] * 5
 
 
 NOON = datetime.datetime(2026, 4, 1, 12)
@@ -204,7 +298,7 @@ def test_no_password_is_shown_or_stored(cli, url, score, tmp_path, prefect_reads
         cli("train", "--config", tmp_path / "job.yaml", "--date", DATE),
         score("--alerts-table", "secret_test", "--alerts-database", url),
         score(*notify, query="SELECT * FROM nowhere", status=2),
-        score(*notify, data=wrong, status=5),
+        score(*notify, data=wrong, status=2),
     ]
     assert '"nowhere" does not exist' in said[2].err and "password authentication failed" in said[3].err
     tables = [str(pq.read_table(path).to_pydict()) for path in tmp_path.rglob("*.parquet")]
