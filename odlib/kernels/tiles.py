@@ -39,6 +39,12 @@ def from_tiles(tiles: Tiles, rows: int | None = None) -> np.ndarray:
     return tiles.transpose(1, 0, 2).reshape(tiles.shape[1], len(tiles) * WIDTH).T[:rows]
 
 
+def take_rows(tiles: Tiles, rows: np.ndarray) -> np.ndarray:
+    """Some of the tiles' rows, as a (rows, columns) matrix."""
+    tile, lane = np.divmod(rows, WIDTH)
+    return tiles[tile, :, lane]
+
+
 def apply(step: Callable[[Tiles], Tiles], matrix: np.ndarray, chunk: int = 16_384) -> np.ndarray:
     """Pass a (rows, columns) matrix through an extractor or a kernel."""
     chunks = (matrix[start : start + chunk] for start in range(0, max(len(matrix), 1), chunk))

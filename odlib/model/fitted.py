@@ -27,7 +27,7 @@ from odlib.tables.classes import Classes
 from odlib.tables.schema import Rows, Schema
 from odlib.validation.rules import Rule, read_suite, rules_of
 
-_CHUNK_CELLS = 2**20  # features held at once: few enough to stay in cache, and enough to spread each call's cost
+_CHUNK_CELLS = 2**21  # features held at once: few enough to stay in cache, and enough to spread each call's cost
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,5 +99,5 @@ class FittedModel:
 
     @cached_property
     def _chunk_rows(self) -> int:
-        rows = min(max(_CHUNK_CELLS // self.encoding.firsts[-1], 4096), 65_536)
+        rows = min(max(_CHUNK_CELLS // self.encoding.firsts[-1], 4096), 131_072)
         return rows // WIDTH * WIDTH

@@ -8,8 +8,7 @@ import numpy as np
 
 from odlib.detectors.base import Detection
 from odlib.kernels.density import Patterns
-from odlib.kernels.lanes import WIDTH
-from odlib.kernels.tiles import Tiles, apply, to_tiles
+from odlib.kernels.tiles import Tiles, apply, take_rows, to_tiles
 from odlib.model.decision import NORMAL, Decision, Predictions
 from odlib.model.reference_sample import REVIEWED_NORMAL, ReferenceSample
 
@@ -82,7 +81,7 @@ class Reviews:
         log_density = self.patterns.log_density(points)
         highest = log_density.max(axis=1).ravel()
         rows = np.flatnonzero(highest > 0)
-        labels = _take_rows(log_density, rows).argmax(axis=1) - 1
+        labels = take_rows(log_density, rows).argmax(axis=1) - 1
         is_outlier = labels != REVIEWED_NORMAL
         strength = np.minimum(highest[rows] / self.peak, 1)  # from 0 at the radius to 1 at the centre
 
@@ -103,7 +102,7 @@ class Reviews:
             return predictions
         flagged_as_trained = predictions.score > np.float64(self.threshold)
         between = np.flatnonzero(flagged_as_trained != predictions.is_outlier)
-        keys = _row_keys(_take_rows(x, between))
+        keys = _row_keys(take_rows(x, between))
         nearest = np.searchsorted(self._keys, keys).clip(max=len(self.y) - 1)
         is_reviewed = self._keys[nearest] == keys
 
@@ -123,12 +122,6 @@ def _row_keys(x: np.ndarray) -> np.ndarray:
     """Each row's bytes as one value, which can be sorted and searched for."""
     without_negative_zeros = np.ascontiguousarray(x + np.float32(0))
     return without_negative_zeros.view(f"V{x.itemsize * x.shape[1]}").ravel()
-
-
-def _take_rows(tiles: Tiles, rows: np.ndarray) -> np.ndarray:
-    """Some of the tiles' rows, as a (rows, columns) matrix."""
-    tile, lane = np.divmod(rows, WIDTH)
-    return tiles[tile, :, lane]
 
 
 def _moved_past(

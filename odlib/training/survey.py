@@ -107,7 +107,7 @@ def setup_from_surveys(
         raise OdlibError("No line has as many cells as the header. Check the file, or give --header-line.")
     earlier = previous_roles(previous, scope.names)
     columns = [_sampled_column(name, batches, earlier.get(name)) for name in scope.names]
-    schema, warnings = _decide_roles(columns, scope, options, previous)
+    schema, warnings = _decide_roles(columns, scope, options, previous, earlier)
 
     labels = sum((survey.labels for survey in surveys), Counter[str]())
     unlabelled = scope.rows - labels.total()
@@ -126,10 +126,13 @@ def setup_from_surveys(
 
 
 def _decide_roles(
-    columns: Sequence[SampledColumn], scope: TableScope, options: TableOptions, previous: Schema | None
+    columns: Sequence[SampledColumn],
+    scope: TableScope,
+    options: TableOptions,
+    previous: Schema | None,
+    earlier: dict[str, Role],
 ) -> tuple[Schema, list[str]]:
     """By the options, then by the previous version, then by the values. Also gives the lines that say what changed."""
-    earlier = previous_roles(previous, scope.names)
     given = Choices.from_options(options, scope.names, scope.folders)
     choices = with_previous_choices(given, earlier)
     roles = infer_roles(columns, scope.rows, choices, options.date_format, earlier)

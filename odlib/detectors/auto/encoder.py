@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from odlib.features.base import Examples
-from odlib.kernels.dense import Dense
+from odlib.kernels.dense import Dense, through
 from odlib.kernels.lanes import asinh, kernel, load, store
 from odlib.kernels.tiles import Tiles, empty_tiles
 from odlib.options import MethodOptions
@@ -15,11 +15,9 @@ class Encoder:
     layers: tuple[Dense, ...]
 
     def __call__(self, x: Tiles) -> Tiles:
-        code = empty_tiles(len(x), x.shape[1])
-        _squash(x, code)
-        for layer in self.layers:
-            code = layer(code)
-        return code
+        squashed = empty_tiles(len(x), x.shape[1])
+        _squash(x, squashed)
+        return through(self.layers, squashed)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from odlib.detectors.base import Detection, HeldOut
 from odlib.features.base import Examples
 from odlib.kernels.checks import check_array, check_that
 from odlib.kernels.lanes import WIDTH
-from odlib.kernels.tiles import Tiles, to_tiles
+from odlib.kernels.tiles import Tiles, take_rows, to_tiles
 from odlib.options import MethodOptions
 
 # The first pass sends on at least this share of the normal rows, this many of the held-out ones, and these log-odds.
@@ -94,8 +94,9 @@ class Ensemble:
         detection = self._blended(self.first_pass, votes)
         passed = np.flatnonzero(detection.score >= self.clearly_normal)
         if len(passed):
-            tile, lane = np.divmod(passed, WIDTH)
-            detection.put(passed, self._ask_all(to_tiles(x[tile, :, lane])))
+            # Rows that score alike take much the same paths, so in this order the tree walker skips more.
+            passed = passed[np.argsort(detection.score[passed])]
+            detection.put(passed, self._ask_all(to_tiles(take_rows(x, passed))))
         return detection
 
     def _ask_all(self, x: Tiles) -> Detection:

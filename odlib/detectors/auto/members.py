@@ -52,7 +52,7 @@ class MemberScores:
     def measure(cls, member: Member, examples: Examples, rows: np.ndarray) -> "MemberScores":
         x = to_tiles(examples.x[rows])
         code = member.encoder(x)
-        votes = pooled_votes([member], x)
+        votes = {name: voter.pool([voter(x, code)]) for name, voter in member.voters.items()}
         first_pass = {
             name: voter.first_pass(x, code) for name, voter in member.voters.items() if voter.first_pass_slope
         }
