@@ -6,6 +6,9 @@ from difflib import get_close_matches
 from odlib.passwords import without_password
 
 _STORE_CLIENTS = {"botocore", "aiobotocore", "aiohttp", "s3fs", "gcsfs", "azure"}
+_TRY_LATER = (408, 429, 500, 502, 503, 504)  # HTTP statuses
+# By name, since those clients may not be installed.
+_LOST_CONNECTION = {"ConnectionError", "TimeoutError", "ClientConnectionError", "ClientPayloadError", "HTTPClientError"}
 
 
 class OdlibError(ValueError):
@@ -57,13 +60,38 @@ def is_store_fault(error: BaseException) -> bool:
     return bool(packages & _STORE_CLIENTS)
 
 
+def is_passing(error: BaseException) -> bool:
+    """Whether an object store was busy, at fault or out of reach, rather than refusing the request."""
+    if not is_store_fault(error):
+        return False
+    is_cut_off = any(kind.__name__ in _LOST_CONNECTION for cause in causes(error) for kind in type(cause).__mro__)
+    return is_cut_off or _http_status(error) in _TRY_LATER
+
+
+def _http_status(error: BaseException) -> int | None:
+    """Where botocore, aiohttp, gcsfs and Azure each keep it."""
+    for cause in causes(error):
+        if isinstance(response := getattr(cause, "response", None), dict):
+            return response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+        for name in "status", "status_code", "code":
+            if isinstance(status := getattr(cause, name, None), int):
+                return status
+    return None
+
+
+def store_failure(error: BaseException) -> Unavailable:
+    problem = str(error).rstrip(".") or type(error).__name__
+    if (status := _http_status(error)) in _TRY_LATER:
+        return Unavailable(f"The object store failed with status {status}: {problem}. Run again later.")
+    return Unavailable(f"The object store failed: {problem}. Check its address, the bucket and the credentials.")
+
+
 def explain(error: BaseException) -> OdlibError | None:
     """The message for a failure that is not a bug in odlib."""
     if isinstance(error, OdlibError):
         return error
     if is_store_fault(error):
-        problem = str(error).rstrip(".")
-        return Unavailable(f"The object store failed: {problem}. Check its address, the bucket and the credentials.")
+        return store_failure(error)
     if isinstance(error, OSError):
         return Unavailable(str(error))
     return None

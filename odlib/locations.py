@@ -8,11 +8,15 @@ from fsspec.implementations.local import LocalFileSystem
 
 from odlib.errors import OdlibError
 from odlib.passwords import without_password
+from odlib.retries import retrying
 
 
 @dataclass(frozen=True, repr=False)
 class Location:
-    """An absolute path on a file system. It means the same on the driver and on every worker."""
+    """An absolute path on a file system. It means the same on the driver and on every worker.
+
+    Reading is retried. Writing is not, since a write that comes late may come after its lease has run out.
+    """
 
     fs: AbstractFileSystem
     path: str
@@ -43,10 +47,12 @@ class Location:
     def __repr__(self) -> str:
         return self.path if self.is_local else without_password(self.fs.unstrip_protocol(self.path))
 
+    @retrying
     def exists(self) -> bool:
         self.fs.invalidate_cache()
         return self.fs.exists(self.path)
 
+    @retrying
     def children(self) -> list["Location"]:
         """The entries of a folder by name, or none if there is no such folder."""
         paths = self.fs.ls(self.path, detail=False) if self.exists() else []
@@ -65,6 +71,7 @@ class Location:
         if self.is_local:
             self.fs.makedirs(self.path, exist_ok=True)
 
+    @retrying
     def read(self) -> bytes:
         return self.fs.cat_file(self.path)
 

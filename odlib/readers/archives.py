@@ -1,33 +1,32 @@
 """The members of a zip file."""
 
 import zipfile
-from functools import partial
+from dataclasses import replace
 
 from fsspec.implementations.zip import ZipFileSystem
 
 from odlib.errors import OdlibError
-from odlib.locations import Location
 from odlib.readers.files import files_under
 from odlib.readers.selection import select_tables
-from odlib.readers.streams import SAVE_AS, SMALL_BLOCK, ZIP_SIGNATURES, Content, first_bytes
+from odlib.readers.streams import SAVE_AS, ZIP_SIGNATURES, Content
 
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}
 
 
-def contents_of(location: Location) -> list[Content]:
+def contents_of(file: Content) -> list[Content]:
     """The file itself, or the members of a zip file, which are chosen as a folder's files are."""
-    if not first_bytes(location).startswith(ZIP_SIGNATURES):
-        return [Content(location)]
-    with location.fs.open(location.path, "rb", block_size=SMALL_BLOCK) as stream:
+    with file.open_packed() as stream:
+        if not stream.read(4).startswith(ZIP_SIGNATURES):
+            return [file]
         archive = ZipFileSystem(stream)
         if _WORKBOOK_MEMBERS.intersection(archive.zip.namelist()):
-            return [Content(location)]
+            return [file]
         names = _member_names(archive.zip)
         visible = files_under(archive, "") or names  # a file that was packed alone may have any name
-        tables = select_tables(archive, sorted(visible), partial(Content, location))
+        tables = select_tables(archive, sorted(visible), lambda name: replace(file, member=name))
     if names and not tables:
         raise OdlibError(f"it holds no table. {SAVE_AS}")
-    return [Content(location, name) for name in tables]
+    return [replace(file, member=name) for name in tables]
 
 
 def _member_names(archive: zipfile.ZipFile) -> list[str]:

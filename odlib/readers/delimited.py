@@ -24,7 +24,7 @@ def csv_blocks(
     content: Content, options: ReadOptions, expected: Sequence[str], quoting: Quoting | None = None
 ) -> Iterator[Block]:
     """Unless `quoting` is given, this raises OtherQuoting where the first lines turn out to have misled."""
-    with content.open_text(options.encoding, start_only=True) as text:
+    with content.open_text(options.encoding) as text:
         lines = read_lines(text, _HEAD, at_least=(options.header_line or 0) + 40)
     start = "".join(lines[:40])[:40]
     if start.count("\0") > len(start) / 4:

@@ -15,6 +15,7 @@ from odlib.readers.file_names import format_by_name, is_hidden, suffix
 from odlib.readers.lakes import check_finished, is_job_marker
 from odlib.readers.selection import select_tables
 from odlib.readers.streams import Content
+from odlib.retries import retrying
 
 Entries: TypeAlias = dict[str, dict[str, Any]]  # what a file system says of each path
 
@@ -53,6 +54,7 @@ class InputFile:
         return values
 
 
+@retrying
 def list_files(data: str, date: datetime.date, quiet: bool = False) -> list[InputFile]:
     """The files of a table, in the order of their paths. Unless `quiet`, it logs those that it skips."""
     named = Location.from_url(data.replace("{date}", date.isoformat()))

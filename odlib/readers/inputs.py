@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 from fsspec.utils import glob_translate
 
-from odlib.errors import NoInput, OdlibError, listing
+from odlib.errors import NoInput, OdlibError, Unavailable, listing
 from odlib.locations import Location
 from odlib.options import TableJob, is_database
 from odlib.readers.database import Query
@@ -70,6 +70,8 @@ def unchanged_input(data: str, date: datetime.date, inputs: Sequence[Input]) -> 
     files = [each for each in inputs if isinstance(each, InputFile)]
     try:
         yield
+    except Unavailable:
+        raise
     except (OdlibError, OSError):
         # A file that is replaced while it is read often looks damaged.
         with contextlib.suppress(OSError):

@@ -128,7 +128,7 @@ class Plan:
         position = 0
         pending: list[Slice] = []
         pending_rows = 0
-        for piece in _row_group_slices(segments, target, most_cuts=math.inf if partition_rows else workers):
+        for piece in _row_group_slices(segments, target, workers=None if partition_rows else workers):
             # The last partitions are smaller, so that the workers finish together.
             half_share_of_rest = (total - position) / workers / 2
             room = partition_rows or min(target, max(half_share_of_rest, fewest_rows))
@@ -210,9 +210,13 @@ def with_changed_marks(segment: Segment, trained: Mapping[str, str]) -> Segment:
     return replace(segment, decimals=DecimalMarks(tuple(mark or marks.guess for mark in marks.proved)))
 
 
-def _row_group_slices(segments: Sequence[Segment], target: int, most_cuts: float) -> Iterator[Slice]:
-    """Row groups, the large ones cut. Each cut decodes its group from the start, so there are few."""
+def _row_group_slices(segments: Sequence[Segment], target: int, workers: int | None) -> Iterator[Slice]:
+    """Row groups, the large ones cut. Each cut decodes its group from the start, so there are few.
+
+    It would also download the group again, so remote ones stay whole. Without `workers`, all are cut to the target.
+    """
     for segment in segments:
+        most_cuts = math.inf if workers is None else workers if segment.is_local else 1
         start = 0
         for rows in filter(None, segment.group_sizes):
             cuts = min(max(round(rows / target), 1), most_cuts)

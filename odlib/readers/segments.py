@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from odlib.errors import OdlibError
+from odlib.errors import OdlibError, Unavailable, is_passing
 from odlib.locations import Location
 from odlib.options import ReadOptions
 from odlib.readers.archives import contents_of
@@ -15,10 +15,11 @@ from odlib.readers.decimals import DecimalMarks
 from odlib.readers.delimited import csv_blocks
 from odlib.readers.files import InputFile
 from odlib.readers.json_lines import jsonl_blocks
-from odlib.readers.parquet import as_categories, integer_categories, open_parquet, read_rows, row_group_sizes
+from odlib.readers.parquet import ParquetSource, as_categories, integer_categories
 from odlib.readers.quoting import OtherQuoting
 from odlib.readers.streams import MAX_LINE, UNREADABLE, Content, is_parquet
 from odlib.readers.workbooks import sheet_blocks
+from odlib.retries import retrying
 from odlib.tables.names import named
 
 MAX_COLUMNS = 5000
@@ -30,8 +31,7 @@ class Segment:
     """A Parquet file, or a spooled block of an input."""
 
     source: str  # the input, as `source_file` names it
-    location: Location
-    spooled: bool
+    file: ParquetSource | Location  # the latter is a spooled block
     schema: pa.Schema
     group_sizes: tuple[int, ...]  # rows in each row group
     first_row: int = 0  # within the input
@@ -46,6 +46,10 @@ class Segment:
     def rows(self) -> int:
         return sum(self.group_sizes)
 
+    @property
+    def is_local(self) -> bool:
+        return (self.file if isinstance(self.file, Location) else self.file.location).is_local
+
     def names(self, implied: bool = True) -> tuple[str, ...]:
         """The stored columns, then the Hive ones; with `implied`, also those above the folder that was named."""
         stored = named(self.schema.names)
@@ -54,30 +58,37 @@ class Segment:
 
     def read(self, columns: Sequence[int], start: int, rows: int, batch_rows: int) -> Iterator[pa.Table]:
         """The stored columns at these positions, and then BROKEN if any line is."""
-        with _naming_faults(self.source), self.location.open() as stream:
-            if self.spooled:
-                table = pa.ipc.open_file(stream).read_all().slice(start, rows)
+        with naming_faults(self.source):
+            if isinstance(self.file, Location):
+                table = _read_spooled(self.file).slice(start, rows)
                 broken_column = range(len(self.schema), table.num_columns)
                 yield table.select([*columns, *broken_column])
             else:
                 names = [self.schema.field(n).name for n in columns]
-                for table in read_rows(stream, self.group_sizes, names, start, rows, batch_rows):
+                for table in self.file.read_range(names, start, rows, batch_rows):
                     yield as_categories(table, self.categories) if self.categories else table
 
 
+def _read_spooled(block: Location) -> pa.Table:
+    with block.open() if block.is_local else pa.BufferReader(block.read()) as stream:
+        return pa.ipc.open_file(stream).read_all()
+
+
+@retrying
 def segments_of(file: InputFile, spool: Location, options: ReadOptions, expected: Sequence[str]) -> list[Segment]:
     """The segments of a file. Text is parsed into files whose names start with `spool`."""
     segments = []
     contents = []
-    with _naming_faults(str(file)):
-        if is_parquet(file.location):
-            segments.append(_parquet_segment(file, options))
-        else:
-            contents = contents_of(file.location)
-    for number, content in enumerate(contents):
-        source = f"{file}/{content.member}" if len(contents) > 1 else str(file)
-        own_spool = Location(spool.fs, f"{spool.path}-{number}")
-        segments += _text_segments(content, source, own_spool, options, expected)
+    with contextlib.ExitStack() as stack:
+        with naming_faults(str(file)):
+            if file.size != 0 and is_parquet(file.location):
+                segments.append(_parquet_segment(file, options))
+            else:
+                contents = contents_of(stack.enter_context(Content.held_open(file.location)))
+        for number, content in enumerate(contents):
+            source = f"{file}/{content.member}" if len(contents) > 1 else str(file)
+            own_spool = Location(spool.fs, f"{spool.path}-{number}")
+            segments += _text_segments(content, source, own_spool, options, expected)
     hive = file.hive_values()
     hive_columns = tuple(file.hive_values(below_root=True))
     return [replace(segment, hive=hive, hive_columns=hive_columns) for segment in segments if segment.rows]
@@ -87,15 +98,15 @@ def spool_blocks(blocks: Iterable[Block], source: str, spool: Location) -> list[
     """Write a stream's blocks where any worker can open them."""
     segments = []
     first_row = 0
+    packing = pa.ipc.IpcWriteOptions(compression=None if spool.is_local else "zstd", use_threads=False)
     for number, block in enumerate(blocks):
         table = block.table if block.broken is None else block.table.append_column(BROKEN, block.broken)
         location = Location(spool.fs, f"{spool.path}-{number}.arrow")
-        with location.open("wb") as stream, pa.ipc.new_file(stream, table.schema) as writer:
+        with location.open("wb") as stream, pa.ipc.new_file(stream, table.schema, options=packing) as writer:
             writer.write_table(table)
         segment = Segment(
             source,
             location,
-            spooled=True,
             schema=block.table.schema,
             group_sizes=(len(table),),
             first_row=first_row,
@@ -107,17 +118,15 @@ def spool_blocks(blocks: Iterable[Block], source: str, spool: Location) -> list[
 
 
 def _parquet_segment(file: InputFile, options: ReadOptions) -> Segment:
-    with file.location.open() as stream:
-        parquet = open_parquet(stream)
-    schema = parquet.schema_arrow
-    _check_width(schema)
+    source, footer = ParquetSource.open(file.location, file.size)
+    schema = footer.schema_arrow
+    check_width(schema)
     return Segment(
         str(file),
-        file.location,
-        spooled=False,
+        source,
         schema=schema.remove_metadata(),
         categories=integer_categories(schema),
-        group_sizes=row_group_sizes(parquet),
+        group_sizes=source.group_sizes,
         decimals=DecimalMarks.given(options.decimal, len(schema)) if options.decimal else DecimalMarks(),
     )
 
@@ -129,7 +138,7 @@ def _text_segments(
         segments = spool_blocks(_checked(blocks, source), source, spool)
         return [replace(segment, is_text=True) for segment in segments]
 
-    with _naming_faults(source):
+    with naming_faults(source):
         text_format = content.text_format(options.encoding)
     if text_format == "workbook":
         return spool_all(sheet_blocks(content, options, expected))
@@ -143,23 +152,25 @@ def _text_segments(
 
 def _checked(blocks: Iterator[Block], source: str) -> Iterator[Block]:
     """Blame the input for faults in reading it, but not for those in writing the spool."""
-    with _naming_faults(source):
+    with naming_faults(source):
         for block in blocks:
-            _check_width(block.table.schema)
+            check_width(block.table.schema)
             yield block
 
 
-def _check_width(schema: pa.Schema) -> None:
+def check_width(schema: pa.Schema) -> None:
     if len(schema) > MAX_COLUMNS:
         raise OdlibError(f"it has {len(schema):,} columns, and the limit is {MAX_COLUMNS:,}. Export fewer")
 
 
 @contextlib.contextmanager
-def _naming_faults(source: str) -> Iterator[None]:
+def naming_faults(source: str) -> Iterator[None]:
     """Name the file in what goes wrong while reading it."""
     try:
         yield
     except (OdlibError, *UNREADABLE) as error:
+        if isinstance(error, Unavailable) or is_passing(error):
+            raise
         cause = str(error).splitlines()[0].rstrip(".") if str(error) else type(error).__name__
         if isinstance(error, UnicodeError) or "invalid UTF8" in cause:
             cause = "it is not text in this encoding. Give --encoding, such as cp1252 or utf-16"

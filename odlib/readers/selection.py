@@ -35,7 +35,7 @@ class _FileStart:
     @classmethod
     def read(cls, content: Content) -> "_FileStart":
         try:
-            with content.open(start_only=True) as stream:
+            with content.open() as stream:
                 start = stream.read(_START)
         except UNREADABLE as error:
             if is_store_fault(error):

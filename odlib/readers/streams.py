@@ -9,7 +9,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -20,7 +20,8 @@ from odlib.readers.file_names import format_by_name
 
 MAX_LINE = 8 * 2**20
 _START = 512  # bytes that tell a format
-SMALL_BLOCK = 2**18
+_SMALL_BLOCK = 2**13
+_BLOCK = 2**23
 ZIP_SIGNATURES = b"PK\x03\x04", b"PK\x05\x06"
 _NOT_TABLES = (".orc", ".avro", ".feather", ".arrow", ".pkl", ".db", ".sqlite")
 _OTHER_FORMATS = b"Obj\x01", b"ARROW1", b"SQLite format"
@@ -52,17 +53,33 @@ class Content:
 
     location: Location
     member: str | None = None
+    file: Any = field(default=None, compare=False)  # if it is open already, so that what was downloaded is kept
+
+    @classmethod
+    @contextlib.contextmanager
+    def held_open(cls, location: Location) -> Iterator["Content"]:
+        """A file's start is read several times, to tell how it is written. An object store sends it once."""
+        cache = {"cache_type": "blockcache", "block_size": _BLOCK, "cache_options": {"maxblocks": 3}}
+        with location.fs.open(location.path, "rb", **cache) as file:
+            yield cls(location, file=file)
 
     @property
     def name(self) -> str:
         return self.member or self.location.name
 
     @contextlib.contextmanager
-    def open(self, start_only: bool = False) -> Iterator[Any]:
-        """With `start_only`, an object store is not asked for tens of megabytes ahead."""
-        block_size = SMALL_BLOCK if start_only else None
+    def open_packed(self) -> Iterator[Any]:
+        """The file as it is stored. Unless it is held open, an object store is asked for little at a time."""
+        if self.file is not None:
+            yield _SharedFile(self.file)
+            return
+        with self.location.fs.open(self.location.path, "rb", block_size=_SMALL_BLOCK) as file:
+            yield file
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[Any]:
         with contextlib.ExitStack() as stack:
-            stream = stack.enter_context(self.location.fs.open(self.location.path, "rb", block_size=block_size))
+            stream = stack.enter_context(self.open_packed())
             if self.member is not None:
                 archive = stack.enter_context(zipfile.ZipFile(stream))
                 stream = stack.enter_context(archive.open(self.member))
@@ -72,13 +89,13 @@ class Content:
             yield stack.enter_context(decompressor(stream) if decompressor else io.BufferedReader(stream))
 
     @contextlib.contextmanager
-    def open_text(self, encoding: str | None, start_only: bool = False) -> Iterator[io.TextIOWrapper]:
-        with self.open(start_only) as stream:
+    def open_text(self, encoding: str | None) -> Iterator[io.TextIOWrapper]:
+        with self.open() as stream:
             yield io.TextIOWrapper(stream, "utf-8-sig" if encoding in (None, "utf-8") else encoding, newline="")
 
     def text_format(self, encoding: str | None) -> str:
         """One of "workbook", "csv" and "jsonl". Text is told by the name, or else by the first characters."""
-        with self.open(start_only=True) as stream:
+        with self.open() as stream:
             start = stream.read(_START)
         if start.startswith(b"PAR1") or start[257:262] == b"ustar":
             raise OdlibError("it is a tar archive, or Parquet inside an archive. Unpack it")
@@ -93,10 +110,35 @@ class Content:
         return format_by_name(self.name) or by_content
 
 
+class _SharedFile(io.RawIOBase):
+    """One of several readers of an open file. It has a position of its own, and closing it leaves the file open."""
+
+    def __init__(self, file: Any) -> None:
+        self._file = file
+        self._position = 0
+
+    def readinto(self, buffer: Any) -> int:
+        self._file.seek(self._position)
+        size = self._file.readinto(buffer)
+        self._position += size
+        return size
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._file.seek(self._position)
+        self._position = self._file.seek(offset, whence)
+        return self._position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+
 def is_parquet(location: Location) -> bool:
     if format_by_name(location.name) == "parquet":
         return True
-    return format_by_name(location.name) is None and first_bytes(location) == b"PAR1"
+    return format_by_name(location.name) is None and location.fs.cat_file(location.path, start=0, end=4) == b"PAR1"
 
 
 def read_lines(stream: io.TextIOWrapper, characters: int, at_least: int = 0) -> list[str]:
@@ -111,11 +153,6 @@ def read_lines(stream: io.TextIOWrapper, characters: int, at_least: int = 0) -> 
         lines.append(line)
         characters -= len(line)
     return lines
-
-
-def first_bytes(location: Location) -> bytes:
-    with location.fs.open(location.path, "rb", cache_type="none") as stream:
-        return stream.read(4)
 
 
 def _decompressor(start: bytes) -> Callable[[Any], Any] | None:

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 from odlib.errors import Unavailable
 from odlib.locations import Location
+from odlib.retries import retrying
 from odlib.storage import renames
 from odlib.storage.locks import DiskLock, Lease, Lock
 
@@ -48,8 +49,9 @@ def parts_of(table: Location) -> list[Location]:
     return [each for each in table.children() if _PART.fullmatch(each.name)]
 
 
+@retrying
 def is_our_page(page: Location) -> bool:
-    is_file = page.exists() and page.fs.isfile(page.path)
+    is_file = page.exists() and page.fs.info(page.path)["type"] == "file"  # `isfile` hides a store's faults
     return is_file and "· odlib</title>".encode() in page.fs.head(page.path, 4096)
 
 

@@ -1,0 +1,39 @@
+"""Trying again when an object store fails in a way that passes."""
+
+import logging
+import time
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from odlib.errors import OdlibError, is_passing, store_failure
+
+log = logging.getLogger(__name__)
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+PATIENCE = 30.0  # seconds from the first failure, which the store's client reports only after tries of its own
+
+
+def retrying(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """For a function that is safe to repeat. A fault that lasts is raised as `Unavailable`, which nothing retries."""
+
+    @wraps(function)
+    def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        deadline = None
+        pause = PATIENCE / 64
+        while True:
+            try:
+                return function(*args, **kwargs)
+            except Exception as error:
+                if isinstance(error, OdlibError) or not is_passing(error):
+                    raise
+                deadline = deadline or time.monotonic() + PATIENCE
+                if time.monotonic() + pause > deadline:
+                    raise store_failure(error) from None
+                log.info("The object store failed: %s. Trying again.", str(error).rstrip("."))
+            time.sleep(pause)
+            pause *= 2
+
+    return call
