@@ -1,15 +1,13 @@
 """The columns that tie a result to its input row."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from odlib.errors import OdlibError
 from odlib.model.outputs import SCORE_FIELDS, SOURCE_FIELDS, output_name
 from odlib.readers.partitions import Plan
+from odlib.scoring.id_types import cast_exactly, stored_type
 from odlib.tables.batches import Batch
 from odlib.tables.cells import as_arrow, as_text
 from odlib.tables.schema import Schema
@@ -25,14 +23,14 @@ class RowKeys:
 
     @classmethod
     def for_night(cls, schema: Schema, plan: Plan, earlier: pa.Schema | None) -> "RowKeys":
-        """Ids keep the type that they were read in. Where earlier nights have another, that one holds for all."""
+        """Where earlier nights hold an id in another type, that one holds for all."""
         types = []
         for name in schema.ids:
             stored = output_name(name, schema)
             if earlier and stored in earlier.names:
                 types.append(earlier.field(stored).type)
             else:
-                types.append(_common_type(plan.types(name)))
+                types.append(stored_type(plan, name))
         return cls(schema, tuple(types))
 
     @property
@@ -42,7 +40,8 @@ class RowKeys:
 
     def arrays(self, batch: Batch, rows: np.ndarray | None) -> list[pa.Array]:
         """The keys of the rows at these positions, or of all."""
-        ids = [_cast_exactly(batch, name, kind) for name, kind in zip(self.schema.ids, self.id_types, strict=True)]
+        typed_names = zip(self.schema.ids, self.id_types, strict=True)
+        ids = [cast_exactly(as_arrow(batch.column(name)), kind, name) for name, kind in typed_names]
         arrays = [*ids, batch.source_file, pa.array(batch.source_row)]
         return arrays if rows is None else [array.take(rows) for array in arrays]  # type: ignore[union-attr]
 
@@ -64,31 +63,3 @@ class RowKeys:
         causes = pa.array(np.asarray(rejections.causes)[rows], pa.string())
         reasons = pa.array(np.asarray(rejections.reasons)[rows], pa.string())
         return [*self.arrays(batch, rows), *values, causes, reasons]
-
-
-def _common_type(types: Iterable[pa.DataType]) -> pa.DataType:
-    kinds = {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in types} - {pa.null()}
-    if len(kinds) == 1:
-        return kinds.pop()
-    has_integers = any(map(pa.types.is_integer, kinds))
-    # pandas stores whole numbers as floats in a file where one is missing.
-    if has_integers and all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds):
-        return pa.uint64() if pa.uint64() in kinds else pa.int64()
-    return pa.string()
-
-
-def _cast_exactly(batch: Batch, name: str, kind: pa.DataType) -> pa.Array:
-    ids = as_arrow(batch.column(name))
-    if ids.type == kind:
-        return ids
-    try:
-        converted = ids.cast(kind)
-        exact = not len(ids.drop_null()) or pc.all(pc.equal(converted.cast(ids.type), ids)).as_py()
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        exact = False
-    if not exact:
-        raise OdlibError(
-            f"The id column {name!r} is {ids.type} here but {kind} in other files or earlier nights, and not every id "
-            "converts exactly. Export it with one type, or score into another --out."
-        )
-    return converted

@@ -39,18 +39,23 @@ def table_writer(
 
 
 def _writer(stream: object, given: pa.Schema, schema: pa.Schema) -> pq.ParquetWriter:
-    # Compression gains little on scores, and would cost as much as computing them.
-    compression = {each.name: "none" if pa.types.is_floating(each.type) else "snappy" for each in schema}
-    integers = [each.name for each in given if each.type in (pa.int64(), pa.uint64(), pa.int32())]
+    # Compressing numbers would cost as much as computing the scores.
+    compression = {each.name: "none" if _is_number(each.type) else "snappy" for each in schema}
+    # Spark before 3.3 refuses delta-packed integers, and run lengths for booleans, which are Arrow's default.
+    booleans = [each.name for each in schema if pa.types.is_boolean(each.type)]
     writer = pq.ParquetWriter(
         stream,
         given,
         use_dictionary=[name for name in _REPEATING if name in schema.names],
         compression=compression,
-        column_encoding=dict.fromkeys(integers, "DELTA_BINARY_PACKED"),
+        column_encoding=dict.fromkeys(booleans, "PLAIN"),
         write_statistics=[name for name in ("score", "is_outlier") if name in schema.names],
         write_batch_size=16_384,
         store_schema=False,
     )
     writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(schema.serialize().to_pybytes())})
     return writer
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_floating(kind) or pa.types.is_integer(kind)
