@@ -2,62 +2,37 @@
 
 import datetime
 import re
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, TypeAlias
-from urllib.parse import unquote
+from zoneinfo import ZoneInfo
 
 from fsspec import AbstractFileSystem
 
 from odlib.errors import NoInput
 from odlib.locations import Location
 from odlib.readers.file_names import format_by_name, is_hidden, suffix
-from odlib.readers.lakes import check_finished, is_job_marker
+from odlib.readers.input_file import InputFile
+from odlib.readers.lakes import find_snapshot
 from odlib.readers.selection import select_tables
+from odlib.readers.spark_jobs import check_finished, is_job_marker
 from odlib.readers.streams import Content
 from odlib.retries import retrying
 
 Entries: TypeAlias = dict[str, dict[str, Any]]  # what a file system says of each path
 
-# What file systems change when a file is written. A disk's "created" also changes with permissions and links.
-_DISK_STAMPS = "ino", "mtime"
-_OTHER_STAMPS = "mtime", "created", "ETag", "etag", "generation"
 _WILDCARD = re.compile(r"[*?\[]")
 
 
-@dataclass(frozen=True)
-class InputFile:
-    location: Location
-    size: int
-    root: str  # the folder that DATA named, or the one above its first wildcard
-    stamp: str | None = None  # it differs once the file is written again, on the file systems that tell
-
-    @classmethod
-    def from_entry(cls, location: Location, entry: dict[str, Any], root: str) -> "InputFile":
-        if entry.get("islink") and entry["size"]:  # a listing gives the times of the link, not of its file
-            entry = location.fs.info(location.path)
-        keys = _DISK_STAMPS if location.is_local else _OTHER_STAMPS
-        stamp = " ".join(str(entry[key]) for key in keys if key in entry)
-        return cls(location, entry["size"], root, stamp or None)
-
-    def __str__(self) -> str:
-        return str(self.location)
-
-    def hive_values(self, below_root: bool = False) -> dict[str, str | None]:
-        """The `key=value` folders above the file."""
-        folders = self.location.parent.path.removeprefix(self.root if below_root else "")
-        values = {}
-        for folder in folders.split("/"):
-            key, equals, value = folder.partition("=")
-            if key and equals:
-                values[unquote(key)] = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-        return values
-
-
 @retrying
-def list_files(data: str, date: datetime.date, quiet: bool = False) -> list[InputFile]:
-    """The files of a table, in the order of their paths. Unless `quiet`, it logs those that it skips."""
-    named = Location.from_url(data.replace("{date}", date.isoformat()))
+def list_files(data: str, date: datetime.date, quiet: bool = False, timezone: str | None = None) -> list[InputFile]:
+    """The files of a table, in the order of their paths. Unless `quiet`, it logs those that it skips.
+
+    A lake table is one `Snapshot`. `timezone` is the job's, in which a date chooses its rows.
+    """
+    url = data.replace("{date}", date.isoformat())
+    if snapshot := find_snapshot(url, ZoneInfo(timezone) if timezone else None):
+        return [snapshot]
+    named = Location.from_url(url)
     fs = named.fs
     exists = named.exists()
     if exists and not fs.isdir(named.path):

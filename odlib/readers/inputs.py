@@ -16,7 +16,10 @@ from odlib.errors import NoInput, OdlibError, Unavailable, listing
 from odlib.locations import Location
 from odlib.options import TableJob, is_database
 from odlib.readers.database import Query
-from odlib.readers.files import InputFile, list_files
+from odlib.readers.files import list_files
+from odlib.readers.input_file import InputFile
+from odlib.readers.lakes import CATALOG_SCHEME
+from odlib.readers.snapshots import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -58,16 +61,16 @@ def find_input(job: TableJob, date: datetime.date) -> Sequence[Input]:
 
 
 def _listed(job: TableJob, date: datetime.date) -> Sequence[Input]:
-    return [Query(job.data, job.query, date)] if job.query else list_files(job.data, date)
+    return [Query(job.data, job.query, date)] if job.query else list_files(job.data, date, timezone=job.timezone)
 
 
 @contextlib.contextmanager
 def unchanged_input(data: str, date: datetime.date, inputs: Sequence[Input]) -> Iterator[None]:
     """Stop after the block unless `data` still names these files, as they were. Read in it, and publish after it.
 
-    A query needs no check: it reads one snapshot.
+    A query or a lake table needs no check: it reads one snapshot.
     """
-    files = [each for each in inputs if isinstance(each, InputFile)]
+    files = [each for each in inputs if isinstance(each, InputFile) and not isinstance(each, Snapshot)]
     try:
         yield
     except Unavailable:
@@ -103,7 +106,12 @@ def _check_unchanged(data: str, date: datetime.date, files: Sequence[InputFile])
 
 def files_to_probe(inputs: Sequence[Input]) -> list[Location]:
     """A few of the files, by which to tell whether a worker can read them."""
-    files = [each.location for each in inputs if isinstance(each, InputFile) and each.size]
+    files = []
+    for each in inputs:
+        if isinstance(each, Snapshot):
+            files += [file.location for file in each.files]
+        elif isinstance(each, InputFile) and each.size:
+            files.append(each.location)
     return files[:: len(files) // 3 + 1]
 
 
@@ -112,7 +120,10 @@ def refuse_overlap(data: str, inputs: Sequence[Input], folder: Location, written
 
     `written` are examples of the paths that will be written, relative to the folder.
     """
-    if is_database(data):
+    for table in (each.location for each in inputs if isinstance(each, Snapshot)):
+        if table.fs.protocol == folder.fs.protocol and f"{_real_path(folder)}/".startswith(f"{_real_path(table)}/"):
+            raise OdlibError(f"{folder} is inside the table {table}, whose cleaning would remove it. Name another.")
+    if is_database(data) or data.startswith(CATALOG_SCHEME):
         return
     named = Location.from_url(data)
     if named.fs.protocol != folder.fs.protocol:

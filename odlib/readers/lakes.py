@@ -1,68 +1,71 @@
-"""Folders whose files are not their rows: lake tables, and what Spark has not finished writing."""
+"""Recognising lake tables, whose rows are told by their metadata and not by the files in their folder."""
 
+import datetime
+import importlib
 import os
 import re
 from collections.abc import Iterable
+from types import ModuleType
 
 from fsspec import AbstractFileSystem
 
 from odlib.errors import NoInput, OdlibError
 from odlib.locations import Location
+from odlib.readers.conditions import Selection
+from odlib.readers.snapshots import Snapshot
+from odlib.readers.spark_jobs import names_in
 
-_SCRATCH = re.compile(r"_temporary|\.spark-staging-.*")  # where Spark keeps files until it commits them
-_STARTED = "_started_"  # Databricks writes in place, and adds _committed_N when job N is done
-_STREAM_LOG = "_spark_metadata"
+CATALOG_SCHEME = "iceberg://"
 _ICEBERG_METADATA = re.compile(r"(v\d+|\d+-[\w-]+)(\.gz)?\.metadata\.json(\.gz)?")
-_LOG_FOLDERS = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi"}
+_DELTA, _ICEBERG, _HUDI = "a Delta Lake", "an Iceberg", "a Hudi"
 
 
-def is_job_marker(name: str) -> bool:
-    """Whether the folder that holds this name needs `check_finished`."""
-    return bool(_SCRATCH.fullmatch(name)) or name.startswith(_STARTED) or name == _STREAM_LOG
+def find_snapshot(url: str, zone: datetime.tzinfo | None) -> Snapshot | None:
+    """The current snapshot, if the URL names a lake table, with any `/column=value` after it that choose its rows.
+
+    `zone` is the one in which a date begins and ends. None is the machine's.
+    """
+    if url.startswith(CATALOG_SCHEME):
+        catalog, _, rest = url.removeprefix(CATALOG_SCHEME).rstrip("/").partition("/")
+        name, *terms = rest.split("/")
+        snapshot = _reader("iceberg").from_catalog(catalog, name, Selection(url, tuple(terms), zone))
+    else:
+        snapshot = _snapshot_at(Location.from_url(url), zone)
+    if snapshot is not None and not snapshot.files:
+        raise NoInput(f"There are no rows in {snapshot}.")
+    return snapshot
 
 
-def check_finished(*folders: Location) -> None:
-    """Stop if a job is still writing into one of these folders, or into the table of which it is a partition."""
-    to_check = set(folders)
-    for folder in folders:
-        while "=" in folder.name:
-            folder = folder.parent
-            to_check.add(folder)
-    for folder in sorted(to_check, key=str):
-        names = _names_in(folder)
-        if _STREAM_LOG in names:
-            raise OdlibError(
-                f"{folder} is written by a Spark stream, which odlib does not read: only {_STREAM_LOG} says which of "
-                "its files are complete. Export the rows to another folder."
-            )
-        if sign := _sign_of_writing(folder, names):
-            raise NoInput(
-                f"{folder} is still being written: it has {sign}. Run again later, or give --wait-for-input. "
-                "If the job that wrote it has failed, remove what it left and run that again."
-            )
+def _snapshot_at(named: Location, zone: datetime.tzinfo | None) -> Snapshot | None:
+    if re.search(r"[*?\[]", named.path):
+        return None
+    named.fs.invalidate_cache()
+    place = named
+    terms: tuple[str, ...] = ()
+    while True:
+        selection = Selection(str(named), terms, zone)
+        if _is_file(place):
+            is_metadata = _ICEBERG_METADATA.fullmatch(place.name)
+            return _reader("iceberg").from_metadata(place, selection) if is_metadata else None
+        kind = _kind_of_table(place)
+        if kind == _DELTA:
+            return _reader("delta").from_folder(place, selection)
+        if kind == _ICEBERG:
+            return _reader("iceberg").from_folder(place, _iceberg_metadata(place), selection)
+        if "=" in place.name:
+            terms = (place.name, *terms)
+        elif not (terms and place.name == "data" and _kind_of_table(place.parent) == _ICEBERG):
+            return None
+        place = place.parent
 
 
-def _sign_of_writing(folder: Location, names: set[str]) -> str | None:
-    for name in sorted(filter(is_job_marker, names)):
-        if name.startswith(_STARTED):
-            committed = name.replace(_STARTED, "_committed_")
-            if committed not in names:
-                return f"{name} and no {committed}"
-        elif "_SUCCESS" not in names:
-            return f"{name} and no _SUCCESS"
-        elif _has_newer_file(folder / name, than=folder / "_SUCCESS"):
-            return f"files in {name} that are newer than _SUCCESS"
-    return None
-
-
-def _has_newer_file(scratch: Location, than: Location) -> bool:
-    """A job that appends leaves the last job's _SUCCESS in place."""
-    fs = scratch.fs
-    files = [path for path in fs.find(scratch.path) if not path.endswith("/")]
+def _reader(extra: str) -> ModuleType:
     try:
-        return any(fs.modified(path) > fs.modified(than.path) for path in files)
-    except (FileNotFoundError, NotImplementedError):  # the job has just moved it, or this file system has no times
-        return True
+        return importlib.import_module(f"odlib.readers.{extra}")
+    except ModuleNotFoundError:
+        raise OdlibError(
+            f"This table needs odlib's `{extra}` extra: run `pip install '.[{extra}]'` in its folder."
+        ) from None
 
 
 def refuse_lake_files(fs: AbstractFileSystem, paths: Iterable[str]) -> None:
@@ -73,33 +76,40 @@ def refuse_lake_files(fs: AbstractFileSystem, paths: Iterable[str]) -> None:
         folder = Location(fs, os.path.realpath(path)).parent if file.is_local else file.parent
         while folder.path.strip("/") and folder.path not in checked:
             checked.add(folder.path)
-            for log_folder, kind in _LOG_FOLDERS.items():
-                if _is_there(folder / log_folder):
-                    raise _refusal(folder, kind)
-            if _has_iceberg_metadata(folder):
-                raise _refusal(folder, "an Iceberg")
+            if kind := _kind_of_table(folder):
+                raise OdlibError(
+                    f"{folder} is {kind} table, and its files also hold rows that were deleted or replaced. "
+                    + _remedy(folder, kind)
+                )
             folder = folder.parent
 
 
-def _refusal(table: Location, kind: str) -> OdlibError:
-    return OdlibError(
-        f"{table} is {kind} table, which odlib does not read: its files also hold rows that were deleted or replaced. "
-        "Export the table's rows as Parquet to another folder."
-    )
+def _remedy(table: Location, kind: str) -> str:
+    if kind == _HUDI:
+        return "odlib does not read Hudi: export the table's rows as Parquet to another folder."
+    return f"Name the table itself, and choose its rows as in {table}/COLUMN=VALUE, with no wildcard."
 
 
-def _has_iceberg_metadata(table: Location) -> bool:
-    metadata = table / "metadata"
-    return _is_there(metadata) and any(map(_ICEBERG_METADATA.fullmatch, _names_in(metadata)))
+def _kind_of_table(folder: Location) -> str | None:
+    if _is_there(folder / "_delta_log"):
+        return _DELTA
+    if _is_there(folder / ".hoodie"):
+        return _HUDI
+    return _ICEBERG if _iceberg_metadata(folder) else None
 
 
-def _names_in(folder: Location) -> set[str]:
-    """Credentials may not reach above the input."""
+def _iceberg_metadata(table: Location) -> list[str]:
+    """The names of a table's metadata files."""
+    folder = table / "metadata"
+    return sorted(filter(_ICEBERG_METADATA.fullmatch, names_in(folder))) if _is_there(folder) else []
+
+
+def _is_file(location: Location) -> bool:
+    """fsspec's own `isfile` hides a store's faults."""
     try:
-        paths = folder.fs.ls(folder.path, detail=False)
-    except (PermissionError, FileNotFoundError):
-        return set()
-    return {path.rstrip("/").rpartition("/")[2] for path in paths}
+        return location.fs.info(location.path)["type"] == "file"
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return False
 
 
 def _is_there(location: Location) -> bool:

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from odlib.errors import OdlibError
 from odlib.locations import Location
 from odlib.readers.downloads import RemoteFile
+from odlib.tables.cells import one_array
 
 _WORTH_DICTIONARIES = 10_000  # rows
 _OPEN_COLUMNS = 200
@@ -72,7 +73,8 @@ class ParquetSource:
         for batch in self.read_groups(names, groups, batch_rows, as_codes=len(positions) >= _WORTH_DICTIONARIES):
             first, last = np.searchsorted(places, [done, done + len(batch)])
             if last > first:
-                yield pa.table(batch.take(places[first:last] - done) if names else batch.slice(0, last - first))
+                arrays = [one_array(column).take(places[first:last] - done) for column in batch.columns]
+                yield pa.table(arrays, names) if names else pa.table(batch.slice(0, last - first))
             done += len(batch)
             if last == len(places):
                 return

@@ -34,7 +34,7 @@ class _Chunk:
     guessed_decimal: str | None
     untyped: frozenset[str]
     source: str
-    first_row: int
+    row_numbers: np.ndarray
 
     def is_typed_like(self, other: "_Chunk") -> bool:
         same_marks = self.decimals == other.decimals and self.guessed_decimal == other.guessed_decimal
@@ -80,14 +80,14 @@ def _read_chunks(part: Slice, names: tuple[str, ...], batch_rows: int) -> Iterat
     marks = segment.decimals
     decimals = {name: marks.proved[n] for name, n in stored.items()} if marks.proved else {}
     untyped = frozenset(found if segment.is_text else from_folders)
-    first_row = segment.first_row + part.start
+    row_numbers = segment.row_numbers(part.start, part.rows)
     for table in segment.read(list(stored.values()), part.start, part.rows, batch_rows):
         if stored:
             table = table.rename_columns([*stored, BROKEN][: table.num_columns])
         for name, value in from_folders.items():
             table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(table)))
-        yield _Chunk(table, decimals, marks.guess, untyped, segment.source, first_row)
-        first_row += len(table)
+        yield _Chunk(table, decimals, marks.guess, untyped, segment.source, row_numbers[: len(table)])
+        row_numbers = row_numbers[len(table) :]
 
 
 def _as_batch(chunks: Sequence[_Chunk], position: int) -> Batch:
@@ -97,7 +97,6 @@ def _as_batch(chunks: Sequence[_Chunk], position: int) -> Batch:
     sizes = [len(chunk.table) for chunk in chunks]
     sources = pa.array([chunk.source for chunk in chunks]).dictionary_encode()
     source_of_row = sources.indices.to_numpy().repeat(sizes)
-    row_numbers = [np.arange(chunk.first_row, chunk.first_row + len(chunk.table)) for chunk in chunks]
     return Batch(
         size=sum(sizes),
         position=position,
@@ -107,7 +106,7 @@ def _as_batch(chunks: Sequence[_Chunk], position: int) -> Batch:
         guessed_decimal=chunks[0].guessed_decimal,
         untyped=chunks[0].untyped,
         source_file=pa.DictionaryArray.from_arrays(source_of_row, sources.dictionary, safe=False),
-        source_row=np.concatenate(row_numbers),
+        source_row=np.concatenate([chunk.row_numbers for chunk in chunks]),
     )
 
 

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pyarrow as pa
 
 from odlib.errors import OdlibError, Unavailable, is_passing
@@ -13,10 +14,12 @@ from odlib.readers.archives import contents_of
 from odlib.readers.blocks import Block
 from odlib.readers.decimals import DecimalMarks
 from odlib.readers.delimited import csv_blocks
-from odlib.readers.files import InputFile
+from odlib.readers.file_views import FileView
+from odlib.readers.input_file import InputFile
 from odlib.readers.json_lines import jsonl_blocks
 from odlib.readers.parquet import ParquetSource, as_categories, integer_categories
 from odlib.readers.quoting import OtherQuoting
+from odlib.readers.snapshots import Snapshot
 from odlib.readers.streams import MAX_LINE, UNREADABLE, Content, is_parquet
 from odlib.readers.workbooks import sheet_blocks
 from odlib.retries import retrying
@@ -28,10 +31,10 @@ BROKEN = "\0broken"  # the spooled column that holds the text of lines that are 
 
 @dataclass(frozen=True)
 class Segment:
-    """A Parquet file, or a spooled block of an input."""
+    """A Parquet file, perhaps of a lake table, or a spooled block of an input."""
 
     source: str  # the input, as `source_file` names it
-    file: ParquetSource | Location  # the latter is a spooled block
+    file: ParquetSource | FileView | Location  # the latter is a spooled block
     schema: pa.Schema
     group_sizes: tuple[int, ...]  # rows in each row group
     first_row: int = 0  # within the input
@@ -56,9 +59,15 @@ class Segment:
         from_folders = self.hive if implied else self.hive_columns
         return (*stored, *(name for name in from_folders if name not in stored))
 
+    def row_numbers(self, start: int, rows: int) -> np.ndarray:
+        """Within the input. Those of a lake table's file count its deleted rows too, so they never change."""
+        if isinstance(self.file, FileView):
+            return self.file.positions(start, rows)
+        return np.arange(self.first_row + start, self.first_row + start + rows)
+
     def read(self, columns: Sequence[int], start: int, rows: int, batch_rows: int) -> Iterator[pa.Table]:
         """The stored columns at these positions, and then BROKEN if any line is."""
-        with naming_faults(self.source):
+        with _naming_faults(self.source):
             if isinstance(self.file, Location):
                 table = _read_spooled(self.file).slice(start, rows)
                 broken_column = range(len(self.schema), table.num_columns)
@@ -80,7 +89,7 @@ def segments_of(file: InputFile, spool: Location, options: ReadOptions, expected
     segments = []
     contents = []
     with contextlib.ExitStack() as stack:
-        with naming_faults(str(file)):
+        with _naming_faults(str(file)):
             if file.size != 0 and is_parquet(file.location):
                 segments.append(_parquet_segment(file, options))
             else:
@@ -92,6 +101,25 @@ def segments_of(file: InputFile, spool: Location, options: ReadOptions, expected
     hive = file.hive_values()
     hive_columns = tuple(file.hive_values(below_root=True))
     return [replace(segment, hive=hive, hive_columns=hive_columns) for segment in segments if segment.rows]
+
+
+def snapshot_segments(snapshot: Snapshot, options: ReadOptions) -> list[Segment]:
+    """One for each data file that has rows to show. They are read in place."""
+    segments = []
+    for file in snapshot.files:
+        with _naming_faults(str(file.location)):
+            view = FileView.open(file, snapshot)
+            _check_width(view.schema)
+        segment = Segment(
+            str(file.location),
+            view,
+            schema=view.schema,
+            group_sizes=view.group_sizes,
+            decimals=_given_marks(options, view.schema),
+            hive_columns=tuple(file.partition),
+        )
+        segments.append(segment)
+    return [segment for segment in segments if segment.rows]
 
 
 def spool_blocks(blocks: Iterable[Block], source: str, spool: Location) -> list[Segment]:
@@ -120,15 +148,19 @@ def spool_blocks(blocks: Iterable[Block], source: str, spool: Location) -> list[
 def _parquet_segment(file: InputFile, options: ReadOptions) -> Segment:
     source, footer = ParquetSource.open(file.location, file.size)
     schema = footer.schema_arrow
-    check_width(schema)
+    _check_width(schema)
     return Segment(
         str(file),
         source,
         schema=schema.remove_metadata(),
         categories=integer_categories(schema),
         group_sizes=source.group_sizes,
-        decimals=DecimalMarks.given(options.decimal, len(schema)) if options.decimal else DecimalMarks(),
+        decimals=_given_marks(options, schema),
     )
+
+
+def _given_marks(options: ReadOptions, schema: pa.Schema) -> DecimalMarks:
+    return DecimalMarks.given(options.decimal, len(schema)) if options.decimal else DecimalMarks()
 
 
 def _text_segments(
@@ -138,7 +170,7 @@ def _text_segments(
         segments = spool_blocks(_checked(blocks, source), source, spool)
         return [replace(segment, is_text=True) for segment in segments]
 
-    with naming_faults(source):
+    with _naming_faults(source):
         text_format = content.text_format(options.encoding)
     if text_format == "workbook":
         return spool_all(sheet_blocks(content, options, expected))
@@ -152,19 +184,19 @@ def _text_segments(
 
 def _checked(blocks: Iterator[Block], source: str) -> Iterator[Block]:
     """Blame the input for faults in reading it, but not for those in writing the spool."""
-    with naming_faults(source):
+    with _naming_faults(source):
         for block in blocks:
-            check_width(block.table.schema)
+            _check_width(block.table.schema)
             yield block
 
 
-def check_width(schema: pa.Schema) -> None:
+def _check_width(schema: pa.Schema) -> None:
     if len(schema) > MAX_COLUMNS:
         raise OdlibError(f"it has {len(schema):,} columns, and the limit is {MAX_COLUMNS:,}. Export fewer")
 
 
 @contextlib.contextmanager
-def naming_faults(source: str) -> Iterator[None]:
+def _naming_faults(source: str) -> Iterator[None]:
     """Name the file in what goes wrong while reading it."""
     try:
         yield

@@ -1,6 +1,7 @@
 import datetime
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from odlib.locations import Location
@@ -15,12 +16,28 @@ from odlib.validation.screening import screen
 
 @pytest.fixture
 def plan(tmp_path_factory):
-    def make(data, expected=(), workers=2, partition_rows=None, **options):
-        files = list(enumerate(list_files(str(data), datetime.date(2027, 1, 2))))
+    def make(data, expected=(), workers=2, partition_rows=None, timezone="UTC", **options):
+        files = list(enumerate(list_files(str(data), datetime.date(2027, 1, 2), timezone=timezone)))
         spool = Location.from_url(tmp_path_factory.mktemp("spool"))
         return Plan.from_segments(open_files(files, spool, ReadOptions(**options), expected), workers, partition_rows)
 
     return make
+
+
+@pytest.fixture
+def rows(plan):
+    """A table's cells as they are read, in the order of its `id` column, each row with its `source_row`."""
+
+    def call(data, **options):
+        table = plan(data, **options)
+        names = table.names()
+        found = []
+        for batch in (each for part in table.parts for each in part.batches(names, 7)):
+            found += pa.table({**batch.cells, "source_row": batch.source_row}).to_pylist()
+        assert len(found) == table.rows
+        return sorted(found, key=lambda row: row["id"])
+
+    return call
 
 
 @pytest.fixture

@@ -44,9 +44,9 @@ def listed(root, data):
         ("Iceberg", "metadata/00001-ab.metadata.json"),
     ],
 )
-def test_a_lake_table_is_refused_however_it_is_reached(root, kind, marker):
+def test_the_files_of_a_lake_table_are_refused_however_they_are_reached(root, kind, marker):
     make(root, f"lake/t/{marker}", "lake/t/data/day=1/a.parquet", "lake/plain/data/a.parquet", "lake/plain/metadata/x")
-    for data in "", "/t", "/t/data", "/t/data/day=1", "/t/data/day=1/a.parquet", "/**/*.parquet", "/*/data/day=*":
+    for data in "", "/t/data", "/t/data/day=1/a.parquet", "/**/*.parquet", "/*/data/day=*":
         with pytest.raises(OdlibError, match=f"lake/t is an? {kind} table") as refusal:
             listed(root, f"lake{data}")
         assert refusal.value.exit_status == 2
@@ -93,7 +93,6 @@ def test_a_hidden_folder_is_read_where_it_is_spelled_out(root):
         (".spark-staging-1/day=2/b.parquet", "still being written"),
         ("day=1/_started_7", "_started_7 and no _committed_7"),
         ("_spark_metadata/0", "Spark stream"),
-        ("metadata/v1.metadata.json", "Iceberg"),
     ],
 )
 def test_other_signs_that_the_files_are_not_the_table(root, marker, message):
