@@ -10,8 +10,10 @@ Result = TypeVar("Result")
 
 
 def cores() -> int:
-    """The cores that this process may use. NUMBA_NUM_THREADS lowers it."""
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use, by its affinity and its container's quota. NUMBA_NUM_THREADS lowers it."""
+    from dask.system import cpu_count  # late: scoring a few rows needs neither
+
+    available = cpu_count()
     return min(int(os.environ.get("NUMBA_NUM_THREADS") or available), available)
 
 

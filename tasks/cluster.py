@@ -1,6 +1,7 @@
 """The Dask cluster of a run, and handing work to it."""
 
 import contextlib
+import logging
 import queue
 import time
 import uuid
@@ -10,27 +11,25 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import dask
-from distributed import Client, Future, KilledWorker, SpecCluster
+from distributed import Client, Future, KilledWorker, SpecCluster, get_worker
 from distributed.client import ClosedClientError, FutureCancelledError, FuturesCancelledError
 from distributed.comm import CommClosedError
 
-from odlib.errors import Unavailable
+from odlib.errors import OdlibError, Unavailable
 from odlib.locations import Location
 from odlib.options import RunOptions
+from odlib.options.running import LiveScheduler
 from odlib.tasks import admission
-from odlib.tasks.local_cluster import process_cluster, thread_cluster
+from odlib.tasks.local_cluster import default_workers, process_cluster, thread_cluster
 from odlib.tasks.progress import progress
+from odlib.tasks.stalls import StallWatch, seconds_between_checks
 from odlib.threads import cores
+
+log = logging.getLogger(__name__)
 
 _WORTH_PROCESSES = 2**28  # bytes of input; below this, starting worker processes takes longer than they would save
 _DRAIN_SECONDS = 60
-_DASK_SETTINGS = {
-    # A user's mistake is reported once, by the driver.
-    "logging.distributed": "critical",
-    # Dask's default returns every freed array to the system, and each chunk would pay to fault its pages in again.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**24,
-}
+_DASK_SETTINGS = {"logging.distributed": "critical"}  # a user's mistake is reported once, by the driver
 
 
 @dataclass(frozen=True)
@@ -72,13 +71,14 @@ class Cluster:
     def result(self, handle: Future) -> Any:
         """A finished result dies with its worker. Dask alone would then wait for ever for another to make it again."""
         timeout = admission.patience()
+        watch = StallWatch(self.client)
         while True:
             try:
                 return handle.result(timeout)
             except TimeoutError:
                 if handle.status == "error":  # it is the task's own
                     raise
-                admission.await_workers(self.client)
+                watch.check()
                 timeout *= 2  # a large result may simply be slow to arrive
 
     def gather(self, futures: Sequence[Future]) -> list[Any]:
@@ -109,12 +109,12 @@ class Cluster:
             raise
 
     def _next_done(self, done: "queue.SimpleQueue[Future]") -> Future:
-        """Dask alone would wait for ever on a cluster that has lost all its workers."""
+        watch = StallWatch(self.client)
         while True:
             try:
-                return done.get(timeout=admission.patience())
+                return done.get(timeout=seconds_between_checks())
             except queue.Empty:
-                admission.await_workers(self.client)
+                watch.check()
 
     def _cancel(self, futures: Sequence[Future], drain: bool) -> None:
         """A task that has started cannot be stopped, and would write into a folder that is about to be cleared."""
@@ -135,6 +135,7 @@ class _SharedCluster:
 
     stack: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     cluster: Cluster | None = None
+    is_users: bool = False
 
 
 _shared: ContextVar[_SharedCluster | None] = ContextVar("shared", default=None)
@@ -160,9 +161,12 @@ def cluster_for(options: RunOptions, input_bytes: int, needs: Sequence[Location]
     """The user's cluster, once its workers have shown that they see `needs`, or a private local one."""
     with one_cluster() as shared:
         if shared.cluster is None:
-            shared.cluster = Cluster(shared.stack.enter_context(_client(options, input_bytes)))
+            shared.stack.enter_context(dask.config.set(_DASK_SETTINGS))
+            client = _users_client(options, shared.stack)
+            shared.is_users = client is not None
+            shared.cluster = Cluster(client or _private_client(options.workers, input_bytes, shared.stack))
         try:
-            if options.scheduler:
+            if shared.is_users:
                 admission.admit(shared.cluster.client, needs)
             yield shared.cluster
         except KilledWorker as error:
@@ -175,26 +179,49 @@ def cluster_for(options: RunOptions, input_bytes: int, needs: Sequence[Location]
             raise Unavailable("The connection to the Dask scheduler was lost. Run again once it is back.") from None
 
 
-@contextlib.contextmanager
-def _client(options: RunOptions, input_bytes: int) -> Iterator[Client]:
-    with dask.config.set(_DASK_SETTINGS):
-        if options.scheduler:
-            with _connect(options.scheduler) as client:
-                yield client
-        else:
-            with _local(options.workers, input_bytes) as cluster, Client(cluster, set_as_default=False) as client:
-                yield client
+def _users_client(options: RunOptions, stack: contextlib.ExitStack) -> Client | None:
+    """What the user has opened stays open."""
+    scheduler = options.scheduler
+    if not scheduler:
+        return None if options.workers else _default_client()
+    target = scheduler.client_or_cluster if isinstance(scheduler, LiveScheduler) else scheduler
+    if getattr(target, "asynchronous", False):
+        raise OdlibError("odlib's flows cannot use an asynchronous Dask client or cluster. Give its address.")
+    if not isinstance(target, Client):
+        return stack.enter_context(_connect(target, scheduler))
+    if target.status != "running":
+        raise Unavailable(f"The Dask client of {scheduler} is {target.status}. Connect again.")
+    return target
+
+
+def _default_client() -> Client | None:
+    with contextlib.suppress(ValueError):
+        get_worker()
+        return None  # a flow that runs as a task may hold the only thread that its own tasks could get
+    try:
+        client = Client.current()
+    except ValueError:
+        return None
+    if client.asynchronous or client.status != "running":
+        return None
+    log.info("Using the default Dask client, of %s. Set `workers` to run on this machine.", client.scheduler.address)
+    return client
+
+
+def _private_client(workers: int | None, input_bytes: int, stack: contextlib.ExitStack) -> Client:
+    cluster = stack.enter_context(_local(workers, input_bytes))
+    return stack.enter_context(Client(cluster, set_as_default=False))
 
 
 def _local(workers: int | None, input_bytes: int) -> contextlib.AbstractContextManager[SpecCluster]:
     if workers is None and input_bytes < _WORTH_PROCESSES:
         return thread_cluster(cores())
-    return process_cluster(workers or cores())
+    return process_cluster(workers or default_workers())
 
 
-def _connect(address: str) -> Client:
+def _connect(target: Any, address: str) -> Client:
     try:
-        return Client(address, set_as_default=False)
+        return Client(target, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise Unavailable(

@@ -11,6 +11,7 @@ import secrets
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -27,24 +28,29 @@ class LocalServer:
     process: subprocess.Popen
     origin: str
     password: str = field(repr=False)  # Prefect's "auth string", of the form user:secret
+    temporary_home: tempfile.TemporaryDirectory | None
 
     @classmethod
     def start(cls, lasting: bool = False, port: int | None = None) -> "LocalServer":
         """Start a server, and do not wait for it. A `lasting` one has Prefect's scheduler and UI too."""
         password = (lasting and _chosen_password()) or f"odlib:{secrets.token_urlsafe(24)}"
         _bypass_proxy()
+        temporary_home = None if lasting or _has_home() else tempfile.TemporaryDirectory(prefix="odlib-")
         with _listener(lasting, port) as listener:
             origin = f"http://{_HOST}:{listener.getsockname()[1]}"
+            environment = _environment(origin, password, lasting)
+            if temporary_home:
+                environment["PREFECT_HOME"] = temporary_home.name
             process = subprocess.Popen(
                 [sys.executable, "-P", server_process.__file__, str(listener.fileno())],  # -P: import from no folder
                 stdin=subprocess.PIPE,  # it closes when this process ends
                 stdout=subprocess.PIPE,
-                env=_environment(origin, password, lasting),  # other users can read arguments, but not this
+                env=environment,  # other users can read arguments, but not this
                 pass_fds=[listener.fileno()],
                 start_new_session=True,
                 umask=0o077,
             )
-        return cls(process, origin, password)
+        return cls(process, origin, password, temporary_home)
 
     @property
     def api_url(self) -> str:
@@ -80,6 +86,8 @@ class LocalServer:
     def stop(self) -> None:
         if self.is_running:
             self.process.communicate(b"\n")  # only to close its input would not do: a forked child holds that open
+        if self.temporary_home:
+            self.temporary_home.cleanup()
 
 
 _shared_server: LocalServer | None = None
@@ -96,6 +104,14 @@ def shared_server() -> LocalServer:
             server.wait_until_ready()
             _shared_server = server
         return _shared_server
+
+
+def _has_home() -> bool:
+    """A container's user often has no folder to write to. One that was named is kept, so that its fault is told."""
+    from prefect.settings import get_current_settings
+
+    home = get_current_settings().home
+    return "PREFECT_HOME" in os.environ or os.access(home if home.exists() else home.parent, os.W_OK)
 
 
 def _chosen_password() -> str | None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Callable, Iterator
 
 from odlib.errors import OdlibError, Unavailable, causes
@@ -14,6 +15,7 @@ def prefect_api(lasting: bool = False, port: int | None = None) -> Iterator[Call
 
     A `lasting` server has Prefect's scheduler and UI too.
     """
+    warnings.filterwarnings("ignore", "Failed to create the Prefect home")  # a command can do without it
     from prefect.settings import get_current_settings
 
     if configured_url := get_current_settings().api.url:

@@ -7,6 +7,7 @@ minus, `abs` and comparisons, with each other or with plain numbers.
 Numba's cache does not notice edits to this file: delete the `__pycache__` folders after changing it.
 """
 
+import contextlib
 import math
 import operator
 from collections.abc import Callable
@@ -22,8 +23,16 @@ _FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else ("" if c
 # Four registers' worth: enough independent work to hide latency, few enough to stay in registers.
 WIDTH = 64 if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES) else 32
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
 inlined = njit(inline="always", error_model="numpy")
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function on its first call, and keep the code for later processes if there is a place for it."""
+    compiled = njit(function, nogil=True, error_model="numpy")
+    with contextlib.suppress(RuntimeError):  # neither the install nor the home folder can be written
+        compiled.enable_caching()
+    return compiled
+
 
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)

@@ -2,20 +2,53 @@
 
 import datetime
 import zoneinfo
-from typing import Self
+from typing import Any, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import ValidatorFunctionWrapHandler, field_validator, model_validator
 
 from odlib.errors import suggestion
 from odlib.options.fields import Options, option
+
+
+class LiveScheduler(str):
+    """A scheduler's address, with the Dask client or cluster that it came from, which may hold its credentials.
+
+    Only the address is shown, stored or sent to workers.
+    """
+
+    client_or_cluster: Any
+
+    def __new__(cls, address: str, client_or_cluster: Any) -> Self:
+        live = super().__new__(cls, address)
+        live.client_or_cluster = client_or_cluster
+        return live
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return str, (str(self),)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
 
 
 class RunOptions(Options):
     """Where work runs. None of this changes a result."""
 
     scheduler: str | None = option(None, "an existing Dask scheduler (default: start a local cluster)", "ADDRESS")
-    workers: int | None = option(None, "workers of the local cluster (default: one per core, if there is work)", ge=1)
+    workers: int | None = option(None, "workers of the local cluster (default: by the cores, memory and input)", ge=1)
     partition_rows: int | None = option(None, "rows per partition (default: by the table's size and width)", ge=1)
+
+    @field_validator("scheduler", mode="wrap")
+    @classmethod
+    def _address_client_or_cluster(cls, value: Any, as_text: ValidatorFunctionWrapHandler) -> str | None:
+        if isinstance(value, LiveScheduler):
+            return value
+        if hasattr(value, "scheduler_address"):  # a cluster: local, Gateway's, Coiled's, Kubernetes' or any other
+            return LiveScheduler(value.scheduler_address, value)
+        if hasattr(value, "scheduler_info"):  # a client
+            if value.scheduler is None:
+                raise ValueError("The Dask client is closed. Connect again.")
+            return LiveScheduler(value.scheduler.address, value)
+        return as_text(value)
 
 
 class DateOptions(Options):

@@ -48,7 +48,7 @@ def test_processes_answer_only_to_the_key_of_their_run(tmp_path):
         assert {host for host, _ in opened} == {HOST}
         addresses = [f"tls://{host}:{port}" for host, port in opened]
         found = {client.sync(identify, address, client.security) for address in addresses}
-        assert len(addresses) == 3 and found == {"_Scheduler", "Nanny", "_Worker"}
+        assert len(addresses) == 2 and found == {"_Scheduler", "PrivateWorker"}
 
         # This client trusts the servers, so it is they who refuse.
         other_run = Security.temporary()
