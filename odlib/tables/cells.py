@@ -14,7 +14,16 @@ import pyarrow.compute as pc
 
 from odlib.tables.level_names import find_levels, standard_spelling, without_trailing_zeros
 from odlib.tables.number_text import parse_numbers
-from odlib.tables.time_text import UNIX_TIME, cast_iso, parse_clock, parse_timestamps, to_seconds, unix_seconds
+from odlib.tables.time_text import (
+    EXCEL_DAYS,
+    UNIX_TIME,
+    cast_iso,
+    excel_seconds,
+    parse_clock,
+    parse_timestamps,
+    to_seconds,
+    unix_seconds,
+)
 
 Cells: TypeAlias = np.ndarray | pa.Array
 Parsed: TypeAlias = tuple[np.ndarray, np.ndarray | None]
@@ -25,6 +34,7 @@ _NO_LABEL = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null
 _NO_VALUE_WORDS = ("n.a.", "n.a", "#na", "nat", "nil", "none", "(none)", "(blank)", "undefined", "unknown", "missing")
 _DASHES = ("-", "--", "---", "\N{EN DASH}", "\N{EM DASH}")
 _EMPTY = [marker.lower() for marker in (*_NO_LABEL, *_NO_VALUE_WORDS, *_DASHES)]
+_LAST_EXCEL_DAY = 2_958_466  # the end of 9999. A larger number is a time of another form
 _TRUE = ["true", "t", "yes", "y", "1", "1.0"]
 _FALSE = ["false", "f", "no", "n", "0", "0.0"]
 
@@ -165,10 +175,15 @@ def read_timestamps(cells: Cells, date_format: str | None = None) -> Parsed:
             return seconds, None
 
     def parse(cleaned: pa.Array) -> np.ndarray:
-        if date_format != UNIX_TIME:
+        if date_format not in (UNIX_TIME, EXCEL_DAYS):
             return parse_timestamps(cleaned, date_format)
         iso_seconds = parse_timestamps(cleaned, None)
-        return np.where(np.isnan(iso_seconds), unix_seconds(read_numbers(cleaned)[0]), iso_seconds)
+        if date_format == UNIX_TIME:
+            counted = unix_seconds(read_numbers(cleaned)[0])
+        else:
+            days = read_numbers(pc.replace_substring(cleaned, ",", "."))[0]
+            counted = np.where((days > 0) & (days < _LAST_EXCEL_DAY), excel_seconds(days), np.nan)
+        return np.where(np.isnan(iso_seconds), counted, iso_seconds)
 
     return _read_text(text, parse)
 

@@ -15,7 +15,7 @@ from odlib.tables import cells
 from odlib.tables.codes import FEW_VALUES, are_codes, are_measured
 from odlib.tables.counters import has_reference_name
 from odlib.tables.schema import Column
-from odlib.tables.time_text import CLOCK, DAY, UNIX_TIME
+from odlib.tables.time_text import CLOCK, DAY, EXCEL_DAYS, UNIX_TIME
 from odlib.tables.times import evenly_spaced_cells, numeric_format, written_format
 from odlib.tables.zones import find_zone
 
@@ -129,7 +129,7 @@ def infer_time_column(
             if date_format is None:
                 return None
         elif date_format is None:
-            preferred = None if previous_format in (UNIX_TIME, CLOCK) else previous_format
+            preferred = None if previous_format in (UNIX_TIME, EXCEL_DAYS, CLOCK) else previous_format
             date_format = written_format(name, cells.as_text(written), preferred)
     seconds, _ = cells.read_timestamps(evenly_spaced_cells(written), date_format)
     if np.isfinite(seconds).mean() <= 0.5:

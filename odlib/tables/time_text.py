@@ -1,13 +1,16 @@
-"""Times as they are written: ISO 8601, a strptime format, Unix time, or hours and minutes alone."""
+"""Times as they are written: ISO 8601, a strptime format, Unix time, Excel's days, or hours and minutes alone."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 DAY = 86_400
+_THIS_CENTURY = 9.4e8, 4.1e9  # 2000 and 2100, in Unix time
+_EXCEL_1970 = 25_569
 
 # Beside strptime's formats, a column's `date_format` may be one of these.
 UNIX_TIME = "%s"
+EXCEL_DAYS = "excel"  # days since 30 December 1899, with the time of day as a fraction
 CLOCK = "%H:%M:%S"  # hours, minutes and perhaps seconds, with no date: a time of day or a duration
 
 _CLOCK = (
@@ -29,6 +32,16 @@ def to_timestamps(seconds: np.ndarray) -> pa.Array:
 def unix_seconds(counts: np.ndarray) -> np.ndarray:
     """Unix times, told by their size to be in seconds, or in thousandths, millionths or billionths of one."""
     return counts / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], np.abs(counts))
+
+
+def excel_seconds(days: np.ndarray) -> np.ndarray:
+    """To the whole second: an export that keeps few decimals would put 10:00 in the hour before."""
+    return np.round((days.astype(np.float64) - _EXCEL_1970) * DAY)
+
+
+def in_this_century(seconds: np.ndarray) -> np.ndarray:
+    first, last = _THIS_CENTURY
+    return (seconds > first) & (seconds < last)
 
 
 def cast_iso(text: pa.Array, with_offsets: bool) -> np.ndarray | None:

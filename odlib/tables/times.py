@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 from odlib.errors import OdlibError
 from odlib.tables import cells
 from odlib.tables.names import snake_case
-from odlib.tables.time_text import DAY, UNIX_TIME
+from odlib.tables.time_text import DAY, EXCEL_DAYS, UNIX_TIME, excel_seconds, in_this_century
 
 _YEAR = 365 * DAY
-_THIS_CENTURY = 9.4e8, 4.1e9  # 2000 and 2100, in Unix time
 _TRIED = 2000  # cells on which a format is tried
 _INSTANT_NAME = re.compile(r"(^|(?<!_to)_)(date|datetime|epoch|unix|created|updated)($|_)|timestamp|(^|_)(ts|at|dt)$")
 _TIME_NAME = re.compile(r"time($|_)|date$|(^|_)day$")  # also a duration's: cpu_time, lifetime
+_DATE_NAME = re.compile(r"(?<!_to)(^|_)(date|datetime|timestamp|at)$|^date_")
 _QUANTITY_NAME = re.compile(r"(^|_)(bytes|bits|size|amount|cents|count|total|balance|price|volume|hz)$")
 _DATED = r"^(\d\d?[-/ ]\w+[-/ ](\d\d){1,2}|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d|\pL{3,9}\.? \d\d?,? \d{4})($|[ T,])"
 _SHORT_YEAR = re.compile(r"^(\d\d?[-/. ]\w+[-/. ])(\d\d)(?!\d)")
@@ -56,13 +56,19 @@ def numeric_format(name: str, numbers: np.ndarray, chosen: bool, was_time: bool)
     median = np.median(numbers)
     for date_format, digits in ("%Y%m%d", 8), ("%Y%m%d%H%M%S", 14):
         if 10 ** (digits - 1) <= median < 10**digits:
-            valid = _in_this_century(cells.read_timestamps(tried, date_format)[0])
+            valid = in_this_century(cells.read_timestamps(tried, date_format)[0])
             # Hardly any other numbers of this size are all dates, once there are a few.
             if valid.mean() > 0.9 and (may_be_time or len(pc.unique(tried.filter(valid))) >= 3):
                 return date_format
 
+    if chosen or was_time or _DATE_NAME.search(snake_case(name)):  # many amounts are as large as these
+        seconds = excel_seconds(numbers)
+        valid = in_this_century(seconds)
+        if valid.mean() > 0.9 and (chosen or was_time or np.ptp(seconds[valid]) < 10 * _YEAR):
+            return EXCEL_DAYS
+
     seconds = cells.read_timestamps(tried, UNIX_TIME)[0]
-    valid = _in_this_century(seconds)
+    valid = in_this_century(seconds)
     if valid.mean() <= 0.9 or (_QUANTITY_NAME.search(snake_case(name)) and not chosen):
         return None
     if named_instant:
@@ -74,11 +80,6 @@ def numeric_format(name: str, numbers: np.ndarray, chosen: bool, was_time: bool)
     if may_be_time:
         return UNIX_TIME if span < _YEAR or (is_even and span < 10 * _YEAR) else None
     return UNIX_TIME if is_even and DAY / 2 < span < 3 * _YEAR else None
-
-
-def _in_this_century(seconds: np.ndarray) -> np.ndarray:
-    first, last = _THIS_CENTURY
-    return (seconds > first) & (seconds < last)
 
 
 def written_format(name: str, text: pa.Array, preferred: str | None = None) -> str | None:

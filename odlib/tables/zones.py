@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from odlib.errors import OdlibError
 from odlib.tables.cells import Cells, Parsed, as_arrow, as_text, fill_unread, is_string, read_clock, read_timestamps
+from odlib.tables.date_forms import read_any_form
 from odlib.tables.number_text import STRAY_SHARE
 from odlib.tables.time_text import DAY, UNIX_TIME, cast_iso, to_seconds, to_timestamps
 
@@ -39,7 +40,8 @@ def read_in_zone(cells: Cells, date_format: str | None, zone: str | None) -> Par
     """Seconds since 1970, for a model whose training times were in this zone."""
     array = as_arrow(cells)
     if zone in (None, "UTC") or date_format == UNIX_TIME:
-        return read_timestamps(array, date_format)
+        times = read_any_form(array, date_format)
+        return times.seconds, times.bad
     local_seconds = cast_iso(array, with_offsets=False) if is_string(array.type) else None
     if local_seconds is not None:  # the usual case, which needs no search for offsets
         seconds = local_seconds
@@ -47,8 +49,11 @@ def read_in_zone(cells: Cells, date_format: str | None, zone: str | None) -> Par
         is_local = np.ones(len(array), bool)
         is_utc = np.zeros(len(array), bool)
     else:
-        seconds, bad = read_timestamps(array, date_format)
+        seconds, bad, is_unix = read_any_form(array, date_format)
         is_local, is_utc = _zones_given(array)
+        if is_unix is not None:
+            is_local = is_local & ~is_unix
+            is_utc = is_utc | is_unix
 
     if zone == NO_ZONE:
         ambiguous = ~is_local & ~is_utc
