@@ -10,7 +10,7 @@ from odlib.flows.score import score
 from odlib.locations import Location
 from odlib.model.persistence import load_model
 from odlib.options import BackfillJob, ScoreJob
-from odlib.readers.inputs import find_input, refuse_overlap
+from odlib.readers.inputs import find_history, find_input, refuse_overlap
 from odlib.scoring.fingerprint import fingerprint
 from odlib.storage import versions
 from odlib.storage.nights import Results
@@ -57,7 +57,8 @@ def backfill(job: BackfillJob) -> Backfill:
     folder = Location.from_url(job.model)
     out = Location.from_url(job.out)
     version = versions.find(folder)
-    load_model(version).with_options(job)  # a mistake that would fail every night is reported once
+    # A mistake that would fail every night is reported once.
+    load_model(version).with_options(job).check_history(is_given=job.history is not None)
     refuse_overlap(job.data, (), out, Results(out, job.from_).examples)
     pinned = job.model if version == folder else f"{job.model.rstrip('/')}/{version.name}"
     outcome = Backfill(version.name, published=[], unchanged=[], failed={})
@@ -67,6 +68,8 @@ def backfill(job: BackfillJob) -> Backfill:
                 pass
         for date in _dates(job.from_, job.to):
             night = ScoreJob.from_options(job, model=pinned, date=date, wait_for_input=0)
+            if outcome.published or outcome.unchanged:  # the first night has stored --history for the others
+                night = ScoreJob.from_options(night, history=job.history if "{date}" in (job.history or "") else None)
             try:
                 if not job.force and _is_unchanged(night, Results(out, date), version.name):
                     outcome.unchanged.append(date)
@@ -92,6 +95,6 @@ def _dates(first: datetime.date, last: datetime.date) -> list[datetime.date]:
 
 
 def _is_unchanged(night: ScoreJob, results: Results, version: str) -> bool:
-    now = fingerprint(night, find_input(night, results.date), version)
+    now = fingerprint(night, [*find_input(night, results.date), *find_history(night, results.date)], version)
     row = results.published()
     return now is not None and row is not None and row.get("fingerprint") == now

@@ -48,7 +48,7 @@ def evaluate(job: EvaluateJob) -> Evaluation:
             for n, files in enumerate(inputs)
         ]
         tables = evaluated_tables(job, [plan.names(implied=True) for plan in plans])
-        training = training_on(cluster)
+        training = training_on(cluster, staging)
         # Every table is surveyed first, so that a mistake in the last one shows before the long work on the first.
         setups = []
         for plan, table in zip(plans, tables, strict=True):
@@ -58,6 +58,7 @@ def evaluate(job: EvaluateJob) -> Evaluation:
         for data, files, plan, table, setup in zip(job.data, inputs, plans, tables, setups, strict=True):
             with unchanged_input(data, date, files):
                 drawn = training.draw_sample(plan, setup, rules, job.seed, table.context_columns(setup.schema))
+                drawn = training.add_entity_features(plan, drawn, table.entity_options(job))
             results.append(run_folds(cluster, table, drawn, job))
         evaluation = Evaluation(job, tuple(results))
         write_results(evaluation, staging, out)

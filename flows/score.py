@@ -6,15 +6,14 @@ from dataclasses import replace
 from odlib.locations import Location
 from odlib.model.persistence import load_model
 from odlib.options import ScoreJob
-from odlib.readers.inputs import files_to_probe, find_input, refuse_overlap, unchanged_input
+from odlib.readers.inputs import files_to_probe, find_history, find_input, refuse_overlap, unchanged_input
 from odlib.scoring.fingerprint import fingerprint
 from odlib.scoring.run import Run, prepare_night
 from odlib.storage import versions
 from odlib.storage.nights import Results
-from odlib.storage.staging import staging_folder
 from odlib.tasks import scoring
 from odlib.tasks.cluster import cluster_for
-from odlib.tasks.planning import plan_partitions
+from odlib.tasks.planning import plan_history, plan_partitions
 from odlib.tasks.reporting import reporting_flow
 from odlib.tasks.stage import stopwatch
 
@@ -42,22 +41,26 @@ def score(job: ScoreJob) -> Run:
     """
     results = Results(Location.from_url(job.out), job.date or job.date_at())
     files = find_input(job, results.date)
+    earlier = find_history(job, results.date)
     refuse_overlap(job.data, files, results.folder, results.examples)
     results.check_no_foreign_files()
     started = datetime.datetime.now(datetime.UTC)
     seconds = stopwatch()
     version = versions.find(Location.from_url(job.model))
     model = load_model(version).with_options(job)
-    with staging_folder(results.folder, str(results.date)) as staging:
-        needs = [*files_to_probe(files), version / versions.MANIFEST, staging.mark]
-        with unchanged_input(job.data, results.date, files):
-            with cluster_for(job, sum(file.size for file in files), needs) as cluster:
+    model.check_history(is_given=bool(earlier))
+    with results.staging(model.looks_back) as staging:
+        needs = [*files_to_probe(files), *files_to_probe(earlier), version / versions.MANIFEST, staging.mark]
+        with unchanged_input(job.data, results.date, files), unchanged_input(job.history, results.date, earlier):
+            with cluster_for(job, sum(file.size for file in (*files, *earlier)), needs) as cluster:
                 plan = plan_partitions(cluster, files, staging.spool, job, model.schema.names, model.schema)
+                given = plan_history(cluster, earlier, staging.spool, job, model.schema.entities, model.schema)
                 night = prepare_night(model, version, plan, job, results, staging)
+                night = scoring.with_past(cluster, night, plan, given, results)
                 summary = scoring.score_partitions(cluster, plan, night)
                 run = scoring.check_night(summary, night, plan, job, tuple(map(str, files)), started)
                 top = None if run.failures else scoring.rank_alerts(cluster, summary, night, run.alerts)
             run = scoring.report_night(run.timed(seconds), summary, top, night, results)
-        run = replace(run.timed(seconds), fingerprint=fingerprint(job, files, version.name))
-        scoring.publish(run, results, staging, job)
+        run = replace(run.timed(seconds), fingerprint=fingerprint(job, [*files, *earlier], version.name))
+        scoring.publish(run, results, night, job)
     return run

@@ -16,12 +16,13 @@ from odlib.model.quality import Quality
 from odlib.options import Activation, FitOptions, Missing, NightOptions, ReviewOptions, Scaling
 from odlib.readers.frames import Frame, as_frame, check_matrix_width, column_names
 from odlib.reports.text import describe
+from odlib.scoring.frame_past import with_derived_columns
 from odlib.scoring.frames import drift_of_frame, explain_frame, score_frame
 from odlib.storage import versions
 from odlib.training import learning
 from odlib.training.sequence import Training
-from odlib.training.workers import InProcess
 from odlib.validation.rules import read_suite
+from odlib.workers import InProcess
 
 Columns: TypeAlias = str | Iterable[str]
 PathOrURL: TypeAlias = str | PathLike[str]
@@ -65,6 +66,7 @@ class Model:
         self,
         frame: pd.DataFrame,
         *,
+        history: pd.DataFrame | None = None,
         false_alarm_rate: float | None = None,
         contamination: float | None = None,
         missing: Missing | None = None,
@@ -80,6 +82,9 @@ class Model:
         frame : DataFrame
             Rows with the columns that the model was trained on, in any order. Other columns are ignored. A matrix or
             an Arrow or Polars table works too.
+        history : DataFrame, optional
+            For a model with a time and entities: earlier rows that training did not see, with any labels. A row that
+            the model or the frame has too counts once. The model does not remember them.
         false_alarm_rate : float, optional
             Use the threshold that flags this share of normal rows.
         contamination : float, optional
@@ -123,12 +128,13 @@ class Model:
             date_format=date_format,
             **options,
         )
-        return score_frame(fitted, as_frame(frame), decimal)
+        return score_frame(fitted, as_frame(frame), decimal, _optional_frame(history))
 
     def explain(
         self,
         frame: pd.DataFrame,
         *,
+        history: pd.DataFrame | None = None,
         false_alarm_rate: float | None = None,
         contamination: float | None = None,
         missing: Missing | None = None,
@@ -145,7 +151,7 @@ class Model:
         ----------
         frame : DataFrame
             The rows to explain.
-        false_alarm_rate, contamination, missing, expectations, decimal, date_format
+        history, false_alarm_rate, contamination, missing, expectations, decimal, date_format
             As in `score`.
         **options
             Any other option of `odlib score` that says how text is read.
@@ -165,12 +171,13 @@ class Model:
             date_format=date_format,
             **options,
         )
-        return explain_frame(fitted, as_frame(frame), decimal)
+        return explain_frame(fitted, as_frame(frame), decimal, _optional_frame(history))
 
     def drift(
         self,
         frame: pd.DataFrame,
         *,
+        history: pd.DataFrame | None = None,
         false_alarm_rate: float | None = None,
         contamination: float | None = None,
         missing: Missing | None = None,
@@ -185,7 +192,7 @@ class Model:
         ----------
         frame : DataFrame
             The rows of a night.
-        false_alarm_rate, contamination, missing, expectations, decimal, date_format
+        history, false_alarm_rate, contamination, missing, expectations, decimal, date_format
             As in `score`.
         **options
             Any other option of `odlib score` that says how text is read.
@@ -204,7 +211,7 @@ class Model:
             date_format=date_format,
             **options,
         )
-        return drift_of_frame(fitted, as_frame(frame), decimal)
+        return drift_of_frame(fitted, as_frame(frame), decimal, _optional_frame(history))
 
     def learn(
         self,
@@ -213,6 +220,7 @@ class Model:
         normal: Any = None,
         *,
         new_kind: Any = None,
+        history: pd.DataFrame | None = None,
         missing: Missing | None = None,
         decimal: DecimalMark | None = None,
         date_format: str | None = None,
@@ -230,8 +238,8 @@ class Model:
             Labels that the model does not know, and that mean a normal row.
         new_kind : value or list of values, optional
             Labels that the model does not know, and that name a new outlier kind.
-        missing, decimal, date_format
-            As in `score`.
+        history, missing, decimal, date_format
+            As in `score`. An alerts table needs no history, since it holds what was derived from it.
         **options
             Any other option of `odlib learn` that says how text is read.
 
@@ -246,6 +254,7 @@ class Model:
         settings = ReviewOptions.checked(given | options)
         frame = as_frame(frame)
         check_matrix_width(frame, self.fitted.schema, settings.label)
+        frame = with_derived_columns(self.fitted, frame, settings.decimal, _optional_frame(history))
         columns = learning.columns_of(self.fitted, column_names(frame), settings.label, "The frame")
         table = Frame.from_pandas(frame, columns, settings.decimal)
         reviewed = learning.read_reviewed([table], columns, self.fitted, settings)
@@ -291,7 +300,9 @@ def fit(
     seed: int = 0,
     *,
     time: str | None = None,
+    entities: Columns | None = None,
     label_delay: str | datetime.timedelta | None = None,
+    history: pd.DataFrame | None = None,
     number: Columns | None = None,
     category: Columns | None = None,
     timestamp: Columns | None = None,
@@ -339,8 +350,14 @@ def fit(
     time : str, optional
         The column that says when each row happened. The quality is measured on the latest rows. By default it is the
         table's timestamp column, if it has one.
+    entities : list of str, optional
+        Columns that say whose row it is, such as a card and a terminal. With `time`, a row is judged against their
+        earlier rows. Without it, a row is compared with its group.
     label_delay : str or timedelta, optional
-        How old a row is when its label is known, such as "7d". So long a gap is left before the held-out rows.
+        How old a row is when its label is known, such as "7d". So long a gap is left before the held-out rows, and
+        older labels of an entity become features.
+    history : DataFrame, optional
+        Earlier rows of the entities, which the training rows look back on. They are not learned from.
     number, category, timestamp : list of str, optional
         Columns to use in that role, whatever they look like.
     false_alarm_rate : float, optional
@@ -407,6 +424,7 @@ def fit(
         method=method,
         seed=seed,
         time=time,
+        entity=entities,
         label_delay=label_delay,
         number=number,
         category=category,
@@ -435,7 +453,11 @@ def fit(
     frame = as_frame(frame)
     table = Frame.from_pandas(frame, column_names(frame), settings.decimal)
     suite = settings.expectations and read_suite(settings.expectations)
-    return Model(Training(InProcess()).run(table, settings, suite, "The frame", PreviousVersion()))
+    earlier = None
+    if history is not None:
+        history = as_frame(history)
+        earlier = Frame.from_pandas(history, column_names(frame), settings.decimal)
+    return Model(Training(InProcess()).run(table, settings, suite, "The frame", PreviousVersion(), earlier))
 
 
 def load(folder: PathOrURL, version: str | None = None) -> Model:
@@ -458,6 +480,10 @@ def load(folder: PathOrURL, version: str | None = None) -> Model:
         If there is no such model, it is damaged, or a later odlib wrote it.
     """
     return Model(load_model(versions.find(Location.from_url(folder), version)))
+
+
+def _optional_frame(table: Any) -> pd.DataFrame | None:
+    return None if table is None else as_frame(table)
 
 
 def _given(**keywords: Any) -> dict[str, Any]:

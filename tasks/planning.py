@@ -30,3 +30,15 @@ def plan_partitions(
         trained_marks = {each.name: each.decimal for each in trained.features if each.kind == "number" and each.decimal}
         segments = [with_changed_marks(segment, trained_marks) for segment in segments]
     return Plan.from_segments(segments, workers, RunOptions.from_options(job).partition_rows)
+
+
+def plan_history(
+    cluster: Cluster,
+    files: Sequence[Input],
+    spool: Location,
+    job: Options,
+    expected: Sequence[str],
+    trained: Schema | None = None,
+) -> Plan | None:
+    """The plan of --history, if it is given."""
+    return plan_partitions(cluster, files, spool / "history", job, expected, trained) if files else None

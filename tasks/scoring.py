@@ -1,16 +1,18 @@
 """The stages of scoring a night."""
 
 import math
+from dataclasses import replace
 from itertools import chain
 
 import pyarrow as pa
 
 from odlib.drift.comparison import write_drift
 from odlib.errors import NightRefused
+from odlib.history.past import EntityPast
 from odlib.options import ScoreJob
 from odlib.readers.partitions import Plan
 from odlib.reports.night import night_report
-from odlib.scoring import run
+from odlib.scoring import night_past, run
 from odlib.scoring.alerts import FILE_ROWS
 from odlib.scoring.monitoring import monitor_night
 from odlib.scoring.partition import NightContext, score_partition, write_alerts
@@ -19,7 +21,6 @@ from odlib.scoring.summary import NightSummary
 from odlib.storage.alerts_table import replace_alerts
 from odlib.storage.journal import parts_of
 from odlib.storage.nights import Results
-from odlib.storage.staging import Staging
 from odlib.tasks.cluster import Cluster
 from odlib.tasks.reporting import summarise
 from odlib.tasks.stage import stage
@@ -27,6 +28,16 @@ from odlib.tasks.stage import stage
 _SHORTLISTS_PER_TASK = 32
 
 check_night = stage("check the night")(run.check_night)
+_look_back = stage("look back on entities")(night_past.look_back)
+
+
+def with_past(cluster: Cluster, night: NightContext, plan: Plan, given: Plan | None, results: Results) -> NightContext:
+    """The night with the features of its entities' past, if the model has any."""
+    model = night.model
+    if not isinstance(model.entities, EntityPast):
+        return night
+    past = _look_back(cluster, model, model.entities, plan, given, results, night.staging)
+    return replace(night, past=past)
 
 
 @stage("filter, validate and score")
@@ -61,7 +72,8 @@ def report_night(row: Run, summary: NightSummary, top: pa.Table | None, night: N
 
 
 @stage("publish")
-def publish(row: Run, results: Results, staging: Staging, job: ScoreJob) -> None:
+def publish(row: Run, results: Results, night: NightContext, job: ScoreJob) -> None:
+    staging = night.staging
     row.write(staging)
     heading = f"Night {results.date}, model {row.model_version}: {row.status}"
     summary = [heading, *row.failures, *row.describe()]
@@ -76,5 +88,5 @@ def publish(row: Run, results: Results, staging: Staging, job: ScoreJob) -> None
         # The database goes first: if the run dies between the two, `runs` does not claim the night.
         alerts = parts_of(staging.folder / "alerts")
         replace_alerts(job.alerts_database or job.data, job.alerts_table, results.date, alerts)
-    results.publish(staging)
+    results.publish(staging, night.past.tables, night.past.expired)
     summarise("score", str(results.folder), [*summary, f"Report: {results.report}"])

@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
-from odlib.api import Model
+from odlib.api import Model, load
 from odlib.errors import listing
 from odlib.model.fitted import FittedModel
 from odlib.readers.partitions import Plan
+from odlib.storage.staging import Staging
 from odlib.tasks.cluster import Cluster
 from odlib.tasks.stage import stage
 from odlib.training.sequence import Training
@@ -16,8 +16,8 @@ from odlib.training.sequence import Training
 log = logging.getLogger(__name__)
 
 
-def training_on(cluster: Cluster) -> Training:
-    return Training(cluster, _run_as_task)
+def training_on(cluster: Cluster, staging: Staging) -> Training:
+    return Training(cluster, _run_as_task, staging)
 
 
 def _run_as_task(name: str, work: Callable[[], Any]) -> Any:
@@ -35,6 +35,5 @@ def warn_of_uneven_columns(plan: Plan) -> None:
 
 @stage("save model")
 def save_model(fitted: FittedModel, folder: str) -> Model:
-    """The model, with the name of its new version."""
-    version = Model(fitted).save(folder)
-    return Model(replace(fitted, version=version))
+    """The model as it is stored, since its history was in the staging folder until now."""
+    return load(folder, Model(fitted).save(folder))

@@ -96,6 +96,34 @@ def payments():
 
 
 @pytest.fixture(scope="session")
+def card_payments():
+    """Make days of payments from 2026-01-01 on. A fraud is large for its card, or is on a terminal that was broken."""
+
+    def make(days=40, rows_a_day=150, seed=0):
+        random = np.random.default_rng(seed)
+        rows = days * rows_a_day
+        seconds = np.sort(random.integers(0, days * 86_400, rows))
+        card = random.integers(200, size=rows)
+        terminal = random.integers(60, size=rows)
+        broken_from = random.uniform(-10, 400, 60) * 86_400
+        is_broken = (seconds >= broken_from[terminal]) & (seconds < broken_from[terminal] + 20 * 86_400)
+        is_stolen = random.random(rows) < 0.02
+        usual = random.lognormal(3, 1.5, 200)[card]
+        return pd.DataFrame(
+            {
+                "id": np.arange(rows),
+                "paid_at": pd.Timestamp("2026-01-01") + pd.to_timedelta(seconds, "s"),
+                "card": [f"c{number}" for number in card],
+                "terminal": terminal,
+                "amount": (usual * random.lognormal(0, 0.2, rows) * np.where(is_stolen, 5, 1)).round(2),
+                "fraud": (is_stolen | is_broken).astype(int),
+            }
+        )
+
+    return make
+
+
+@pytest.fixture(scope="session")
 def model(payments):
     """The default model of `payments()`."""
     import odlib

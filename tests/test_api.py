@@ -149,9 +149,10 @@ print(*{{"torch", "sklearn", "scipy.stats", "prefect", "distributed", "great_exp
     ],
 )
 def test_each_option_is_a_documented_keyword_that_takes_effect(function, options, model, payments, monkeypatch):
-    keywords = set(inspect.signature(function).parameters) - {"self", "frame", "options"}
+    keywords = set(inspect.signature(function).parameters) - {"self", "frame", "history", "options"}
+    option_of = {name: name for name in keywords} | {"ids": "id", "entities": "entity"}
     for_files_only = {"delimiter", "encoding", "header_line", "column_names", "sheet"}
-    assert {"id" if name == "ids" else name for name in keywords} == options.model_fields.keys() - for_files_only
+    assert {option_of[name] for name in keywords} == options.model_fields.keys() - for_files_only
     assert all(re.search(rf"^ +(\w+, )*{name}\b", function.__doc__, re.MULTILINE) for name in keywords)
 
     def stop(values):
@@ -162,4 +163,4 @@ def test_each_option_is_a_documented_keyword_that_takes_effect(function, options
         (function if function is odlib.fit else partial(function, model))(
             payments(5), **{name: name for name in keywords}
         )
-    assert stopped.value.args[0] == {"id" if name == "ids" else name: name for name in keywords}
+    assert stopped.value.args[0] == {option_of[name]: name for name in keywords}

@@ -10,9 +10,10 @@ from odlib.options import EvaluateJob, TableOptions
 from odlib.passwords import without_password
 from odlib.tables.names import positions, require
 from odlib.tables.schema import Column, Schema
+from odlib.training.checks import check_entity_options
 from odlib.training.hold_out import context_columns
 
-_COLUMN_OPTIONS = ("id", "exclude", "number", "category", "timestamp")
+_COLUMN_OPTIONS = ("entity", "id", "exclude", "number", "category", "timestamp")
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,12 @@ class EvaluatedTable:
     name: str
     options: TableOptions  # naming only the columns that this table has
     split: str | None
+
+    def entity_options(self, job: EvaluateJob) -> TableOptions:
+        """Labels that are hidden from training make no features either."""
+        if job.unsupervised:
+            return TableOptions.from_options(self.options, label=None, normal=(), label_delay=None)
+        return self.options
 
     def context_columns(self, schema: Schema) -> tuple[Column, ...]:
         """The columns to sample beside the features."""
@@ -40,7 +47,9 @@ def evaluated_tables(job: EvaluateJob, columns: Sequence[tuple[str, ...]]) -> li
         own["exclude"] += split
         if job.time is not None and not positions((job.time,), present):
             own |= {"time": None, "label_delay": None}
-        tables.append(EvaluatedTable(name, TableOptions.from_options(job, **own), split[0] if split else None))
+        options = TableOptions.from_options(job, **own)
+        check_entity_options(options, has_history=False)
+        tables.append(EvaluatedTable(name, options, split[0] if split else None))
     return tables
 
 

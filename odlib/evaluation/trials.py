@@ -22,7 +22,7 @@ from odlib.tables.classes import Classes
 from odlib.training.sampling import Sample
 from odlib.training.sequence import Training
 from odlib.training.survey import TrainingSetup
-from odlib.training.workers import InProcess
+from odlib.workers import InProcess
 
 # Where curves are read, so that folds can be averaged. The interesting false-alarm rates are the small ones.
 FALSE_ALARM_RATES = np.append(0, np.geomspace(1e-4, 1, 120))
@@ -88,7 +88,7 @@ def run_trial(
     timing = {"time": table.options.time, "label_delay": table.options.label_delay}
     if trial.contenders[0].label is None:
         train = replace(train, y=np.full_like(train.y, UNLABELLED))
-    training = Training(InProcess(threads=False))  # this is one of many trials, each on a worker's thread
+    training = Training(InProcess(in_parallel=False))  # this is one of many trials, each on a worker's thread
     start = time.perf_counter()
     features = training.fit_features(train, setup, trial.contenders[0].model_copy(update=timing))
     feature_seconds = time.perf_counter() - start

@@ -8,14 +8,16 @@ import numpy as np
 
 from odlib.features.categories import CategoryEncoder
 from odlib.features.context import EncodingContext
+from odlib.features.derived import DerivedEncoder
 from odlib.features.numbers import NumberEncoder
 from odlib.features.timestamps import TimestampEncoder
+from odlib.history.base import EntityFeatures
 from odlib.kernels.lanes import WIDTH
 from odlib.kernels.tiles import Tiles, empty_tiles, from_tiles
 from odlib.tables.cells import Levels
 from odlib.tables.schema import Rows, Schema
 
-ColumnEncoder = NumberEncoder | TimestampEncoder | CategoryEncoder
+ColumnEncoder = NumberEncoder | TimestampEncoder | CategoryEncoder | DerivedEncoder
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,14 @@ class Encoding:
     encoders: tuple[ColumnEncoder, ...]
 
     @classmethod
-    def fit(cls, rows: Rows, schema: Schema, context: EncodingContext) -> tuple["Encoding", np.ndarray]:
+    def fit(
+        cls, rows: Rows, schema: Schema, context: EncodingContext, entities: EntityFeatures | None = None
+    ) -> tuple["Encoding", np.ndarray]:
         """The encoding, and the (rows, features) matrix to train on."""
         encoders: list[ColumnEncoder] = []
         cross_fitted = {}  # by the column's number
-        for number, column in enumerate(schema.features):
+        columns = [column for column in schema.features if not (entities and column.name in entities.replaced)]
+        for number, column in enumerate(columns):
             values = rows.values[column.name]
             if isinstance(values, Levels):
                 encoder, cross_fitted[number] = CategoryEncoder.fit(values, context)
@@ -39,11 +44,18 @@ class Encoding:
                 encoders.append(TimestampEncoder.fit(values))
             else:
                 encoders.append(NumberEncoder.fit(values, context))
-        encoding = cls(schema.names, tuple(encoders))
+        derived = entities.scales if entities else {}
+        for name, scale in derived.items():
+            encoders.append(DerivedEncoder.fit(np.asarray(rows.values[name]), scale, context))
+        encoding = cls((*(column.name for column in columns), *derived), tuple(encoders))
         x = np.ascontiguousarray(from_tiles(encoding(rows), rows.size))
         for number, features in cross_fitted.items():
             x[:, encoding.firsts[number] : encoding.firsts[number + 1]] = features.T
         return encoding, x
+
+    @cached_property
+    def by_name(self) -> dict[str, ColumnEncoder]:
+        return dict(zip(self.names, self.encoders, strict=True))
 
     @cached_property
     def firsts(self) -> list[int]:

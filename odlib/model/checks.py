@@ -19,12 +19,19 @@ def check_model(model: FittedModel) -> None:
 
 def _check_columns(model: FittedModel) -> None:
     features = model.schema.features
-    check_that(model.encoding.names == model.schema.names, "the encoding is of other columns")
-    for column, encoder, profile in zip(features, model.encoding.encoders, model.profile.columns, strict=True):
+    entities = model.entities
+    encoded = [name for name in model.schema.names if not (entities and name in entities.replaced)]
+    encoded += entities.scales if entities else ()
+    check_that(model.encoding.names == tuple(encoded), "the encoding is of other columns")
+    for column, profile in zip(features, model.profile.columns, strict=True):
         is_category = column.kind == "category"
+        encoder = model.encoding.by_name.get(column.name)
         check_that(isinstance(encoder, CategoryEncoder) == is_category, f"{column.name!r} has the wrong encoder")
         check_that(isinstance(profile, CategoricalProfile) == is_category, f"{column.name!r} has the wrong profile")
-    check_that(len(model.typical_values.texts) == len(features), "the typical values are of other columns")
+    check_that(len(model.typical_values.texts) == len(encoded), "the typical values are of other columns")
+    if entities:
+        reader = entities.reader(model.schema, model.classes)
+        check_that(all(map(model.schema.column, reader.names)), "an entity's feature reads a column that is not there")
     empty_rows = np.array(model.training_summary.empty, np.int64)
     check_array(empty_rows, np.int64, len(features))
     check_indices(empty_rows, model.training_summary.read + 1)

@@ -10,8 +10,12 @@ import pyarrow as pa
 
 from odlib.detectors.base import Detector
 from odlib.detectors.novelty import Novelty
+from odlib.errors import OdlibError
 from odlib.features.base import Extractor
 from odlib.features.encoding import Encoding
+from odlib.history.base import EntityFeatures
+from odlib.history.files import StoredEvents
+from odlib.history.past import EntityPast
 from odlib.kernels.lanes import WIDTH
 from odlib.kernels.tiles import Tiles
 from odlib.model.decision import Decision, Predictions
@@ -49,6 +53,8 @@ class FittedModel:
     typical_values: TypicalValues
     reference_sample: ReferenceSample
     reviews: Reviews | None = None
+    entities: EntityFeatures | None = None
+    history: tuple[StoredEvents, ...] = ()  # the latest events that training saw
     user_suite: str | None = None
     version: str | None = None  # of a model that was loaded
 
@@ -57,6 +63,18 @@ class FittedModel:
         """The trained classes, then the outlier kinds learned from reviews."""
         new = self.reviews.new_kinds if self.reviews else ()
         return Classes(self.classes.names + new, self.classes.outlier + (True,) * len(new))
+
+    @property
+    def derived_names(self) -> tuple[str, ...]:
+        return self.entities.names if self.entities else ()
+
+    @property
+    def looks_back(self) -> bool:
+        return isinstance(self.entities, EntityPast)
+
+    def check_history(self, is_given: bool) -> None:
+        if is_given and not self.looks_back:
+            raise OdlibError("This model has no use for a history. Train it with --time and --entity, or give none.")
 
     def rules(self, present: tuple[str, ...]) -> tuple[Rule, ...]:
         """The rules of the user's suite that apply to a table with these columns."""
@@ -95,7 +113,7 @@ class FittedModel:
         def score(x: Tiles) -> np.ndarray:
             return self.predict(x, len(x) * WIDTH).score
 
-        return reason_columns(rows, self.schema, self.encoding, self.typical_values, score)
+        return reason_columns(rows, self.schema, self.entities, self.encoding, self.typical_values, score)
 
     @cached_property
     def _chunk_rows(self) -> int:

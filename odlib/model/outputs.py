@@ -1,9 +1,11 @@
 """The columns that a model gives for a row, and the names of input columns that stand beside them."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 
 from odlib.tables.classes import Classes
-from odlib.tables.names import plain, positions
+from odlib.tables.names import plain, positions, snake_case
 from odlib.tables.schema import Schema
 
 SCORE_FIELDS = pa.schema(
@@ -34,6 +36,18 @@ def output_name(name: str, schema: Schema) -> str:
     while plain(name) in taken or plain(name) in _OUTPUT_NAMES:
         name = f"input_{name}"
     return name
+
+
+def derived_names(wanted: Sequence[str], schema: Schema) -> list[str]:
+    """Names for derived columns, which any reader of Parquet takes and which no other column has."""
+    taken = {plain(column.name) for column in (*schema.features, *schema.others)} | _OUTPUT_NAMES
+    names = []
+    for name in map(snake_case, wanted):
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        names.append(name)
+    return names
 
 
 def input_names(names: tuple[str, ...], present: tuple[str, ...], schema: Schema) -> tuple[str, ...]:

@@ -1,20 +1,25 @@
 """A fitted model to its stored records, and back."""
 
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
+from itertools import groupby
 from typing import Any
 
+from odlib.history.blobs import Blob
+from odlib.history.files import StoredEvents, open_files
 from odlib.locations import Location
 from odlib.model.checks import check_model
 from odlib.model.fitted import FittedModel
 from odlib.model.tags import PARTS
+from odlib.options import FitOptions
 from odlib.storage import versions
 from odlib.storage.records import Record, map_records
 from odlib.storage.versions import StoredModel
+from odlib.tables.names import plain, positions
 from odlib.tables.schema import Schema
 from odlib.validation.contract import generated_suite
 
 _TAGS = {part: tag for tag, part in PARTS.items()}
-_NOT_PARTS = ("user_suite", "version")
+_NOT_PARTS = ("history", "user_suite", "version")
 _SUITE, _USER_SUITE = "suite.json", "user_suite.json"
 
 
@@ -23,7 +28,10 @@ def to_stored(model: FittedModel) -> StoredModel:
     documents = {_SUITE: generated_suite(model.schema, model.training_summary.learned_rules)}
     if model.user_suite:
         documents[_USER_SUITE] = model.user_suite
-    return StoredModel(parts, documents)
+    history: dict[str, Blob] = {}
+    for number, source in enumerate(model.history):
+        history |= {f"history/{number}/part-{n:05}.parquet": file.blob for n, file in enumerate(source.files)}
+    return StoredModel(parts, documents, history)
 
 
 def to_records(value: Any) -> Any:
@@ -45,9 +53,16 @@ def load_model(version: Location) -> FittedModel:
 def from_stored(stored: StoredModel, version: Location) -> FittedModel:
     with versions.explaining_damage(version):
         parts = map_records(stored.parts, _build_part)
-        model = FittedModel(**parts, user_suite=stored.documents.get(_USER_SUITE), version=version.name)
+        suite = stored.documents.get(_USER_SUITE)
+        model = FittedModel(**parts, history=_history(stored), user_suite=suite, version=version.name)
         check_model(model)
     return model
+
+
+def _history(stored: StoredModel) -> tuple[StoredEvents, ...]:
+    """Only the files' footers are read."""
+    by_folder = groupby(stored.large_files.items(), key=lambda item: item[0].rpartition("/")[0])
+    return tuple(StoredEvents(open_files([blob for _, blob in files])) for _, files in by_folder)
 
 
 def _build_part(record: Record) -> Any:
@@ -68,13 +83,29 @@ class PreviousVersion:
     """What retraining takes over from the version in use."""
 
     schema: Schema | None = None
-    time: str | None = None  # the column that --time named
+    options: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def read(cls, folder: Location) -> "PreviousVersion":
         """Nothing if there is no version or it is damaged, since training anew must still work."""
         try:
             parts = versions.read_plain_parts(versions.find(folder))
-            return cls(map_records(parts["schema"], _build_part), parts["options"].get("time"))
+            return cls(map_records(parts["schema"], _build_part), parts["options"])
         except (ValueError, KeyError, TypeError):
             return cls()
+
+    def completing(self, options: FitOptions, names: tuple[str, ...]) -> FitOptions:
+        """The options, with this version's time, entities and label delay where they give none of their own.
+
+        `names` are the table's columns. An entity that another option now names is one no longer.
+        """
+        time = self.options.get("time")
+        if options.time is None and time and positions((time,), names):
+            options = FitOptions.from_options(options, time=time)
+        named_anew = set(map(plain, (*options.exclude, *options.number, *options.category)))
+        entities = [name for name in self.options.get("entity", ()) if plain(name) not in named_anew]
+        if not options.entity:
+            options = FitOptions.from_options(options, entity=tuple(positions(tuple(entities), names)))
+        if entities and options.entity and options.time and options.label_delay is None:
+            options = FitOptions.from_options(options, label_delay=self.options.get("label_delay"))
+        return options

@@ -1,5 +1,6 @@
 """What training saw in each column and in the score, as counts that a night's rows can be counted like."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -191,12 +192,15 @@ class Profile:
     def zero_counts(self) -> ProfileCounts:
         return ProfileCounts(np.zeros(self._ends[-1], np.int64), {})
 
-    def count(self, encoding: Encoding, rows: Rows, score: np.ndarray, drawn: np.ndarray | slice) -> ProfileCounts:
+    def count(
+        self, names: Sequence[str], encoding: Encoding, rows: Rows, score: np.ndarray, drawn: np.ndarray | slice
+    ) -> ProfileCounts:
         """Levels are counted in all the rows, and numbers in the drawn ones."""
         cells = []
         unseen = {}
-        for name, encoder, column in zip(encoding.names, encoding.encoders, self.columns, strict=True):
+        for name, column in zip(names, self.columns, strict=True):
             values = rows.values[name]
+            encoder = encoding.by_name.get(name)
             if (
                 isinstance(column, CategoricalProfile)
                 and isinstance(encoder, CategoryEncoder)
@@ -226,9 +230,7 @@ def profile_columns(
             return CategoricalProfile.fit(encoder, values, chosen) if isinstance(encoder, CategoryEncoder) else None
         return None if kind == "timestamp" else NumericProfile.fit(values[chosen])
 
-    return tuple(
-        fit(c.kind, encoder, rows.values[c.name]) for c, encoder in zip(schema.features, encoding.encoders, strict=True)
-    )
+    return tuple(fit(each.kind, encoding.by_name.get(each.name), rows.values[each.name]) for each in schema.features)
 
 
 def _cuts_between_values(ordered: np.ndarray) -> np.ndarray:

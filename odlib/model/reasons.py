@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from odlib.features.encoding import Encoding
+from odlib.history.base import EntityFeatures
 from odlib.kernels.lanes import WIDTH, kernel, load, store, where
 from odlib.kernels.tiles import Tiles, empty_tiles, from_tiles, to_tiles
 from odlib.model.outputs import REASONS
@@ -36,7 +37,7 @@ class TypicalValues:
         rows = rows[np.random.default_rng(0).permutation(normal)[:_TYPICAL_ROWS]]
         typical = {}
         texts = []
-        for column in schema.features:
+        for column in _encoded_columns(schema, encoding):
             values = rows.values[column.name]
             typical[column.name] = values[_typical_row(column, values)]
             texts.append(_texts(column, typical[column.name])[0].as_py())
@@ -45,7 +46,12 @@ class TypicalValues:
 
 
 def reason_columns(
-    rows: Rows, schema: Schema, encoding: Encoding, typical: TypicalValues, score: Scorer
+    rows: Rows,
+    schema: Schema,
+    entities: EntityFeatures | None,
+    encoding: Encoding,
+    typical: TypicalValues,
+    score: Scorer,
 ) -> list[pa.Array]:
     """The REASON_FIELDS. A column that already holds its typical value is no reason, so the last may be empty."""
     chosen = np.empty((rows.size, REASONS), np.intp)
@@ -55,24 +61,36 @@ def reason_columns(
         with_padding = _choose(encoding(chunk), encoding.sources, typical.features, score)
         chosen[start : start + step] = with_padding[: chunk.size]
 
-    names = pa.array(schema.names, pa.string())
-    typical_texts = pa.array(typical.texts, pa.string())
+    columns = _encoded_columns(schema, encoding)
+
+    def worded(number: int, own: np.ndarray) -> list[pa.Array]:
+        """The column of this number, as the reason for the rows at these positions."""
+        name = columns[number].name
+        usual = typical.texts[number]
+        if entities and name in entities.scales:
+            reason = entities.reason(name, rows[own], float(usual or "nan"))
+            return [_repeated(reason.phrase, len(own)), pa.array(reason.values), pa.array(reason.typical)]
+        return [_repeated(name, len(own)), _texts(columns[number], rows.values[name][own]), _repeated(usual, len(own))]
+
     arrays = []
-    for columns in chosen.T:
-        which = pa.array(columns, mask=columns < 0)
-        arrays += [names.take(which), _chosen_texts(rows, schema, columns), typical_texts.take(which)]
+    for numbers in chosen.T:
+        texts = [[_repeated(None, int(np.sum(numbers < 0)))] * 3]
+        for number in np.unique(numbers[numbers >= 0]):
+            texts.append(worded(number, np.flatnonzero(numbers == number)))
+        # The texts stand in the order of their columns. The inverse of that sort puts them in the order of the rows.
+        in_row_order = np.argsort(np.argsort(numbers, kind="stable"))
+        arrays += [pa.concat_arrays(parts).take(in_row_order) for parts in zip(*texts, strict=True)]
     return arrays
 
 
-def _chosen_texts(rows: Rows, schema: Schema, columns: np.ndarray) -> pa.Array:
-    """For each row, its value in the column of that number, as text. Null for -1."""
-    texts = [pa.nulls(np.count_nonzero(columns < 0), pa.string())]
-    for number in np.unique(columns[columns >= 0]):
-        column = schema.features[number]
-        texts.append(_texts(column, rows.values[column.name][np.flatnonzero(columns == number)]))
-    # The texts stand in the order of their columns. The inverse of that sort puts them in the order of the rows.
-    by_column = np.argsort(columns, kind="stable")
-    return pa.concat_arrays(texts).take(np.argsort(by_column))
+def _encoded_columns(schema: Schema, encoding: Encoding) -> list[Column]:
+    """A derived column is a number."""
+    inputs = dict(zip(schema.names, schema.features, strict=True))
+    return [inputs.get(name) or Column(name, "number") for name in encoding.names]
+
+
+def _repeated(text: str | None, rows: int) -> pa.Array:
+    return pa.repeat(pa.scalar(text, pa.string()), rows)
 
 
 def _choose(x: Tiles, sources: np.ndarray, typical: np.ndarray, score: Scorer) -> np.ndarray:

@@ -12,10 +12,15 @@ from odlib.detectors.auto.unlabelled import UnlabelledDetector
 from odlib.detectors.auto.voters import VOTERS
 from odlib.detectors.novelty import Novelty
 from odlib.features.categories import CategoryEncoder, LevelSequence
+from odlib.features.derived import DerivedEncoder
 from odlib.features.encoding import Encoding
 from odlib.features.hybrid import ScaledReduction
 from odlib.features.numbers import NumberEncoder
 from odlib.features.timestamps import TimestampEncoder
+from odlib.history.measures import PastFeature
+from odlib.history.past import EntityPast
+from odlib.history.peers import GroupNorms, Groups, PeerGroups
+from odlib.history.quantities import Quantity
 from odlib.kernels.centres import Centres
 from odlib.kernels.curves import Curves
 from odlib.kernels.dense import Dense
@@ -57,6 +62,14 @@ PARTS: dict[str, type] = {
     "timestamp_encoder": TimestampEncoder,
     "category_encoder": CategoryEncoder,
     "level_sequence": LevelSequence,
+    "derived_encoder": DerivedEncoder,
+    # Entities
+    "entity_past": EntityPast,
+    "past_feature": PastFeature,
+    "quantity": Quantity,
+    "peer_groups": PeerGroups,
+    "groups": Groups,
+    "group_norms": GroupNorms,
     # The papers' methods
     **{f"extractor/{name}": part for name, part in EXTRACTORS.items()},
     **{f"detector/{name}": part for name, part in DETECTORS.items()},

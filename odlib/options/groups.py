@@ -12,6 +12,8 @@ Activation = Literal["linear", "relu", "sigmoid", "tanh"]
 Missing = Literal["auto", "drop", "keep"]
 Scaling = Literal["robust", "standard", "minmax", "none"]
 
+_MOST_ENTITIES = 8
+
 
 class ThresholdOptions(Options):
     """Another threshold than the default one."""
@@ -70,18 +72,25 @@ class TableOptions(ReadOptions, ContractOptions):
     category: Texts = option((), "a column to use as a category, whatever it looks like", "COL")
     timestamp: Texts = option((), "a column to use as a timestamp, whatever it looks like", "COL")
     time: Text | None = option(None, "when each row happened; later rows are held out (default: detected)", "COL")
+    entity: Texts = option((), "whose row it is, such as a card: rows are judged against its past or its group", "COL")
     label_delay: Duration | None = option(None, "how old a row is when its label is known, such as 7d", "TIME")
     sample_rows: int | None = option(None, "the most rows to learn from (default: by the table's width)", ge=100)
 
     @property
     def named_columns(self) -> tuple[str, ...]:
         single = (name for name in (self.label, self.time) if name is not None)
-        return *single, *self.id, *self.exclude, *self.number, *self.category, *self.timestamp
+        return *single, *self.entity, *self.id, *self.exclude, *self.number, *self.category, *self.timestamp
 
     @model_validator(mode="after")
     def _delay_is_not_negative(self) -> Self:
         if self.label_delay is not None and self.label_delay < datetime.timedelta():
             raise ValueError("--label-delay cannot be negative. Write it like 7d.")
+        return self
+
+    @model_validator(mode="after")
+    def _few_entities(self) -> Self:
+        if len(self.entity) > _MOST_ENTITIES:
+            raise ValueError(f"There are {len(self.entity)} entities, and the limit is {_MOST_ENTITIES}. Name fewer.")
         return self
 
 

@@ -37,11 +37,14 @@ class TableJob(DateOptions, RunOptions):
     model: Text = option(..., "the model's folder", "DIR", path=True)
     date: datetime.date | None = option(None, "the night, which also fills {date} (default: today)", "YYYY-MM-DD")
     query: str | None = option(None, "the SELECT to run where DATA is a postgresql:// URL; {date} is bound", "SQL")
+    history: Text | None = option(None, "earlier rows of the entities, which odlib has not seen", "DATA", path=True)
     wait_for_input: Duration = option(datetime.timedelta(), "how long to wait for late input, such as 2h", "TIME")
     notify: str | None = option(None, "the Prefect notification block that hears of a failure", "TYPE/NAME")
 
     @model_validator(mode="after")
     def _query_fits(self) -> Self:
+        if is_database(self.history or ""):
+            raise ValueError("--history takes files, not a database. Export the earlier rows, or backfill them.")
         if is_database(self.data) and not self.query:
             raise ValueError("DATA is a database, so it needs --query, such as 'SELECT * FROM t WHERE day = {date}'.")
         if self.query and not is_database(self.data):

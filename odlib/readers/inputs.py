@@ -60,12 +60,22 @@ def find_input(job: TableJob, date: datetime.date) -> Sequence[Input]:
         time.sleep(pause)
 
 
+def find_history(job: TableJob, date: datetime.date) -> Sequence[Input]:
+    """The files of --history, if it is given."""
+    if job.history is None:
+        return []
+    try:
+        return list_files(job.history, date, timezone=job.timezone)
+    except NoInput as error:
+        raise NoInput(f"For --history: {error}") from None
+
+
 def _listed(job: TableJob, date: datetime.date) -> Sequence[Input]:
     return [Query(job.data, job.query, date)] if job.query else list_files(job.data, date, timezone=job.timezone)
 
 
 @contextlib.contextmanager
-def unchanged_input(data: str, date: datetime.date, inputs: Sequence[Input]) -> Iterator[None]:
+def unchanged_input(data: str | None, date: datetime.date, inputs: Sequence[Input]) -> Iterator[None]:
     """Stop after the block unless `data` still names these files, as they were. Read in it, and publish after it.
 
     A query or a lake table needs no check: it reads one snapshot.
@@ -83,8 +93,8 @@ def unchanged_input(data: str, date: datetime.date, inputs: Sequence[Input]) -> 
     _check_unchanged(data, date, files)
 
 
-def _check_unchanged(data: str, date: datetime.date, files: Sequence[InputFile]) -> None:
-    if not files:
+def _check_unchanged(data: str | None, date: datetime.date, files: Sequence[InputFile]) -> None:
+    if not (data and files):
         return
     before = {str(file): file for file in files}
     try:

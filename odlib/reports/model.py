@@ -108,10 +108,12 @@ def _groups(
 def _columns(model: FittedModel) -> Iterator[tuple[str, str, str | None, float | None]]:
     """Each column's name, role, typical value and share of empty cells."""
     summary = model.training_summary
+    texts = dict(zip(model.encoding.names, model.typical_values.texts, strict=True))
     typical = {}
     empty_share = {}
-    for column, text, empty in zip(model.schema.features, model.typical_values.texts, summary.empty, strict=True):
-        typical[column.name] = shown(text, column.kind)
+    for column, empty in zip(model.schema.features, summary.empty, strict=True):
+        if column.name in texts:
+            typical[column.name] = shown(texts[column.name], column.kind)
         empty_share[column.name] = empty / summary.read
     for name, role in roles(model.schema).items():
         yield name, role, typical.get(name), empty_share.get(name)

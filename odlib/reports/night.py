@@ -107,7 +107,7 @@ def _bars(title: str, counts: dict[str, int]) -> Markup:
 
 
 def _alerts(top: pa.Table, model: FittedModel) -> Iterator[_Alert]:
-    id_names = top.column_names[1 : 1 + len(model.schema.ids)]
+    id_names = top.column_names[1 : top.column_names.index("source_file")]
     ids = {name: as_text(top[name].combine_chunks()).to_pylist() for name in id_names}
     kinds = {column.name: column.kind for column in model.schema.features}
     wanted = ["rank", "source_file", "source_row", *SCORE_FIELDS.names, *REASON_FIELDS.names]
@@ -117,7 +117,8 @@ def _alerts(top: pa.Table, model: FittedModel) -> Iterator[_Alert]:
         for first in range(0, len(cells), 3):
             name, value, typical = cells[first : first + 3]
             if name is not None:
-                reasons.append((name, shown(value, kinds[name]), shown(typical, kinds[name])))
+                kind = kinds.get(name, "category")  # a derived column's values are in words already
+                reasons.append((name, shown(value, kind), shown(typical, kind)))
         yield _Alert(
             rank=row["rank"],
             ids=[(name, texts[place]) for name, texts in ids.items()],
@@ -139,7 +140,7 @@ def _drift_bars(model: FittedModel, place: int, drift: Drift) -> list[_Bar]:
         now = drift.bins / drift.bins.sum()
         if isinstance(trained, NumericProfile):
             bars = _range_bars(trained.edges, before, now)
-        elif isinstance(encoder := model.encoding.encoders[place], CategoryEncoder):
+        elif isinstance(encoder := model.encoding.by_name[model.schema.names[place]], CategoryEncoder):
             bars = _level_bars(trained, encoder, before, now)
     if drift.training_missing_share >= _VISIBLE or drift.missing_share >= _VISIBLE:
         bars.append(_Bar("(missing)", drift.training_missing_share, drift.missing_share))

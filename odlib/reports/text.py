@@ -28,6 +28,8 @@ def describe(model: FittedModel) -> Iterator[str]:
         by_role.setdefault(role, []).append(name)
     for role, names in by_role.items():
         yield f"  {role} ({len(names)}): {listing(names, 60)}"
+    if model.entities:
+        yield from model.entities.describe()
     yield f"Rows: {summary.read:,} read, {summary.read - rejected:,} kept, {rejected:,} rejected"
     for cause, rows in list(summary.rejected.items())[:8]:
         yield f"  {rows:,} {cause}"
@@ -36,6 +38,7 @@ def describe(model: FittedModel) -> Iterator[str]:
         for name, (read, lost) in summary.by_class.items():
             yield f"  {name!r}: {_class_role(name, model.classes)}, {read:,} rows, {lost:,} lost"
     yield from (f"Warning: {warning}" for warning in summary.warnings)
+    yield from (f"Hint: {hint}" for hint in summary.hints)
     yield from _describe_quality(model)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from odlib.model.fitted import FittedModel
-from odlib.model.outputs import REASON_FIELDS, SCORE_FIELDS, output_name
+from odlib.model.outputs import REASON_FIELDS, SCORE_FIELDS, SOURCE_FIELDS, output_name
 from odlib.options import AlertOptions
 from odlib.readers.partitions import Plan
 from odlib.scoring.columns import ScoreColumns
@@ -92,9 +92,12 @@ class Alerts:
     keys: RowKeys
     staging: Staging
     stored: dict[str, str]  # the NumPy type of each number column in the first file
+    derived: tuple[str, ...] = ()  # the columns that come from an entity's other rows
 
     @classmethod
-    def for_night(cls, options: AlertOptions, keys: RowKeys, plan: Plan, staging: Staging) -> "Alerts":
+    def for_night(
+        cls, options: AlertOptions, keys: RowKeys, plan: Plan, staging: Staging, derived: tuple[str, ...] = ()
+    ) -> "Alerts":
         names = keys.schema.names
         stored = {}
         for segment in plan.segments[:1]:
@@ -102,13 +105,27 @@ class Alerts:
                 kind = segment.schema.field(position).type
                 if pa.types.is_integer(kind) or kind == pa.float32():
                     stored[name] = np.dtype(kind.to_pandas_dtype()).name
-        cap = options.max_alerts or int(np.clip(_CAP_CELLS // len(names), 5000, _CAP_ROWS))
-        return cls(options.top or cap, options.top is not None, keys, staging, stored)
+        cap = options.max_alerts or int(np.clip(_CAP_CELLS // len(names + derived), 5000, _CAP_ROWS))
+        return cls(
+            options.top or cap,
+            options.top is not None,
+            keys,
+            staging,
+            stored | dict.fromkeys(derived, "float32"),
+            derived,
+        )
+
+    @property
+    def _columns(self) -> tuple[Column, ...]:
+        """Those whose values an alert shows."""
+        schema = self.keys.schema
+        keys = (Column(name, "category") for name in schema.entities if name not in schema.ids)
+        return *keys, *schema.features, *(Column(name, "number") for name in self.derived)
 
     @property
     def schema(self) -> pa.Schema:
         inputs = self.keys.schema
-        values = [(output_name(column.name, inputs), _output_type(column)) for column in inputs.features]
+        values = [(output_name(column.name, inputs), _output_type(column)) for column in self._columns]
         return pa.schema([("rank", pa.int64()), *self.keys.scores_schema, *values, *REASON_FIELDS])
 
     def count(self, scored: int, flagged: int) -> int:
@@ -122,7 +139,12 @@ class Alerts:
         keys = self.keys.arrays(screened.batch, rows_in_batch)
         scores = [array.take(rows) for array in columns.arrays(kinds)]
         scored = pa.record_batch([*keys, *scores], self.keys.scores_schema.names).cast(self.keys.scores_schema)
-        values = [_shortlisted(screened.rows.values[name][rows]) for name in self.keys.schema.names]
+        values = []
+        for column in self._columns:
+            if column.name in screened.rows.values:
+                values.append(_shortlisted(screened.rows.values[column.name][rows]))
+            else:  # an entity's key
+                values.append(_shortlisted(read_levels(screened.batch.column(column.name).take(rows_in_batch))))
         no_names = [""] * len(values)  # an input column may be named "score" too
         shortlist.add(pa.record_batch([*scored.columns, *values], [*scored.schema.names, *no_names]))
 
@@ -147,15 +169,16 @@ class Alerts:
             write(columns)
         if number > 0:
             return None
-        key_names = [field.name for field in self.keys.fields]
+        inputs = self.keys.schema
+        key_names = [output_name(name, inputs) for name in dict.fromkeys((*inputs.ids, *inputs.entities))]
         shown = pa.table(columns, schema=self.schema).select(
-            ["rank", *key_names, *SCORE_FIELDS.names, *REASON_FIELDS.names]
+            ["rank", *key_names, *SOURCE_FIELDS.names, *SCORE_FIELDS.names, *REASON_FIELDS.names]
         )
         return shown.take(np.arange(min(len(best), _SHOWN)))  # a slice would carry its whole buffers along
 
     def _explained(self, best: pa.RecordBatch, first_rank: int, model: FittedModel) -> list[pa.Array]:
         """The columns of the alerts table, for these rows of a shortlist."""
-        features = model.schema.features
+        features = self._columns
         scores = best.columns[: -len(features)]
         values = {}
         outputs = []

@@ -10,22 +10,25 @@ from odlib.drift.comparison import DRIFT, compare, drift_columns
 from odlib.model.fitted import FittedModel
 from odlib.model.outputs import REASON_FIELDS, SCORE_FIELDS, input_names, kind_names
 from odlib.readers.frames import Frame, check_matrix_width, column_names
-from odlib.scoring.batches import scored_batches
+from odlib.scoring.batches import scored_batches, typed_batches
 from odlib.scoring.columns import ScoreColumns
+from odlib.scoring.frame_past import past_of_frame
 from odlib.scoring.summary import NightSummary
 from odlib.tables.batches import batch_rows
 from odlib.tables.names import require
 from odlib.threads import in_threads
 from odlib.validation.contract import columns_to_read
 from odlib.validation.rules import Rule
-from odlib.validation.screening import screen
 
 _TEXT = pd.StringDtype("pyarrow", np.nan)
 _COLUMNS = pd.Index([*SCORE_FIELDS.names, "rejected"])
 
 
-def score_frame(model: FittedModel, frame: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
+def score_frame(
+    model: FittedModel, frame: pd.DataFrame, decimal: str | None, history: pd.DataFrame | None
+) -> pd.DataFrame:
     table, rules = _table_and_rules(model, frame, decimal)
+    past = past_of_frame(model, frame, decimal, history)
     all_scores = ScoreColumns.allocate(len(frame))
     kind_texts = kind_names(model.kinds).cast(pa.large_string())
     # Threads share a wide frame in shorter stretches. GX has a fixed cost a call, which longer ones spread.
@@ -34,7 +37,7 @@ def score_frame(model: FittedModel, frame: pd.DataFrame, decimal: str | None) ->
     def score_stretch(start: int) -> list[tuple[pa.Array, pa.Array]]:
         """Fills the number columns, and gives the two text columns of each batch."""
         texts = []
-        for screened, _ in scored_batches(table.stretch(start, stretch), model, rules, into=all_scores):
+        for screened, _ in scored_batches(table.stretch(start, stretch), model, rules, past, into=all_scores):
             columns = all_scores.view(screened.batch.position, screened.batch.size)
             rejected = None
             if screened.kept is not None:
@@ -54,10 +57,13 @@ def score_frame(model: FittedModel, frame: pd.DataFrame, decimal: str | None) ->
     return scores
 
 
-def explain_frame(model: FittedModel, frame: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
+def explain_frame(
+    model: FittedModel, frame: pd.DataFrame, decimal: str | None, history: pd.DataFrame | None
+) -> pd.DataFrame:
     table, rules = _table_and_rules(model, frame, decimal)
+    past = past_of_frame(model, frame, decimal, history)
     parts = [REASON_FIELDS.empty_table()]
-    for screened in screen(table, model.schema, rules):
+    for screened in typed_batches(table, model, rules, past):
         reasons = pa.table(model.reasons(screened.rows), schema=REASON_FIELDS)
         rejected = screened.rejections.mask
         place_among_kept = pa.array(np.cumsum(~rejected) - 1, mask=rejected)
@@ -65,10 +71,13 @@ def explain_frame(model: FittedModel, frame: pd.DataFrame, decimal: str | None) 
     return pa.concat_tables(parts).to_pandas().set_axis(frame.index)
 
 
-def drift_of_frame(model: FittedModel, frame: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
+def drift_of_frame(
+    model: FittedModel, frame: pd.DataFrame, decimal: str | None, history: pd.DataFrame | None
+) -> pd.DataFrame:
     table, rules = _table_and_rules(model, frame, decimal)
+    past = past_of_frame(model, frame, decimal, history)
     summary = NightSummary.empty(model)
-    for screened, columns in scored_batches(table, model, rules):
+    for screened, columns in scored_batches(table, model, rules, past):
         summary += NightSummary.from_batch(screened, columns, model, table.rows)
     drifts = compare(model, summary.counts, summary.validation_stats)
     return pa.table(drift_columns(drifts), schema=DRIFT).to_pandas()
@@ -79,7 +88,7 @@ def _table_and_rules(model: FittedModel, frame: pd.DataFrame, decimal: str | Non
     check_matrix_width(frame, model.schema)
     present = column_names(frame)
     rules = tuple(rule for rule in model.rules(present) if rule.rejects)
-    trained_names = columns_to_read(model.schema, rules)
+    trained_names = columns_to_read(model.schema, rules, *model.schema.entities)
     frame_names = input_names(trained_names, present, model.schema)
     table = Frame.from_pandas(frame, frame_names, decimal)
     if len(table.columns) < len(trained_names):

@@ -1,7 +1,7 @@
 """A worker's share of a night: read, filter, validate, score and write one partition."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import pyarrow as pa
@@ -14,6 +14,7 @@ from odlib.readers.partitions import Partition
 from odlib.scoring.alerts import Alerts, Shortlist
 from odlib.scoring.batches import scored_batches
 from odlib.scoring.keys import RowKeys
+from odlib.scoring.night_past import NightPast
 from odlib.scoring.summary import NightSummary
 from odlib.storage.parquet import table_writer
 from odlib.storage.staging import Staging
@@ -32,6 +33,7 @@ class NightContext:
     alerts: Alerts
     rows: int
     label: str | None  # if the input has it
+    past: NightPast = field(default_factory=NightPast)
 
     @property
     def model(self) -> FittedModel:
@@ -49,11 +51,12 @@ def score_partition(partition: Partition, night: NightContext) -> NightSummary:
     keys = night.keys
     summary = NightSummary.empty(model)
     shortlist = Shortlist(night.alerts.limit)
+    also_read = *model.schema.ids, *model.schema.entities, night.label
     with (
         table_writer(night.staging, "scores", partition.number, keys.scores_schema) as write_scores,
         table_writer(night.staging, "rejected", partition.number, keys.rejected_schema) as write_rejected,
     ):
-        for screened, columns in scored_batches(partition, model, night.rules, *model.schema.ids, night.label):
+        for screened, columns in scored_batches(partition, model, night.rules, night.past.columns, *also_read):
             if screened.rows.size:
                 write_scores([*keys.arrays(screened.batch, screened.kept), *columns.arrays(model.kinds)])
                 night.alerts.offer(shortlist, screened, columns, model.kinds)

@@ -169,7 +169,7 @@ def prepare_night(
     """Stops, before any row is scored, if a file lacks a column that is needed. `model` is under the job's options."""
     schema = model.schema
     rules = model.rules(plan.names(implied=True))
-    needed = columns_to_read(schema, rules, *schema.ids)
+    needed = columns_to_read(schema, rules, *schema.ids, *schema.entities)
     plan.require(needed, optional=(column.name for column in schema.features if column.optional))
     keys = RowKeys.for_night(schema, plan, results.earlier_schema("scores"))
     return NightContext(
@@ -178,7 +178,7 @@ def prepare_night(
         rules=rules,
         keys=keys,
         staging=staging,
-        alerts=Alerts.for_night(job, keys, plan, staging),
+        alerts=Alerts.for_night(job, keys, plan, staging, model.derived_names),
         rows=plan.rows,
         label=_label_to_read(schema.label, plan),
     )
@@ -210,7 +210,7 @@ def check_night(
         schema = night.model.schema
         results += check_user_suite(stats, schema, night.rules, plan.names())
         results += check_generated_suite(stats, schema, night.model.training_summary.learned_rules)
-    failures = [str(result) for result in results if result.effect == "refusal"]
+    failures = [*night.past.failures, *(str(result) for result in results if result.effect == "refusal")]
     causes = dict(sorted(stats.causes.items(), key=lambda item: (-item[1], item[0])))
     if not stats.read:
         failures.append("the input has no rows")
@@ -243,7 +243,7 @@ def check_night(
         precision=precision,
         recall=recall,
         failures=tuple(failures),
-        warnings=_warnings(results),
+        warnings=(*night.past.warnings, *_warnings(results)),
         started_at=started,
         rule_results=tuple(results),
     )

@@ -51,7 +51,7 @@ class NightSummary:
             histogram=_histogram(columns.score, columns.is_outlier, edges[0], bins_per_unit),
             kinds=np.bincount(columns.kind[columns.is_outlier], minlength=len(model.kinds.names) + 2),
             labelled=_labelled(screened, columns, model),
-            counts=model.profile.count(model.encoding, screened.rows, columns.score, drawn),
+            counts=model.profile.count(model.schema.names, model.encoding, screened.rows, columns.score, drawn),
         )
 
     def __add__(self, other: "NightSummary") -> "NightSummary":

@@ -6,7 +6,7 @@ import logging
 import os
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -59,12 +59,15 @@ class Staging:
             target.parent.create()
             os.replace(draft.path, target.path)
 
-    def place(self, files: dict[str, bytes], target: Location) -> None:
-        """Make a new folder of these files. On a disk it appears whole; in a store, file by file in this order."""
+    def place(self, files: Mapping[str, Any], target: Location) -> None:
+        """Make a new folder of these files. On a disk it appears whole; in a store, file by file in this order.
+
+        Each is given as its bytes, or as the Location to copy it from.
+        """
         draft = self.folder / target.name if target.is_local else target
         for name, content in files.items():
             self._confirm_lease()
-            (draft / name).write(content)
+            (draft / name).write(content.read() if isinstance(content, Location) else bytes(content))
         self._move_into_place(draft, target)
 
     def overwrite(self, target: Location, content: bytes) -> None:

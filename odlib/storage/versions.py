@@ -7,7 +7,7 @@ import json
 import re
 import secrets
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -30,6 +30,8 @@ EXAMPLES = "20000101T000000000Z-0000/schema.parquet", "current", FOLDER  # a pat
 class StoredModel:
     parts: dict[str, Any]  # by name, each a value that `records.flatten` takes
     documents: dict[str, str]  # text files by name, such as the suites
+    # By name. They are copied one at a time, are not read on loading, and hold checksums of their own.
+    large_files: dict[str, Location | pa.Buffer] = field(default_factory=dict)
 
 
 def save(model: StoredModel, folder: Location, report: Callable[[str], str]) -> str:
@@ -52,6 +54,7 @@ def save(model: StoredModel, folder: Location, report: Callable[[str], str]) -> 
         "created": now.isoformat(timespec="seconds"),
         "sha256": _checksums(files, forms),
         "parts": forms,
+        "large_files": list(model.large_files),
     }
     files[REPORT] = report(version).encode(errors="replace")  # for people only: loading does not read it
     files[MANIFEST] = json.dumps(manifest, indent=1).encode()  # written last: it marks a whole version
@@ -60,7 +63,7 @@ def save(model: StoredModel, folder: Location, report: Callable[[str], str]) -> 
             raise OdlibError(f"{folder} holds no model, but has something named `current`. Name another folder.")
         if not folder.is_local:
             _remove_torn_versions(folder)
-        staging.place(files, folder / version)
+        staging.place(model.large_files | files, folder / version)
         staging.overwrite(folder / "current", f"{version}\n".encode())
     return version
 
@@ -118,7 +121,10 @@ def read(version: Location) -> StoredModel:
             name: unflatten(form, _arrays(files.get(f"{name}.parquet"))) for name, form in manifest["parts"].items()
         }
         documents = {name: content.decode() for name, content in files.items() if name.endswith(".json")}
-        return StoredModel(migrate(parts, manifest["format"]), documents)
+        large_files: dict[str, Location | pa.Buffer] = {
+            name: version / name for name in manifest.get("large_files", ())
+        }
+        return StoredModel(migrate(parts, manifest["format"]), documents, large_files)
 
 
 def read_plain_parts(version: Location) -> dict[str, Any]:

@@ -30,10 +30,10 @@ Parsed: TypeAlias = tuple[np.ndarray, np.ndarray | None]
 
 # Two lists say "no value". Where a number or a time belongs, any such word does, in any case. A label is text, and
 # "none", "unknown", "-" or "na" may be a class, so there only what programs write for a null does.
-_NO_LABEL = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "(null)", "\\N", "?")
+NO_LABEL = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "(null)", "\\N", "?")
 _NO_VALUE_WORDS = ("n.a.", "n.a", "#na", "nat", "nil", "none", "(none)", "(blank)", "undefined", "unknown", "missing")
 _DASHES = ("-", "--", "---", "\N{EN DASH}", "\N{EM DASH}")
-_EMPTY = [marker.lower() for marker in (*_NO_LABEL, *_NO_VALUE_WORDS, *_DASHES)]
+_EMPTY = [marker.lower() for marker in (*NO_LABEL, *_NO_VALUE_WORDS, *_DASHES)]
 _LAST_EXCEL_DAY = 2_958_466  # the end of 9999. A larger number is a time of another form
 _TRUE = ["true", "t", "yes", "y", "1", "1.0"]
 _FALSE = ["false", "f", "no", "n", "0", "0.0"]
@@ -254,4 +254,4 @@ def read_levels(cells: Cells, empty: tuple[str, ...] = ("",)) -> Levels:
 
 
 def read_labels(cells: Cells) -> Levels:
-    return read_levels(cells, _NO_LABEL)
+    return read_levels(cells, NO_LABEL)

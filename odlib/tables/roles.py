@@ -14,7 +14,7 @@ from odlib.options import TableOptions
 from odlib.tables import cells, counters
 from odlib.tables.kinds import SampledColumn, as_number, infer_column, infer_time_column
 from odlib.tables.names import require
-from odlib.tables.schema import Column, Kind, Schema
+from odlib.tables.schema import ENTITY, Column, Kind, Schema
 from odlib.tables.times import cycles
 
 # Why a column is no feature.
@@ -42,7 +42,7 @@ class Role:
 
     def __str__(self) -> str:
         if self.left_out:
-            return self.left_out if self.left_out in (ID, LABEL) else f"left out: {self.left_out}"
+            return self.left_out if self.left_out in (ID, LABEL, ENTITY) else f"left out: {self.left_out}"
         return "time of day" if self.column.is_time_of_day else self.column.kind
 
 
@@ -54,6 +54,7 @@ class Choices:
     left_out: dict[str, str]
     ids: tuple[str, ...]
     label: str | None
+    entities: tuple[str, ...]
 
     @classmethod
     def from_options(cls, options: TableOptions, names: Sequence[str], folders: Sequence[str]) -> "Choices":
@@ -72,9 +73,14 @@ class Choices:
         left_out = {name: FOLDER_DATE for name in folders if name.lower() in _CALENDAR and name not in kinds}
         left_out |= dict.fromkeys(spelled(options.exclude), EXCLUDED)
         left_out |= dict.fromkeys(ids, ID)
+        entities = spelled(options.entity)
+        for other, role in (options.label, "label"), (options.time, "time"):
+            if other is not None and spelled((other,))[0] in entities:
+                raise OdlibError(f"The column {other!r} cannot be both the {role} and an entity.")
+        left_out |= dict.fromkeys(entities, ENTITY)
         if label is not None:
             left_out[label] = LABEL
-        return cls(kinds, left_out, ids, label)
+        return cls(kinds, left_out, ids, label, entities)
 
 
 def infer_roles(
@@ -104,7 +110,9 @@ def infer_roles(
     roles = {}
     for sampled in columns:
         column = typed[sampled.name]
-        if sampled.name in choices.left_out:
+        if sampled.name in choices.entities:
+            roles[sampled.name] = Role(Column(sampled.name, "category"), ENTITY)
+        elif sampled.name in choices.left_out:
             roles[sampled.name] = Role(column, choices.left_out[sampled.name])
         else:
             roles[sampled.name] = _role(sampled, column, times, table_rows)

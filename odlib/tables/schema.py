@@ -30,6 +30,8 @@ from odlib.tables.zones import read_in_zone, read_times_of_day
 Kind: TypeAlias = Literal["number", "boolean", "timestamp", "category"]
 Values: TypeAlias = np.ndarray | Levels
 
+ENTITY = "entity"  # why a key is left out
+
 
 @dataclass(frozen=True)
 class Column:
@@ -100,6 +102,10 @@ class Schema:
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.features)
+
+    @property
+    def entities(self) -> tuple[str, ...]:
+        return tuple(name for name, why in self.left_out.items() if why == ENTITY)
 
     def column(self, name: str) -> Column | None:
         """The training table's column of this name, in any case or spacing."""

@@ -6,12 +6,19 @@ import numpy as np
 
 from odlib.errors import OdlibError
 from odlib.model.summary import TrainingSummary
-from odlib.options import ScoreJob
+from odlib.options import ScoreJob, TableOptions
 from odlib.training.sampling import ClassCounts
 from odlib.training.survey import TrainingSetup
 from odlib.validation.contract import check_user_suite
 from odlib.validation.learned_rules import learn_rules
 from odlib.validation.rules import Rule
+
+
+def check_entity_options(options: TableOptions, has_history: bool) -> None:
+    if has_history and not (options.entity and options.time):
+        raise OdlibError("--history gives the earlier rows of entities, so it needs --entity and --time.")
+    if options.entity and options.label_delay is not None and options.time is None:
+        raise OdlibError("With --entity, --label-delay needs --time: the column that says when each row happened.")
 
 
 def check_table(

@@ -1,20 +1,28 @@
 """Finding a column that repeats like an entity's key, and whose rows share their labels."""
 
+import shlex
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from odlib.errors import listing
+from odlib.options import TableOptions
 from odlib.stats.keys import LEAST_KEYED_SHARE, has_many_small_levels, label_clustering
 from odlib.tables.cells import Levels
 from odlib.tables.schema import Column, Schema, Values, is_empty
 from odlib.training.sampling import Sample
 from odlib.training.survey import TrainingSetup
+from odlib.training.time_column import find_time
 
 # Below these, a model gains little by remembering the keys. It remembers a number less easily than a level.
 _LEAST_CLUSTERING = {"category": 0.05, "number": 0.25}
 _CROWD = 0.2  # of the rows
 _UNEVEN = 0.15  # of the range
 _LONG_KEY = 1e6
+# For hints
+_MANY_KEYS, _HINTED = 150, 3
+_LEAST_REPEATED = 0.1  # of the rows
+_SMOOTH = 0.3
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,40 @@ def with_keys_as_categories(sample: Sample, setup: TrainingSetup) -> Schema:
         is_key = is_guessed_number and _clustering(values, column, targets)
         features.append(replace(column, kind="category") if is_key else column)
     return replace(setup.schema, features=tuple(features))
+
+
+def entity_hints(sample: Sample, schema: Schema, options: TableOptions) -> tuple[str, ...]:
+    """For a model without entities: the options that would give it some, if any columns look like keys."""
+    if schema.entities:
+        return ()
+    counts = {name: _count_keys(values, schema.column(name)) for name, values in sample.columns.items()}
+    keys = sorted((name for name in counts if counts[name] >= _MANY_KEYS), key=lambda name: (-counts[name], name))
+    time = find_time(sample, schema, options) if keys else None
+    keys = [name for name in keys if not time or name != time.column.name][:_HINTED]
+    if not keys:
+        return ()
+    subject = f"{listing(keys)} {'looks like an entity' if len(keys) == 1 else 'look like entities'}"
+    flags = " ".join(f"--entity {shlex.quote(name)}" for name in keys)
+    if time is None or time.is_doubtful:
+        return (f"{subject}. With {flags}, each row is compared with its group.",)
+    flags = f"--time {shlex.quote(time.column.name)} {flags}"
+    return (f"{subject}, and {time.column.name!r} like the time. With {flags}, each row is judged against their past.",)
+
+
+def _count_keys(values: Values, column: Column | None) -> int:
+    """How many values a column repeats in the way that keys are repeated, or 0."""
+    raw = _raw(values)
+    if column is None or column.kind not in _LEAST_CLUSTERING or _has_fractions(raw[:100]):
+        return 0
+    distinct, sizes = np.unique(raw[~is_empty(values)], return_counts=True)
+    if len(distinct) < _MANY_KEYS or np.sum(sizes[sizes > 1]) < _LEAST_REPEATED * len(raw):
+        return 0
+    if column.kind == "number" and (_has_fractions(distinct) or not _look_issued(raw[~is_empty(values)])):
+        return 0
+    # A measurement with few values fills its range too, but unevenly, while neighbouring keys have nothing in common.
+    if column.kind == "number" and np.ptp(sizes) and np.corrcoef(sizes[:-1], sizes[1:])[0, 1] > _SMOOTH:
+        return 0
+    return len(distinct) if has_many_small_levels(sizes) else 0
 
 
 def _clustering(values: Values, column: Column | None, targets: np.ndarray) -> float:

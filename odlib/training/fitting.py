@@ -12,6 +12,7 @@ from odlib.errors import listing
 from odlib.features.base import Examples, Extractor
 from odlib.features.context import EncodingContext
 from odlib.features.encoding import Encoding
+from odlib.history.base import EntityFeatures
 from odlib.kernels.tiles import from_tiles, to_tiles
 from odlib.model.decision import Decision, Predictions
 from odlib.model.diagnostics import Diagnostics
@@ -27,7 +28,7 @@ from odlib.stats.chance import no_better_than_chance
 from odlib.stats.sampling import UNLABELLED, in_proportion
 from odlib.tables.classes import Classes
 from odlib.tables.schema import Schema
-from odlib.training.entity_key import rows_with_a_key
+from odlib.training.entity_key import entity_hints, rows_with_a_key
 from odlib.training.hold_out import HoldOut, choose_hold_out
 from odlib.training.leaks import leak_warnings
 from odlib.training.sampling import Sample
@@ -44,6 +45,7 @@ class Features:
 
     options: FitOptions
     schema: Schema
+    entities: EntityFeatures | None
     classes: Classes
     hold_out: HoldOut
     encoding: Encoding
@@ -52,6 +54,7 @@ class Features:
     typical_values: TypicalValues
     reference_sample: ReferenceSample
     profiles: tuple[NumericProfile | CategoricalProfile | None, ...]
+    hints: tuple[str, ...]
 
     @property
     def method(self) -> Method:
@@ -65,7 +68,8 @@ def fit_features(sample: Sample, setup: TrainingSetup, options: FitOptions) -> F
     targets = sample.targets(classes) if len(outlier) else None
     hold_out = choose_hold_out(sample, schema, targets, options)
 
-    encoding, x = Encoding.fit(sample.rows, schema, _encoding_context(sample, targets, hold_out, options))
+    context = _encoding_context(sample, targets, hold_out, options)
+    encoding, x = Encoding.fit(sample.rows, schema, context, setup.entities)
     examples = Examples(x, sample.y, sample.weights, outlier, encoding.sources, hold_out.splitter)
 
     def encode(rows: np.ndarray) -> np.ndarray:
@@ -74,6 +78,7 @@ def fit_features(sample: Sample, setup: TrainingSetup, options: FitOptions) -> F
     return Features(
         options=options,
         schema=schema,
+        entities=setup.entities,
         classes=classes,
         hold_out=hold_out,
         encoding=encoding,
@@ -82,6 +87,7 @@ def fit_features(sample: Sample, setup: TrainingSetup, options: FitOptions) -> F
         typical_values=TypicalValues.fit(sample.rows, np.flatnonzero(examples.counts_as_normal), schema, encoding),
         reference_sample=ReferenceSample.fit(examples, encode, options.seed),
         profiles=profile_columns(sample.rows, sample.weights, schema, encoding),
+        hints=entity_hints(sample, schema, options),
     )
 
 
@@ -153,11 +159,12 @@ def merge(results: Sequence[Any], features: Features, summary: TrainingSummary) 
         novelty=novelty,
         decision=decision,
         quality=replace(quality, held_out=features.hold_out.description, no_better_than_chance=by_chance),
-        training_summary=replace(summary, warnings=tuple(warnings)),
+        training_summary=replace(summary, warnings=tuple(warnings), hints=features.hints),
         profile=profile,
         diagnostics=Diagnostics.fit(predictions.take(shown), held.take(shown), features.extractor, score_edges),
         typical_values=features.typical_values,
         reference_sample=features.reference_sample,
+        entities=features.entities,
     )
 
 
@@ -165,7 +172,7 @@ def _warnings(features: Features, by_chance: bool) -> Iterator[str]:
     """What a reader should know before trusting the printed quality."""
     examples = features.examples
     yield from features.hold_out.warnings
-    yield from leak_warnings(examples, features.schema, features.hold_out.keys)
+    yield from leak_warnings(examples, features.schema, features.encoding.names, features.hold_out.keys)
     if by_chance:
         yield (
             "On held-out rows the model is no better than chance, so its alerts mean little. "

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from odlib.history.wording import short_duration
 from odlib.options import FitOptions, TableOptions
 from odlib.stats.splitters import LaterRows, Splitter, StratifiedFolds
 from odlib.tables.schema import Column, Schema
@@ -13,7 +14,6 @@ from odlib.training.sampling import Sample
 from odlib.training.time_column import TimeColumn, find_time, later_rows, time_candidates
 
 _MOST_CONTEXT_KEYS = 16  # columns that are no features, and are read in case one is an entity's key
-_UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,10 @@ class HoldOut:
 def context_columns(schema: Schema, options: TableOptions) -> tuple[Column, ...]:
     """The columns that are no features, but may be the time or an entity's key."""
     times = [column for column in time_candidates(schema, options) if column in schema.others]
-    if schema.label is None:
-        return tuple(times)
     keys = [column for column in schema.others if column.kind in ("category", "number")]
     keys = [column for column in keys if column.name != schema.label and column not in times]
-    ids_first = sorted(keys, key=lambda column: column.name not in schema.ids)
-    return *times, *ids_first[:_MOST_CONTEXT_KEYS]
+    likeliest_first = sorted(keys, key=lambda key: (key.name not in schema.entities, key.name not in schema.ids))
+    return *times, *likeliest_first[:_MOST_CONTEXT_KEYS]
 
 
 def time_and_key(
@@ -74,8 +72,8 @@ def _by_time(sample: Sample, time: TimeColumn, targets: np.ndarray, options: Fit
     warnings = []
     if splitter.gap < delay:
         warnings.append(
-            f"The table is too short for a gap of {_duration(delay)} before the held-out rows, so later rows may get "
-            "less than is printed. Train on a longer period."
+            f"The table is too short for a gap of {short_duration(delay)} before the held-out rows, so later rows "
+            "may get less than is printed. Train on a longer period."
         )
     return HoldOut(splitter, describe_later_rows(splitter, time, sample), time.times, warnings=tuple(warnings))
 
@@ -99,10 +97,5 @@ def describe_later_rows(splitter: LaterRows, time: TimeColumn, sample: Sample) -
     start = splitter.starts[0]
     share = np.average(time.times >= start, weights=sample.weights)
     periods = f", in {len(splitter.starts)} periods" if len(splitter.starts) > 1 else ""
-    gap = f", after a gap of {_duration(splitter.gap)}" if splitter.gap else ""
+    gap = f", after a gap of {short_duration(splitter.gap)}" if splitter.gap else ""
     return f"the latest {share:.0%} of the rows by {time.column.name!r}, from {time.shown(start)} on{periods}{gap}"
-
-
-def _duration(seconds: float) -> str:
-    unit = next((unit for unit, size in _UNITS.items() if seconds >= size), "s")
-    return f"{round(seconds / _UNITS[unit], 1):g}{unit}"

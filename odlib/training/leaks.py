@@ -1,6 +1,6 @@
 """Finding a column that alone gives the label away, as one that is filled in after the fact does."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -19,8 +19,8 @@ _LEAST_OUTLIERS_FOR_A_CUT = 50
 _GLANCE = 1000  # rows of each side
 
 
-def leak_warnings(examples: Examples, schema: Schema, keys: Collection[str]) -> list[str]:
-    """An entity's key is no leak, though it gives away the labels of its known rows."""
+def leak_warnings(examples: Examples, schema: Schema, names: Sequence[str], keys: Collection[str]) -> list[str]:
+    """`names` are the encoded columns. A key is no leak, though it gives away the labels of its known rows."""
     if examples.is_outlier.sum() < _LEAST_OUTLIERS:
         return []
     labelled = np.flatnonzero(examples.y != UNLABELLED)
@@ -31,7 +31,9 @@ def leak_warnings(examples: Examples, schema: Schema, keys: Collection[str]) -> 
 
     leaks: dict[str, None] = {}
     for feature, source in enumerate(examples.sources):
-        column = schema.features[source]
+        column = schema.column(names[source])
+        if column is None:  # it is derived from earlier rows
+            continue
         for view, needed in _suspect_views(some_normal[:, feature], some_outliers[:, feature], column):
             values = view(examples.x[labelled, feature])
             if column.name not in keys and _best_correlation(is_outlier, values, examples.weights[labelled]) >= needed:

@@ -18,7 +18,7 @@ from odlib.tables.batches import Part, batch_rows
 from odlib.tables.cells import Levels, read_labels
 from odlib.tables.classes import MAX_CLASSES, Classes
 from odlib.tables.names import plain, positions, require
-from odlib.tables.schema import Rows, Schema
+from odlib.tables.schema import Column, Rows, Schema
 from odlib.training.review_labels import kinds_meant
 from odlib.validation.filtering import filter_rows
 
@@ -64,7 +64,12 @@ def columns_of(model: FittedModel, present: Sequence[str], label: str | None, pl
     if not positions((label,), present):
         raise OdlibError(f"{place} has no column {label!r}. Add the labels under that name, or name theirs by --label.")
     require(features, present, place)
-    return *features, label
+    if absent := [name for name in model.derived_names if not positions((name,), present)]:
+        raise OdlibError(
+            f"{place} lacks the columns that were derived from each row's entities, such as {absent[0]!r}. "
+            "Review the alerts table, which has them."
+        )
+    return *features, *model.derived_names, label
 
 
 def read_reviewed(
@@ -72,8 +77,11 @@ def read_reviewed(
 ) -> ReviewedRows:
     """`columns` are from `columns_of`."""
     *features, label = columns
-    schema = _renamed(model.schema.reading(options.missing, options.date_format), features)
-    trained_name = dict(zip(features, model.schema.names, strict=True))
+    schema = model.schema.reading(options.missing, options.date_format)
+    derived = (Column(name, "number", optional=True) for name in model.derived_names)
+    schema = replace(schema, features=(*schema.features, *derived))
+    trained_name = dict(zip(features, schema.names, strict=True))
+    schema = _renamed(schema, features)
     encoded: list[np.ndarray] = []
     labels: list[str] = []
     unlabelled = 0

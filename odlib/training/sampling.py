@@ -40,9 +40,10 @@ class Sample:
     context: Rows  # columns that are no features, but may decide how rows are held out
     y: np.ndarray  # a class, or UNLABELLED
     weights: np.ndarray  # how many of the table's kept rows each stands for
+    positions: np.ndarray  # in the table
 
     def take(self, rows: np.ndarray) -> "Sample":
-        return Sample(self.rows[rows], self.context[rows], self.y[rows], self.weights[rows])
+        return Sample(self.rows[rows], self.context[rows], self.y[rows], self.weights[rows], self.positions[rows])
 
     def targets(self, classes: Classes) -> np.ndarray:
         """1 for an outlier, 0 for a normal row, and NaN for a row with no label."""
@@ -58,6 +59,7 @@ class PartSample:
     rows: tuple[Rows, ...]
     context: tuple[Rows, ...]
     y: tuple[np.ndarray, ...]
+    positions: tuple[np.ndarray, ...]
     class_counts: ClassCounts
 
 
@@ -70,6 +72,7 @@ def sample_part(
     rows = []
     context_rows = []
     labels = []
+    positions = []
     for screened in screen(part, schema, rules, schema.label, *(column.name for column in context)):
         batch = screened.batch
         y = np.full(batch.size, UNLABELLED) if schema.label is None else setup.classes.codes(batch.column(schema.label))
@@ -80,16 +83,17 @@ def sample_part(
         is_drawn = uniform_by_position(batch.position, batch.size, seed + 1) < setup.rates[y]
         drawn = np.flatnonzero(is_drawn[kept])
         rows.append(screened.rows[drawn])
-        context_rows.append(_read_context(batch, context, kept[drawn]))
+        context_rows.append(_read_context(batch, context, kept[drawn], schema.entities))
         labels.append(y[kept[drawn]])
-    return PartSample(tuple(rows), tuple(context_rows), tuple(labels), class_counts)
+        positions.append(batch.position + kept[drawn])
+    return PartSample(tuple(rows), tuple(context_rows), tuple(labels), tuple(positions), class_counts)
 
 
 def _count_classes(y: np.ndarray, strata: int) -> np.ndarray:
     return np.bincount(y % strata, minlength=strata)  # UNLABELLED comes last
 
 
-def _read_context(batch: Batch, columns: Sequence[Column], rows: np.ndarray) -> Rows:
+def _read_context(batch: Batch, columns: Sequence[Column], rows: np.ndarray, entities: Sequence[str]) -> Rows:
     """These columns reject no row: what cannot be read is empty."""
     cells = {column.name: batch.column(column.name).take(rows) for column in columns}
     drawn = replace(batch, size=len(rows), cells=cells)
@@ -99,7 +103,7 @@ def _read_context(batch: Batch, columns: Sequence[Column], rows: np.ndarray) -> 
             found, _ = column.read(drawn)
         except OdlibError:
             found = np.full(len(rows), np.nan)
-        if isinstance(found, Levels):  # an excluded column may hold whole documents
+        if isinstance(found, Levels) and column.name not in entities:  # an excluded column may hold whole documents
             found = Levels(found.codes, pc.utf8_slice_codeunits(found.names, 0, _LONGEST_KEY))
         values[column.name] = found
     return Rows(len(rows), values)
@@ -115,4 +119,4 @@ def join_samples(parts: Sequence[PartSample]) -> Sample:
     weights = kept[y] / _count_classes(y, len(kept))[y]
     rows = Rows.join([rows for part in parts for rows in part.rows])
     context = Rows.join([rows for part in parts for rows in part.context])
-    return Sample(rows, context, y, weights)
+    return Sample(rows, context, y, weights, np.concatenate([each for part in parts for each in part.positions]))

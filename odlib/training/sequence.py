@@ -9,18 +9,19 @@ from odlib.model.methods import method_for
 from odlib.model.persistence import PreviousVersion
 from odlib.model.summary import TrainingSummary
 from odlib.options import FitOptions, TableOptions
+from odlib.storage.staging import Staging
 from odlib.tables.batches import Table
-from odlib.tables.names import positions
 from odlib.tables.schema import Column, Schema
 from odlib.training import fitting, sampling, survey
-from odlib.training.checks import check_table
+from odlib.training.checks import check_entity_options, check_table
+from odlib.training.entities import EntityStage
 from odlib.training.entity_key import with_keys_as_categories
 from odlib.training.hold_out import context_columns
 from odlib.training.sampling import ClassCounts
 from odlib.training.survey import TrainingSetup
 from odlib.training.time_column import without_time_feature
-from odlib.training.workers import Handle, Workers
 from odlib.validation.rules import Rule, rules_of
+from odlib.workers import Handle, Workers
 
 StageRunner = Callable[[str, Callable[[], Any]], Any]
 
@@ -42,20 +43,28 @@ class Training:
 
     workers: Workers
     stage: StageRunner = _run_directly  # the flows run each stage as a Prefect task
+    staging: Staging | None = None  # for the files that entities need. Without one they are kept in memory
 
     def run(
-        self, table: Table, options: FitOptions, user_suite: str | None, source: str, previous: PreviousVersion
+        self,
+        table: Table,
+        options: FitOptions,
+        user_suite: str | None,
+        source: str,
+        previous: PreviousVersion,
+        history: Table | None = None,
     ) -> FittedModel:
         """`source` names the table in messages."""
-        if options.time is None and previous.time and positions((previous.time,), table.names(implied=True)):
-            options = options.model_copy(update={"time": previous.time})
+        options = previous.completing(options, table.names(implied=True))
+        check_entity_options(options, has_history=history is not None)
         table_options = TableOptions.from_options(options, missing=options.missing or method_for(options).missing)
         rules = rules_of(user_suite)
         setup = self.survey(table, table_options, rules, source, previous.schema)
         drawn = self.draw_sample(table, setup, rules, options.seed, context_columns(setup.schema, options))
+        drawn = self.add_entity_features(table, drawn, options, history)
         features = self.fit_features(drawn.sample, drawn.setup, options)
         model = self.fit_detector(features, drawn.summary)
-        return replace(model, user_suite=user_suite)
+        return replace(model, user_suite=user_suite, history=drawn.setup.history)
 
     def survey(
         self, table: Table, options: TableOptions, rules: Sequence[Rule], source: str, previous: Schema | None = None
@@ -86,6 +95,19 @@ class Training:
         final_setup, sample, counts = self.stage("filter rows", filter_table)
         summary = self.stage("validate", lambda: check_table(counts, final_setup, rules, table.names()))
         return DrawnSample(sample, final_setup, summary)
+
+    def add_entity_features(
+        self, table: Table, drawn: DrawnSample, options: TableOptions, history: Table | None = None
+    ) -> DrawnSample:
+        if not options.entity:
+            return drawn
+        entities = EntityStage(self.workers, self.staging, table, drawn.sample, drawn.setup, options)
+        if options.time is None:
+            sample, setup = self.stage("compare with peers", entities.compare_with_peers)
+        else:
+            sample, setup = self.stage("look back on entities", lambda: entities.look_back(history))
+        warnings = tuple(dict.fromkeys([*drawn.summary.warnings, *setup.warnings]))
+        return DrawnSample(sample, setup, replace(drawn.summary, warnings=warnings))
 
     def fit_features(self, sample: Handle, setup: TrainingSetup, options: FitOptions) -> Handle:
         return self.stage("fit features", lambda: self.workers.call(fitting.fit_features, sample, setup, options))

@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from odlib.errors import OdlibError
+from odlib.history.base import EntityFeatures
+from odlib.history.files import StoredEvents
 from odlib.options import TableOptions
 from odlib.readers.segments import MAX_COLUMNS
 from odlib.stats.sampling import uniform_by_position
@@ -52,6 +54,8 @@ class TrainingSetup:
     classes: Classes
     rates: np.ndarray  # the share of rows to keep: for each class, and last for unlabelled rows
     warnings: tuple[str, ...] = ()
+    entities: EntityFeatures | None = None
+    history: tuple[StoredEvents, ...] = ()  # the latest events, which the model keeps
 
 
 def scope_of(table: Table, options: TableOptions, rules: Sequence[Rule], source: str = "The table") -> TableScope:

@@ -12,11 +12,11 @@ from odlib.stats.splitters import LaterRows
 from odlib.tables.cells import Levels
 from odlib.tables.roles import COUNTER
 from odlib.tables.schema import Column, Schema
+from odlib.tables.time_text import DAY
 from odlib.training.sampling import Sample
 
 _COMPLETE = 0.5  # the share of rows that a detected time must have
-_DAY = 86_400
-_LONGEST_SPAN = 3653 * _DAY
+_LONGEST_SPAN = 3653 * DAY
 _LEAST_TIMES = 3  # distinct ones: with fewer, a column says when the table was loaded
 LATER_SHARE = 0.3
 _WANTED_OUTLIERS = 30  # among the later rows, or else half of all
@@ -98,7 +98,7 @@ def find_time(sample: Sample, schema: Schema, options: TableOptions) -> TimeColu
             continue
         span = np.quantile(known, 0.9) - np.quantile(known, 0.1)
         is_date = column.kind == "timestamp"
-        is_doubtful = is_date and not _DAY <= span <= _LONGEST_SPAN
+        is_doubtful = is_date and not DAY <= span <= _LONGEST_SPAN
         has_holes = len(known) < 0.9 * len(times)
         rank = is_doubtful, has_holes, not is_date, span if is_date else -distinct, column.name
         if span > 0:

@@ -21,7 +21,7 @@ def test_an_empty_label_is_left_out_and_a_new_one_is_an_outlier(model):
     ordinary, fraud = (20.0, 40, 10.0, "food"), (130.0, 40, 18.0, "food")
     rows = [(*ordinary, "ok"), (*ordinary, "new"), (*ordinary, None), (*fraud, "fraud"), (*fraud, None)]
     frame = pd.DataFrame([(None, *ordinary[1:], "fraud"), *rows], columns=[*model.fitted.schema.names, "label"])
-    ((screened, columns),) = scored_batches(Frame.from_pandas(frame, tuple(frame)), model.fitted, (), "label")
+    ((screened, columns),) = scored_batches(Frame.from_pandas(frame, tuple(frame)), model.fitted, (), None, "label")
     summary = NightSummary.from_batch(screened, columns, model.fitted, 6)
     assert summary.labelled.tolist() == [[1, 0], [1, 1]]
     assert (summary.scored, summary.flagged, summary.precision_and_recall) == (5, 2, (1.0, 0.5))

@@ -33,10 +33,11 @@ def saved_with_checksums(stored, folder):
     return folder
 
 
-def test_every_part_survives_saving_under_its_tag(model, tmp_path):
+def test_every_part_survives_saving_under_its_tag(model, card_payments, tmp_path):
     batches = pd.DataFrame({"batch": [f"B{n % 4}" for n in range(40)]})
+    with_entities = [odlib.fit(card_payments(days=5), entities="card", time=time) for time in (None, "paid_at")]
     tags = set()
-    for n, saved in enumerate([*map(odlib.load, FOLDERS), model, odlib.fit(batches)]):
+    for n, saved in enumerate([*map(odlib.load, FOLDERS), model, odlib.fit(batches), *with_entities]):
         version = saved.save(folder := tmp_path / str(n))
         manifest = (folder / version / "manifest.json").read_text()
         assert json.loads(manifest)["format"] == 2 and '"odlib.' not in manifest

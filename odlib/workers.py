@@ -1,15 +1,19 @@
-"""Where the work of training runs: in this process, or on a cluster that meets the same protocol."""
+"""Where work runs: in this process, or on a cluster that meets the same protocol."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
-from odlib.threads import in_threads
+from odlib.threads import cores, in_threads
 
 Handle: TypeAlias = Any  # a result that stays where it was made, and can be passed as an argument in its place
 
 
 class Workers(Protocol):
+    @property
+    def threads(self) -> int:
+        """How many calls can run at once."""
+
     def call(self, function: Callable[..., Any], *arguments: Any) -> Handle:
         """Run `function(*arguments)` to its end."""
 
@@ -26,7 +30,11 @@ class Workers(Protocol):
 class InProcess:
     """Here a handle is the result itself."""
 
-    threads: bool = True
+    in_parallel: bool = True
+
+    @property
+    def threads(self) -> int:
+        return cores() if self.in_parallel else 1
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
@@ -34,7 +42,7 @@ class InProcess:
     def map(
         self, title: str, function: Callable[..., Any], items: Sequence[Any], *shared: Any, rows: Sequence[int] = ()
     ) -> list[Any]:
-        if self.threads:
+        if self.in_parallel:
             return in_threads(lambda item: function(item, *shared), items)
         return [function(item, *shared) for item in items]
 

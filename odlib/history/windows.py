@@ -1,0 +1,123 @@
+"""For some events, the stretches of earlier events that each may see, and totals over those stretches.
+
+A window of length w before the time t holds the events from t - w up to, but without, t. A window of labels ends
+where they become known, and holds that moment. Totals are differences of running sums of whole numbers. So they are
+exact, and do not depend on what else the timeline holds.
+"""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from odlib.history.events import LABEL, TIME, level_name
+from odlib.history.quantities import Quantity
+from odlib.history.timeline import Timeline
+from odlib.kernels.groups import before_ties, count_levels, first_rows_since, same_level_rows
+
+_STEPS = 256  # to a spread
+_MOST_STEPS = 2**17  # sums of their squares must fit in int64
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of a quantity in each window, in spreads. The mean is NaN where the count is 0."""
+
+    count: np.ndarray
+    mean: np.ndarray
+
+
+@dataclass(frozen=True)
+class Windows:
+    timeline: Timeline
+    rows: np.ndarray  # the events to look back from, in rising order
+    label_delay: float
+    of_timeline: dict[Hashable, Any]  # what was worked out for any rows of this timeline
+    _of_rows: dict[Hashable, Any] = field(default_factory=dict)
+
+    def own(self, name: str) -> np.ndarray:
+        return _once(self._of_rows, name, lambda: self.timeline.events[name].take(self.rows))
+
+    def stretch(self, window: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each window's first event, and the one after its last."""
+        return self._first_since(window), self._first_since(0.0)
+
+    def age(self, events: np.ndarray, exists: np.ndarray) -> np.ndarray:
+        """The time since an event, for each row that has one."""
+        return np.where(exists, self.own(TIME) - self.timeline.events[TIME].take(events, mode="clip"), np.nan)
+
+    def scaled(self, quantity: Quantity) -> np.ndarray:
+        """The rows' own values, in spreads."""
+        return _once(self._of_rows, quantity, lambda: self._steps(quantity).take(self.rows) / _STEPS)
+
+    def moments(self, quantity: Quantity, window: float) -> Moments:
+        def work_out() -> Moments:
+            steps = self._steps(quantity)
+            count = self._total((quantity, "count"), lambda: ~np.isnan(steps), *self.stretch(window))
+            total = self._total((quantity, "sum"), lambda: _whole(steps), *self.stretch(window))
+            with np.errstate(invalid="ignore"):
+                return Moments(count, total / (count * float(_STEPS)))
+
+        return _once(self._of_rows, (quantity, window), work_out)
+
+    def squares(self, quantity: Quantity, window: float) -> np.ndarray:
+        """The sum of the squared distances from the window's mean."""
+        steps = self._steps(quantity)
+        total = self._total((quantity, "squares"), lambda: np.square(_whole(steps)), *self.stretch(window))
+        moments = self.moments(quantity, window)
+        return total / _STEPS**2 - moments.count * np.square(moments.mean)
+
+    def distinct_levels(self, column: str, window: float) -> np.ndarray:
+        return count_levels(*self._same_level(column), *self.stretch(window))
+
+    def last_with_level(self, column: str) -> np.ndarray:
+        """The latest earlier event that has each row's level, or -1."""
+        previous, _ = self._same_level(column)
+        times = self.timeline.events[TIME]
+        return _once(self.of_timeline, ("before", column), lambda: before_ties(previous, times)).take(self.rows)
+
+    def labelled(self, label: int, window: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """All events that have this label; and each window's first place among them, and the one after its last."""
+        has_label = _once(self.of_timeline, ("label", label), lambda: self.timeline.events[LABEL] == label)
+        events = _once(self.of_timeline, ("events", label), lambda: np.append(np.flatnonzero(has_label), 0))
+        before = _once(self.of_timeline, ("before", label), lambda: _running_total(has_label))
+        start = self._first_since(self.label_delay + window)
+        stop = self._first_since(self.label_delay, or_at=not self.label_delay)
+        return events, before.take(start), _once(self._of_rows, ("known", label), lambda: before.take(stop))
+
+    def _first_since(self, age: float, or_at: bool = True) -> np.ndarray:
+        arguments = self.timeline.firsts, self.timeline.events[TIME], self.rows, float(age), or_at
+        return _once(self._of_rows, (age, or_at), lambda: first_rows_since(*arguments))
+
+    def _steps(self, quantity: Quantity) -> np.ndarray:
+        def work_out() -> np.ndarray:
+            scaled = quantity.scaled(quantity.values(self.timeline.events))
+            return np.rint(scaled * _STEPS).clip(-_MOST_STEPS, _MOST_STEPS).astype(np.float32)
+
+        return _once(self.of_timeline, quantity, work_out)
+
+    def _same_level(self, column: str) -> tuple[np.ndarray, np.ndarray]:
+        levels = self.timeline.events[level_name(column)]
+        return _once(self.of_timeline, ("same", column), lambda: same_level_rows(self.timeline.bounds, levels))
+
+    def _total(self, name: Hashable, terms: Callable[[], np.ndarray], start: Any, stop: Any) -> np.ndarray:
+        before = _once(self.of_timeline, name, lambda: _running_total(terms()))
+        return _once(self._of_rows, name, lambda: before.take(stop)) - before.take(start)
+
+
+def _once(known: dict[Hashable, Any], name: Hashable, work_out: Callable[[], Any]) -> Any:
+    if name not in known:
+        known[name] = work_out()
+    return known[name]
+
+
+def _whole(steps: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(steps).astype(np.int64)
+
+
+def _running_total(terms: np.ndarray) -> np.ndarray:
+    """The sum of the terms before each, and last of them all."""
+    totals = np.zeros(len(terms) + 1, np.int32 if terms.dtype == bool else np.int64)
+    np.cumsum(terms, dtype=totals.dtype, out=totals[1:])
+    return totals

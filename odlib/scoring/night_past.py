@@ -1,0 +1,112 @@
+"""Looking back on the entities of a night's rows, and preparing the history that is published with it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from odlib.errors import listing
+from odlib.history.derived import DerivedColumns, derive
+from odlib.history.files import StoredEvents, record
+from odlib.history.nights import PublishedHistory, labels_end
+from odlib.history.past import EntityPast
+from odlib.history.shuffle import Shuffle, Shuffled, bucket_count
+from odlib.locations import Location
+from odlib.model.fitted import FittedModel
+from odlib.readers.partitions import Plan
+from odlib.storage.nights import GIVEN_HISTORY, HISTORY, Results
+from odlib.storage.staging import Staging
+from odlib.workers import Workers
+
+_REPEATED = 0.98  # of a file's rows
+_LEAST_ROWS = 10  # of a file that is refused, unless it is the whole night
+_NAMED = 40  # missing nights
+
+
+@dataclass(frozen=True)
+class NightPast:
+    columns: DerivedColumns | None = None
+    tables: tuple[str, ...] = ()  # of history, in the staging folder
+    expired: tuple[Location, ...] = ()
+    failures: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def look_back(
+    workers: Workers,
+    model: FittedModel,
+    past: EntityPast,
+    plan: Plan,
+    given_plan: Plan | None,
+    results: Results,
+    staging: Staging,
+) -> NightPast:
+    """`given_plan` is that of --history."""
+    reader = past.reader(model.schema, model.kinds)
+    for each in filter(None, (plan, given_plan)):
+        each.require(reader.required_names)
+    published = PublishedHistory.open(results, workers, replaces_given=given_plan is not None)
+    scored = [night.events for night in published.scored]
+    # Where they disagree on a label, the last holds. Training and --history had the labels that came late.
+    stored = [*scored, *model.history, *(night.events for night in published.given)]
+
+    rows = plan.rows + (given_plan.rows if given_plan else 0) + sum(source.rows for source in stored)
+    shuffle = Shuffle(workers, staging.spool / "entities", reader, bucket_count(rows, workers.threads))
+    own = shuffle.deal(plan.parts)
+    own.require_times(past.time, plan.rows, "the night")
+    if not own.medians:
+        return NightPast(derive(shuffle, past, own, plan.rows, []).columns, (HISTORY,))
+    written = [record(shuffle, own, -np.inf, staging, HISTORY)]
+    given = []
+    if given_plan:
+        given.append(shuffle.deal(given_plan.parts))
+        given[0].require_times(past.time, given_plan.rows, "the history")
+        written.append(record(shuffle, given[0], own.first - past.reach, staging, GIVEN_HISTORY))
+
+    edges = np.cumsum([0, *(segment.rows for segment in plan.segments)])[:-1].tolist()
+    derived = derive(shuffle, past, own, plan.rows, [*stored, *given], watched=len(scored), edges=edges)
+    return NightPast(
+        columns=derived.columns,
+        tables=(HISTORY, GIVEN_HISTORY) if given_plan else (HISTORY,),
+        expired=tuple(published.expired(past, results.date, own.middle)),
+        failures=tuple(_repeated_files(plan, derived.repeats, written[0].rows)),
+        warnings=tuple(_warnings(past, published, results, own, [*stored, *written], int(derived.repeats.sum()))),
+    )
+
+
+def _repeated_files(plan: Plan, repeats: np.ndarray, events: int) -> Iterator[str]:
+    """`repeats` are by segment. Only the `events` rows that have a time and a key can be known again."""
+    rows: Counter[str] = Counter()
+    repeated: Counter[str] = Counter()
+    for segment, count in zip(plan.segments, repeats.tolist(), strict=True):
+        rows[segment.source] += segment.rows
+        repeated[segment.source] += count
+    least_share = _REPEATED * events / plan.rows
+    files = [file for file in +repeated if repeated[file] >= least_share * rows[file]]
+    if sum(rows[file] for file in files) >= min(_LEAST_ROWS, plan.rows):
+        verb = "repeats" if len(files) == 1 else "repeat"
+        yield f"{listing(files, 3)} {verb} the rows of an earlier night; check the export, or give that night's --date"
+
+
+def _warnings(
+    past: EntityPast,
+    published: PublishedHistory,
+    results: Results,
+    own: Shuffled,
+    sources: Sequence[StoredEvents],
+    repeats: int,
+) -> Iterator[str]:
+    if missing := published.missing_nights(past, results.date, own.middle, sources):
+        nights = ", ".join(map(str, missing[-_NAMED:]))
+        more = f" and {len(missing) - _NAMED:,} earlier ones" if len(missing) > _NAMED else ""
+        yield (
+            f"The history lacks the {'night' if len(missing) == 1 else 'nights'} {nights}{more}, so entities look "
+            "quieter than they were. Score what is missing, or give its rows with --history."
+        )
+    if end := labels_end(past, own.middle, sources):
+        yield f"The history has no label for rows after {end}, and the model reads labels. Give them with --history."
+    if repeats:
+        yield f"{repeats:,} rows were in an earlier night too. They are scored, and count once in the history."
+    if own.unplaced[past.time]:
+        yield f"{own.unplaced[past.time]:,} rows have no time in {past.time!r}, so they have no past and leave none."
