@@ -1,7 +1,7 @@
-"""Checking a user's cluster before any work is sent to it. Workers import this module, so it imports no Prefect."""
+"""Checking a user's cluster before work is sent to it, and what runs on workers. So it imports no Prefect."""
 
 import logging
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from pkgutil import resolve_name
 from typing import Any
 
@@ -11,6 +11,7 @@ from distributed import Client
 
 from odlib.errors import OdlibError, Unavailable, listing
 from odlib.locations import Location
+from odlib.retries import retrying
 from odlib.version import __version__
 
 log = logging.getLogger(__name__)
@@ -94,6 +95,11 @@ def _first_unseen(needs: Sequence[Location]) -> str | None:
         except Exception as error:
             return f"{location} ({type(error).__name__})"
     return None
+
+
+def with_retries(function: Callable[..., Any], *args: Any) -> Any:
+    """On a worker: run a task."""
+    return retrying(function)(*args)
 
 
 def is_running(keys: Set[str], dask_worker: Any) -> bool:

@@ -8,12 +8,13 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-import dask
 from distributed import Client, Future, KilledWorker, SpecCluster, get_worker
 from distributed.client import ClosedClientError, FutureCancelledError, FuturesCancelledError
 from distributed.comm import CommClosedError
+from distributed.utils import silence_logging_cmgr
 
 from odlib.errors import OdlibError, Unavailable
 from odlib.locations import Location
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 
 _WORTH_PROCESSES = 2**28  # bytes of input; below this, starting worker processes takes longer than they would save
 _DRAIN_SECONDS = 60
-_DASK_SETTINGS = {"logging.distributed": "critical"}  # a user's mistake is reported once, by the driver
+_SCHEDULER_LOST = "The connection to the Dask scheduler was lost. Run again once it is back."
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,9 @@ class Cluster:
         return max(sum(self.client.nthreads().values()), 1)
 
     def submit(self, function: Callable[..., Any], *args: Any) -> Future:
-        return self.client.submit(function, *args, key=f"{function.__name__}-{uuid.uuid4().hex}")
+        """Dask runs a lost task again, so each is safe to repeat. It is repeated after a store's passing fault too."""
+        task = partial(admission.with_retries, function)
+        return self.client.submit(task, *args, key=f"{function.__name__}-{uuid.uuid4().hex}")
 
     def call(self, function: Callable[..., Any], *args: Any) -> Future:
         """The finished future of one call."""
@@ -161,10 +164,10 @@ def cluster_for(options: RunOptions, input_bytes: int, needs: Sequence[Location]
     """The user's cluster, once its workers have shown that they see `needs`, or a private local one."""
     with one_cluster() as shared:
         if shared.cluster is None:
-            shared.stack.enter_context(dask.config.set(_DASK_SETTINGS))
             client = _users_client(options, shared.stack)
             shared.is_users = client is not None
             shared.cluster = Cluster(client or _private_client(options.workers, input_bytes, shared.stack))
+        address = getattr(shared.cluster.client.scheduler, "address", None)  # a lost client has no scheduler
         try:
             if shared.is_users:
                 admission.admit(shared.cluster.client, needs)
@@ -176,7 +179,11 @@ def cluster_for(options: RunOptions, input_bytes: int, needs: Sequence[Location]
                 "They may lack memory: give them more, or lower --partition-rows or --sample-rows."
             ) from None
         except (FutureCancelledError, FuturesCancelledError, ClosedClientError, CommClosedError):
-            raise Unavailable("The connection to the Dask scheduler was lost. Run again once it is back.") from None
+            raise Unavailable(_SCHEDULER_LOST) from None
+        except OSError as error:
+            if f"connect to {address}" in str(error):  # Dask has no class for a connection that timed out
+                raise Unavailable(_SCHEDULER_LOST) from None
+            raise
 
 
 def _users_client(options: RunOptions, stack: contextlib.ExitStack) -> Client | None:
@@ -188,6 +195,7 @@ def _users_client(options: RunOptions, stack: contextlib.ExitStack) -> Client | 
     if getattr(target, "asynchronous", False):
         raise OdlibError("odlib's flows cannot use an asynchronous Dask client or cluster. Give its address.")
     if not isinstance(target, Client):
+        stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # a fault is reported once, with no traceback
         return stack.enter_context(_connect(target, scheduler))
     if target.status != "running":
         raise Unavailable(f"The Dask client of {scheduler} is {target.status}. Connect again.")

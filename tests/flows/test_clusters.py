@@ -22,6 +22,7 @@ from odlib.options import RunOptions
 from odlib.storage.locks import locked
 from odlib.storage.staging import staging_folder
 from odlib.tasks.cluster import cluster_for
+from tests.readers.store_proxy import proxied
 
 
 @pytest.fixture
@@ -93,6 +94,22 @@ def test_backfill_knows_an_unchanged_object(cli, s3, bucket, model_folder, payme
     for seed, outcome in (0, "1 published"), (0, "1 skipped"), (1, "1 published"):
         payments(50, seed).to_parquet(f"{bucket}/in/2026-04-01/a.parquet")
         assert outcome in cli("backfill", *flags, "--from", "2026-04-01", "--to", "2026-04-01").out
+
+
+def test_a_partition_is_written_again_after_a_passing_fault(cli, bucket, model, model_folder, payments, tmp_path):
+    refused = set()
+
+    def refuse_first_upload(number, method, path):
+        if method == "PUT" and "/_odlib/" in path and "/scores/part-" in path and path not in refused:
+            refused.add(path)
+            return "503"
+
+    payments(200, 1).to_parquet(night := tmp_path / "night.parquet")
+    with proxied() as proxy:
+        proxy.fault = refuse_first_upload
+        cli("score", night, "--model", model_folder, "--out", f"{bucket}/out", "--partition-rows", 100)
+    assert len(refused) == 2
+    assert scores_in(f"{bucket}/out").score.tolist() == model.score(payments(200, 1)).score.tolist()
 
 
 def test_a_lease_in_s3_keeps_a_second_run_out(bucket):
@@ -174,6 +191,19 @@ def test_a_lost_scheduler_is_one_message():
     ):
         for _ in cluster.stream("Sleeping", time.sleep, [0.05] * 200):
             theirs.sync(theirs.scheduler.close)
+
+
+def test_a_scheduler_that_cannot_be_reached_any_more_is_one_message():
+    quiet = {"dashboard_address": f"{HOST}:0", "scheduler_kwargs": {"dashboard": False}, "silence_logs": "CRITICAL"}
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "3s", "distributed.comm.require_encryption": False}),
+        LocalCluster(n_workers=1, processes=False, protocol="tcp://", host=HOST, **quiet) as theirs,
+        servers.Relay(theirs.scheduler.port) as relay,
+        pytest.raises(Unavailable, match="scheduler was lost"),
+        cluster_for(RunOptions(scheduler=f"tcp://{HOST}:{relay.port}"), 0) as cluster,
+    ):
+        relay.cut()
+        until(lambda: not cluster.threads)
 
 
 def test_a_result_that_died_with_the_last_worker_is_one_message(monkeypatch):
