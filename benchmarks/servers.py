@@ -41,9 +41,9 @@ def until(look: Callable[[], Found | None], seconds: float = 240, pause: float =
     return found
 
 
-def is_listening(port: int) -> bool:
+def is_listening(port: int, host: str = HOST) -> bool:
     with socket.socket() as probe:
-        return probe.connect_ex((HOST, port)) == 0
+        return probe.connect_ex((host, port)) == 0
 
 
 def family(pid: int) -> list[psutil.Process]:
@@ -69,10 +69,10 @@ def listeners(processes: Sequence[psutil.Process]) -> set[tuple[str, int]]:
 
 
 @contextlib.contextmanager
-def running(module: str, *arguments: Any, **how: Any) -> Iterator[subprocess.Popen]:
+def running(module: str, *arguments: Any, launcher: Sequence[str] = (), **how: Any) -> Iterator[subprocess.Popen]:
     """`python -m module`. On exit it is killed, with all that it started."""
     how = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "text": True} | how
-    with subprocess.Popen([sys.executable, "-m", module, *map(str, arguments)], **how) as process:
+    with subprocess.Popen([*launcher, sys.executable, "-m", module, *map(str, arguments)], **how) as process:
         try:
             yield process
         finally:
@@ -87,15 +87,19 @@ def object_store() -> Iterator[dict[str, str]]:
     port = free_port()
     with running("moto.server", "-H", HOST, "-p", port):
         until(lambda: is_listening(port))
-        yield {
-            "AWS_ENDPOINT_URL": f"http://{HOST}:{port}",
-            "AWS_ACCESS_KEY_ID": "dummy",
-            "AWS_SECRET_ACCESS_KEY": "dummy",
-            "AWS_DEFAULT_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_CONFIG_FILE": os.devnull,
-            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        }
+        yield s3_environment(f"http://{HOST}:{port}")
+
+
+def s3_environment(endpoint: str) -> dict[str, str]:
+    return {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": "dummy",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    }
 
 
 def dask_scheduler(port: int, *arguments: str, **how: Any) -> contextlib.AbstractContextManager[subprocess.Popen]:
