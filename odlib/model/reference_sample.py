@@ -23,7 +23,7 @@ _FALSE_ALARMS = 0.001  # the share of the normal training rows that a new kind's
 _OVERLAP = 0.95  # leaves room for the sum of patterns to reach further than any one
 _LEAST_SHRUNK = 0.5  # so that a few training rows that were of the kind all along cannot veto it
 _SMALLEST = 1e-3  # radius
-_DISTANCES_AT_ONCE = 2**21
+_DISTANCES_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
@@ -128,11 +128,13 @@ def _nth_distance(rows: np.ndarray, others: np.ndarray, n: int, units: np.ndarra
     if len(others) <= n:
         return np.full(len(rows), np.inf)
     others = others.astype(np.float64)
-    squared_norms = np.square(others).sum(axis=1)
+    # One product gives the squared distances: |a|^2 + |b|^2 - 2ab, over the square of b's unit.
+    terms = np.vstack([-2 * others.T, np.square(others).sum(axis=1), np.ones(len(others))]) / np.square(units)
     block_count = 1 + len(rows) * len(others) // _DISTANCES_AT_ONCE
     nearest = []
     for block in np.array_split(rows.astype(np.float64), block_count):
-        squared = squared_norms - 2 * block @ others.T + np.square(block).sum(axis=1, keepdims=True)
-        partitioned = np.partition(squared / np.square(units), n, axis=1)
-        nearest.append(partitioned[:, n].copy())  # a view would keep the whole block alive
+        squared = np.column_stack([block, np.ones(len(block)), np.square(block).sum(axis=1)]) @ terms
+        for _ in range(n):  # for so few, quicker than a partition
+            squared[np.arange(len(block)), squared.argmin(axis=1)] = np.inf
+        nearest.append(squared.min(axis=1))
     return np.sqrt(np.concatenate(nearest).clip(min=0))

@@ -46,6 +46,13 @@ class JobFile:
         """Every key is checked here, whichever command it belongs to. Values stay text, as those of flags do."""
         path = Path(os.path.abspath(os.path.expanduser(name)))
         try:
+            return cls._parse(path)
+        except RecursionError:
+            raise OdlibError(f"{path} is nested too deeply to be a job file.") from None
+
+    @classmethod
+    def _parse(cls, path: Path) -> "JobFile":
+        try:
             root = yaml.compose(path.read_bytes(), yaml.SafeLoader)
         except OSError as error:
             raise OdlibError(f"Cannot read the job file {path}: {error.strerror}.") from None
@@ -115,22 +122,70 @@ def _overridden(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[s
 def _entries(mapping: yaml.MappingNode, path: Path, section: str | None) -> dict[str, Any]:
     """The keys and values of one section, or of the file's top level."""
     known = [*_SECTION_FIELDS[section]] if section else [*_ALL_FIELDS, *SECTIONS]
+    own_keys = {key_node for key_node, _ in mapping.value}
+    aliased = _aliased_nodes(mapping)
     entries: dict[str, Any] = {}
-    for key_node, value_node in mapping.value:
-        key = str(key_node.value).replace("-", "_")
-        where = f"{path}, line {key_node.start_mark.line + 1}"
+    for key, (key_node, value_node) in _merged(mapping, path, set()).items():
+        where = _place(key_node, path)
         if key not in known:
+            is_for_another_command = key in _ALL_FIELDS and key_node not in own_keys
+            holds_an_anchor = section is None and not suggestion(key, SECTIONS) and value_node in aliased
+            if is_for_another_command or holds_an_anchor:
+                continue
             scope = f" for {section}" if section else ""
             raise OdlibError(f"{where}: there is no option {key_node.value!r}{scope}.{suggestion(key, known)}")
-        if key in entries:
-            raise OdlibError(f"{where}: {key!r} is given twice. Remove one.")
         if key not in SECTIONS:
             entries[key] = _value(value_node, f"{where}: {key!r}")
         elif isinstance(value_node, yaml.MappingNode):
             entries[key] = _entries(value_node, path, section=key)
-        else:
+        elif not value_node.tag.endswith(":null"):  # as when its lines are commented out
             raise OdlibError(f"{where}: {key!r} is a section. Put its options on indented lines below it.")
     return entries
+
+
+def _merged(mapping: yaml.MappingNode, path: Path, seen: set[yaml.Node]) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+    """A mapping's own pairs, then those that `<<` adds. Each mapping is visited once, however aliases are nested."""
+    seen.add(mapping)
+    pairs: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+    sources = []
+    for key_node, value_node in mapping.value:
+        if not isinstance(key_node, yaml.ScalarNode):
+            raise OdlibError(f"{_place(key_node, path)}: a key must be the name of an option.")
+        key = key_node.value.replace("-", "_")
+        if key_node.tag.endswith(":merge"):
+            sources += value_node.value if isinstance(value_node, yaml.SequenceNode) else [value_node]
+        elif key in pairs:
+            raise OdlibError(f"{_place(key_node, path)}: {key!r} is given twice. Remove one.")
+        else:
+            pairs[key] = key_node, value_node
+    for source in sources:
+        if not isinstance(source, yaml.MappingNode):
+            raise OdlibError(f"{_place(source, path)}: `<<` takes the alias of a mapping, such as `<<: *defaults`.")
+        if source not in seen:
+            for key, pair in _merged(source, path, seen).items():
+                pairs.setdefault(key, pair)
+    return pairs
+
+
+def _aliased_nodes(root: yaml.Node) -> set[yaml.Node]:
+    """Those that an alias stands for. PyYAML gives the node itself in each alias's place."""
+    seen = set()
+    aliased = set()
+    waiting = [root]
+    while waiting:
+        node = waiting.pop()
+        if node in seen:
+            aliased.add(node)
+        elif isinstance(node, yaml.MappingNode):
+            waiting += [value for _, value in node.value]
+        elif isinstance(node, yaml.SequenceNode):
+            waiting += node.value
+        seen.add(node)
+    return aliased
+
+
+def _place(node: yaml.Node, path: Path) -> str:
+    return f"{path}, line {node.start_mark.line + 1}"
 
 
 def _value(node: yaml.Node, subject: str) -> Any:

@@ -4,7 +4,19 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from odlib.errors import OdlibError
 from odlib.readers.decimals import DecimalMarks
+
+MAX_COLUMNS = 5000
+
+
+def batch_bytes(rows: int, columns: int) -> int:
+    """The most that a batch of this shape should hold. Only long texts come near it."""
+    return max(16 * rows * columns, 2**24)
+
+
+def too_wide(columns: int) -> OdlibError:
+    return OdlibError(f"it has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Export fewer")
 
 
 @dataclass(frozen=True)

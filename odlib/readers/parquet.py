@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from odlib.errors import OdlibError
 from odlib.locations import Location
+from odlib.readers.blocks import batch_bytes
 from odlib.readers.downloads import RemoteFile
 from odlib.tables.cells import one_array
 
@@ -21,6 +22,8 @@ _OPEN_COLUMNS = 200
 _SHORT_GROUP = 2**17  # rows
 _BUFFER = 2**15  # bytes for each open column
 _DOWNLOAD = 2**26  # bytes of a remote file that are held at once
+_PROBED_ROWS = 256
+_CUT_BOUND = 16  # bytes: the shortest to which a writer cuts them
 _SMALL_FOOTER = 2**15  # bytes
 
 
@@ -88,7 +91,8 @@ class ParquetSource:
         coded = _repeating_text(footer.row_group(groups[0])) if as_codes else None
         if self.location.is_local:
             with self.location.open() as stream:
-                yield from _batches(_open(stream, metadata=footer, read_dictionary=coded), groups, names, batch_rows)
+                file = _open(stream, metadata=footer, read_dictionary=coded)
+                yield from _batches(file, groups, names, batch_rows)
             return
         remote = RemoteFile(self.location, self.size)
         buffer_size = max(_DOWNLOAD // max(len(names), 8), _BUFFER)
@@ -184,6 +188,7 @@ def as_categories(table: pa.Table, names: frozenset[str]) -> pa.Table:
 
 def _batches(file: pq.ParquetFile, groups: list[int], names: list[str], rows: int) -> Iterator[pa.RecordBatch]:
     """An open column holds about a megabyte of pages. Of a wide, short row group, the whole takes less than that."""
+    rows = min(rows, max(int(batch_bytes(rows, len(names)) / _text_per_row(file, groups, names)), 1))
     longest_group = max(file.metadata.row_group(n).num_rows for n in groups)
     if len(names) <= _OPEN_COLUMNS or longest_group > _SHORT_GROUP:
         for batch in file.iter_batches(rows, groups, names, use_threads=False):
@@ -195,6 +200,28 @@ def _batches(file: pq.ParquetFile, groups: list[int], names: list[str], rows: in
             some_names = names[first : first + _OPEN_COLUMNS]
             columns += file.read_row_group(group, some_names, use_threads=False).select(some_names).columns
         yield from pa.table(columns, names).to_batches(rows)
+
+
+def _text_per_row(file: pq.ParquetFile, groups: list[int], names: list[str]) -> float:
+    """Bytes, in the row group that has the most. A text that repeats is stored once, so a few rows are read to see."""
+    footer = file.metadata
+    leaves = [n for n in _leaf_columns(footer, names) if footer.schema.column(n).physical_type == "BYTE_ARRAY"]
+    most = 1.0
+    for group in map(footer.row_group, groups):
+        most = max(most, sum(group.column(n).total_uncompressed_size for n in leaves) / max(group.num_rows, 1))
+    first = footer.row_group(groups[0])
+    if with_dictionary := [first.column(n).path_in_schema for n in leaves if _may_repeat_long_text(first.column(n))]:
+        for sample in islice(file.iter_batches(_PROBED_ROWS, groups[:1], with_dictionary, use_threads=False), 1):
+            most = max(most, sample.nbytes / len(sample))
+    return most
+
+
+def _may_repeat_long_text(chunk: pq.ColumnChunkMetaData) -> bool:
+    """Writers leave out or cut short the bounds of long texts."""
+    if not chunk.has_dictionary_page or chunk.total_uncompressed_size > 64 * chunk.num_values + 2**20:
+        return False
+    bounds = chunk.statistics
+    return bounds is None or not bounds.has_min_max or max(len(bounds.min_raw), len(bounds.max_raw)) >= _CUT_BOUND
 
 
 def _repeating_text(group: pq.RowGroupMetaData) -> list[int]:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from odlib.errors import OdlibError
+from odlib.readers.blocks import batch_bytes
 from odlib.readers.decimals import DecimalMarks
 from odlib.readers.segments import BROKEN, Segment
 from odlib.tables.batches import Batch
@@ -56,14 +57,20 @@ class Partition:
         position = self.position
         pending: list[_Chunk] = []
         pending_rows = 0
+        pending_bytes = 0
+        most_bytes = batch_bytes(batch_rows, len(names))
         for each in self.slices:
             for chunk in _read_chunks(each, names, batch_rows):
-                if pending and (pending_rows + len(chunk.table) > batch_rows or not chunk.is_typed_like(pending[0])):
+                size = chunk.table.get_total_buffer_size()
+                is_full = pending_rows + len(chunk.table) > batch_rows or pending_bytes + size > most_bytes
+                if pending and (is_full or not chunk.is_typed_like(pending[0])):
                     yield _as_batch(pending, position)
                     position += pending_rows
                     pending = []
                     pending_rows = 0
+                    pending_bytes = 0
                 pending.append(chunk)
+                pending_bytes += size
                 pending_rows += len(chunk.table)
         if position + pending_rows != self.position + self.rows:
             raise OdlibError(f"{self.slices[-1].segment.source} changed while it was being read. Run again.")
@@ -157,9 +164,10 @@ class Plan:
         """The columns that every file has. In JSON Lines, those that any line has."""
         headers = dict.fromkeys((segment.names(implied), segment.sparse) for segment in self.segments)
         found: list[str] = []
+        seen: set[str] = set()
         for names, _ in headers:
-            seen = set(map(plain, found))
             found += [name for name in names if plain(name) not in seen]
+            seen.update(map(plain, names))
         for names, sparse in headers:
             if not sparse:
                 present = set(map(plain, names))

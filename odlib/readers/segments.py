@@ -11,7 +11,7 @@ from odlib.errors import OdlibError, Unavailable, is_passing
 from odlib.locations import Location
 from odlib.options import ReadOptions
 from odlib.readers.archives import contents_of
-from odlib.readers.blocks import Block
+from odlib.readers.blocks import MAX_COLUMNS, Block, too_wide
 from odlib.readers.decimals import DecimalMarks
 from odlib.readers.delimited import csv_blocks
 from odlib.readers.file_views import FileView
@@ -20,12 +20,12 @@ from odlib.readers.json_lines import jsonl_blocks
 from odlib.readers.parquet import ParquetSource, as_categories, integer_categories
 from odlib.readers.quoting import OtherQuoting
 from odlib.readers.snapshots import Snapshot
+from odlib.readers.sparse_columns import dense_schema, dense_tables
 from odlib.readers.streams import MAX_LINE, UNREADABLE, Content, is_parquet
 from odlib.readers.workbooks import sheet_blocks
 from odlib.retries import retrying
 from odlib.tables.names import named
 
-MAX_COLUMNS = 5000
 BROKEN = "\0broken"  # the spooled column that holds the text of lines that are no rows
 
 
@@ -71,7 +71,7 @@ class Segment:
             if isinstance(self.file, Location):
                 table = _read_spooled(self.file).slice(start, rows)
                 broken_column = range(len(self.schema), table.num_columns)
-                yield table.select([*columns, *broken_column])
+                yield from dense_tables(table.select([*columns, *broken_column]), batch_rows)
             else:
                 names = [self.schema.field(n).name for n in columns]
                 for table in self.file.read_range(names, start, rows, batch_rows):
@@ -135,7 +135,7 @@ def spool_blocks(blocks: Iterable[Block], source: str, spool: Location) -> list[
         segment = Segment(
             source,
             location,
-            schema=block.table.schema,
+            schema=dense_schema(block.table.schema),
             group_sizes=(len(table),),
             first_row=first_row,
             decimals=block.decimals,
@@ -192,7 +192,7 @@ def _checked(blocks: Iterator[Block], source: str) -> Iterator[Block]:
 
 def _check_width(schema: pa.Schema) -> None:
     if len(schema) > MAX_COLUMNS:
-        raise OdlibError(f"it has {len(schema):,} columns, and the limit is {MAX_COLUMNS:,}. Export fewer")
+        raise too_wide(len(schema))
 
 
 @contextlib.contextmanager

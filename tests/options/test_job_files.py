@@ -47,6 +47,42 @@ def test_values_are_taken_as_typed(job):
     assert (found.label, found.normal, found.id, found.seed) == ("no", ("007", "yes", "1.50"), ("on",), 10)
 
 
+def test_anchors_and_merges(job):
+    text = """
+x-columns: &columns [a, b]
+defaults: &defaults {seed: 1, label: y, out: elsewhere, exclude: *columns}
+train: &train
+  <<: [{seed: 2, method: iforest}, *defaults]
+  label: z
+evaluate:
+  <<: *train
+  folds: 3
+learn:
+"""
+    train, evaluate = job(BASE + text, "train"), job(BASE + text, "evaluate")
+    assert (train.seed, train.label, train.exclude, train.method) == (2, "z", ("a", "b"), "iforest")
+    assert (evaluate.seed, evaluate.folds) == (2, 3) and evaluate.out.endswith("elsewhere")
+
+
+@pytest.mark.parametrize(
+    ("first", "level", "use", "message"),
+    [
+        ("{seed: 7}", "{{<<: [{0}, {0}, {0}]}}", "train: {<<: *a99}", None),
+        ("[x]", "[{0}, {0}, {0}]", "exclude: *a99", "takes a value or a list"),
+        ("[x]", "[{0}, {0}, {0}]", "train: {? *a99 : *a99}", "a key must be"),
+    ],
+)
+def test_nested_aliases_are_never_expanded(job, first, level, use, message):
+    """Expanded, these would have 3 ** 99 items."""
+    levels = [f"a{n}: &a{n} {level.format(f'*a{n - 1}') if n else first}" for n in range(100)]
+    text = BASE + "\n".join([*levels, use])
+    if message is None:
+        assert job(text, "train").seed == 7
+    else:
+        with pytest.raises(OdlibError, match=message):
+            job(text, "train")
+
+
 def test_a_flag_also_replaces_what_it_cannot_go_with(job):
     text = "data: postgresql://host/db\nquery: SELECT 1\nmodel: m\nout: o\nfalse_alarm_rate: 0.01"
     found = job(text, "score", "night.csv", "--contamination", "0.1")
@@ -66,6 +102,10 @@ def test_environment_variables_are_filled_in(job, monkeypatch):
         (BASE + "train:\n  lable: y", "line 5: there is no option 'lable' for train. Did you mean 'label'?"),
         (BASE + "out: again", "'out' is given twice"),
         (BASE + "train: weekly", "'train' is a section"),
+        (BASE + "trian: &t {seed: 1}\nevaluate: *t", "Did you mean 'train'?"),
+        (BASE + "base: &t {sede: 1}\ntrain: {<<: *t}", "no option 'sede' for train"),
+        (BASE + "train: {<<: 3}", "takes the alias of a mapping"),
+        pytest.param(BASE + "id: " + "[" * 5000, "nested too deeply", id="deep"),
         (BASE + "query: {date}", "Quote a value"),
         (BASE + "cron: * * * * *", "line 4: not valid YAML"),
         (BASE + "alerts_database: postgresql://ann:s3cret@host: [", "line 4: not valid YAML"),
