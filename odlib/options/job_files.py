@@ -61,7 +61,7 @@ class JobFile:
             mark = getattr(error, "problem_mark", None)
             problem = getattr(error, "problem", "it is not UTF-8 text")
             where = f"{path}, line {mark.line + 1}" if mark else path
-            raise OdlibError(f"{where}: not valid YAML ({problem}). Quote a value that starts with {{ or *.") from None
+            raise OdlibError(f"{where}: not valid YAML ({problem}). {_remedy(path, error)}") from None
         if not isinstance(root, yaml.MappingNode):
             raise OdlibError(f"{path} is not a job file. Write one option on each line, such as `model: models/cards`.")
         entries = _entries(root, path, section=None)
@@ -106,6 +106,17 @@ class JobFile:
         return value
 
 
+def _remedy(path: Path, error: yaml.YAMLError) -> str:
+    """The usual causes, of which an editor shows only the last."""
+    if isinstance(error, yaml.reader.ReaderError):
+        return "Save it as UTF-8."
+    if "'\\t'" in str(getattr(error, "problem", "")):
+        return "Indent and separate with spaces, not tabs."
+    if ":\N{NO-BREAK SPACE}".encode() in path.read_bytes():
+        return "A no-break space follows a colon, as in text from a web page. Type a plain space there."
+    return "Quote a value that starts with { or *."
+
+
 def _overridden(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """The values with the changes made, less those that the changes displace or set to null."""
     displaced: set[str] = set()
@@ -147,7 +158,7 @@ def _merged(mapping: yaml.MappingNode, path: Path, seen: set[yaml.Node]) -> dict
     """A mapping's own pairs, then those that `<<` adds. Each mapping is visited once, however aliases are nested."""
     seen.add(mapping)
     pairs: dict[str, tuple[yaml.Node, yaml.Node]] = {}
-    sources = []
+    sources: list[yaml.Node] = []
     for key_node, value_node in mapping.value:
         if not isinstance(key_node, yaml.ScalarNode):
             raise OdlibError(f"{_place(key_node, path)}: a key must be the name of an option.")

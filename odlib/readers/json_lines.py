@@ -1,5 +1,7 @@
-"""JSON Lines, streamed as blocks of text cells."""
+"""JSON Lines, or a JSON array of objects, streamed as blocks of text cells."""
 
+import io
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,10 +14,12 @@ from odlib.options import ReadOptions
 from odlib.readers.blocks import MAX_COLUMNS, Block, too_wide
 from odlib.readers.decimals import DecimalMarks, find_decimal_marks
 from odlib.readers.dialect import duckdb_connection
+from odlib.readers.json_arrays import array_elements
 from odlib.readers.sparse_columns import dense_tables, sparse_column
 from odlib.readers.streams import MAX_LINE, Content, read_lines
 from odlib.tables.cells import one_array
 
+_START = 512  # characters
 _SPARSE = 8  # times as many places as cells, from which columns are stored as runs
 _FEW_CELLS = 2**21
 
@@ -29,14 +33,18 @@ _TYPES = f"SELECT DISTINCT json_type(row, ?::VARCHAR[]) FROM (FROM {_ROWS} WHERE
 
 def jsonl_blocks(content: Content, options: ReadOptions) -> Iterator[Block]:
     """Each block has the keys that its own lines have."""
+    with content.open_text(options.encoding) as stream:
+        start = stream.read(_START).lstrip()
+    if re.match(r"\{\s*\n", start):
+        raise OdlibError("it is one JSON document, not JSON Lines. Write one object on each line, or an array of them")
     with content.open_text(options.encoding) as stream, duckdb_connection().cursor() as cursor:
-        is_first = True
-        while lines := read_lines(stream, MAX_LINE):
-            lines = [line for line in map(str.strip, lines) if line]
-            if is_first and lines and (lines[0].startswith("[") or lines[0] == "{"):
-                raise OdlibError("it is one JSON document, not JSON Lines. Write one object on each line")
-            is_first = False
+        for lines in array_elements(stream) if start.startswith("[") else _filled_lines(stream):
             yield _parse(cursor, lines, options.decimal)
+
+
+def _filled_lines(stream: io.TextIOWrapper) -> Iterator[list[str]]:
+    while lines := read_lines(stream, MAX_LINE):
+        yield [line for line in map(str.strip, lines) if line]
 
 
 def _parse(cursor: Any, lines: list[str], decimal: str | None) -> Block:

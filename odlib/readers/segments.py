@@ -1,8 +1,11 @@
 """Making input files readable from any row: Parquet as it is, and streams by spooling them to Arrow files."""
 
 import contextlib
+import logging
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -22,9 +25,12 @@ from odlib.readers.quoting import OtherQuoting
 from odlib.readers.snapshots import Snapshot
 from odlib.readers.sparse_columns import dense_schema, dense_tables
 from odlib.readers.streams import MAX_LINE, UNREADABLE, Content, is_parquet
+from odlib.readers.totals import ends_in_totals
 from odlib.readers.workbooks import sheet_blocks
 from odlib.retries import retrying
 from odlib.tables.names import named
+
+log = logging.getLogger(__name__)
 
 BROKEN = "\0broken"  # the spooled column that holds the text of lines that are no rows
 
@@ -170,16 +176,36 @@ def _text_segments(
         segments = spool_blocks(_checked(blocks, source), source, spool)
         return [replace(segment, is_text=True) for segment in segments]
 
+    def spool_table(blocks: Iterator[Block]) -> list[Segment]:
+        last: deque[Block] = deque(maxlen=1)
+        segments = [segment for segment in spool_all(_remembering(blocks, last)) if segment.rows]
+        if segments and ends_in_totals(last[0], partial(_read_column, segments)):
+            log.warning("Skipped the row of totals that %s ends in.", source)
+            segments[-1] = replace(segments[-1], group_sizes=(segments[-1].rows - 1,))
+        return segments
+
     with _naming_faults(source):
         text_format = content.text_format(options.encoding)
     if text_format == "workbook":
-        return spool_all(sheet_blocks(content, options, expected))
+        return spool_table(sheet_blocks(content, options, expected))
     if text_format == "jsonl":
         return [replace(segment, sparse=True) for segment in spool_all(jsonl_blocks(content, options))]
     try:
-        return spool_all(csv_blocks(content, options, expected))
+        return spool_table(csv_blocks(content, options, expected))
     except OtherQuoting as found:
-        return spool_all(csv_blocks(content, options, expected, found.quoting))
+        return spool_table(csv_blocks(content, options, expected, found.quoting))
+
+
+def _remembering(blocks: Iterator[Block], last: deque[Block]) -> Iterator[Block]:
+    for block in blocks:
+        if len(block.table):
+            last.append(block)
+        yield block
+
+
+def _read_column(segments: Sequence[Segment], position: int) -> Iterator[pa.Table]:
+    for segment in segments:
+        yield from segment.read([position], 0, segment.rows, segment.rows)
 
 
 def _checked(blocks: Iterator[Block], source: str) -> Iterator[Block]:

@@ -10,6 +10,7 @@ _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _NUMBER_WITH_COMMA = _NUMBER.replace(r"\.", ",")
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}((,\d\d)*({separator}\d{{3}})+)({mark}\d*)?$"
 _CURRENCY = r"[$€£¥₹]"
+_FULL_WIDTH = r"^[ -~\x{ff01}-\x{ff5e}\x{ffe5}]*[\x{ff10}-\x{ff19}][ -~\x{ff01}-\x{ff5e}]*$"
 _EITHER_MARK = r"^[+-]?[1-9]\d{0,2},\d{3}$"  # 1,234: about one, or about a thousand
 
 
@@ -20,7 +21,7 @@ def parse_numbers(text: pa.Array, decimal: str | None) -> pa.Array:
     plain_numbers = pc.if_else(is_plain, with_point, None).cast(pa.float64())
 
     is_formatted = pc.invert(is_plain)
-    formatted = text.filter(is_formatted)
+    formatted = _half_width(text.filter(is_formatted))
     is_percent = pc.ends_with(formatted, "%")
     digits = _without_symbols(formatted)
     if decimal is None:
@@ -29,6 +30,12 @@ def parse_numbers(text: pa.Array, decimal: str | None) -> pa.Array:
     numbers = pc.if_else(pc.match_substring_regex(digits, _NUMBER), digits, None).cast(pa.float64())
     numbers = pc.if_else(is_percent, pc.divide(numbers, 100.0), numbers)
     return pc.replace_with_mask(plain_numbers, is_formatted, numbers)
+
+
+def _half_width(text: pa.Array) -> pa.Array:
+    """East Asian keyboards type wide digits. Other cells stay as they are, or a raised 2 would become a digit."""
+    is_wide = pc.match_substring_regex(text, _FULL_WIDTH)
+    return pc.if_else(is_wide, pc.utf8_normalize(text, "NFKC"), text) if is_wide.true_count else text
 
 
 def _without_symbols(text: pa.Array) -> pa.Array:

@@ -70,7 +70,7 @@ class MissingCounts:
         for code in np.unique(labels.codes[counted]):
             by_label[code] = _distinct_rows(is_hole[counted & (labels.codes == code)])
         pattern_count = sum(len(patterns) for patterns, _ in by_label.values())
-        hole_count = sum(np.count_nonzero(patterns) for patterns, _ in by_label.values())
+        hole_count = sum(int(patterns.sum()) for patterns, _ in by_label.values())
         separately = pattern_count > _MOST_PATTERNS or hole_count > _MOST_HOLES
 
         rows: Counter[Pattern] = Counter()

@@ -106,6 +106,8 @@ def test_environment_variables_are_filled_in(job, monkeypatch):
         (BASE + "base: &t {sede: 1}\ntrain: {<<: *t}", "no option 'sede' for train"),
         (BASE + "train: {<<: 3}", "takes the alias of a mapping"),
         pytest.param(BASE + "id: " + "[" * 5000, "nested too deeply", id="deep"),
+        (BASE + "train:\n\tseed: 1", "with spaces, not tabs"),
+        (BASE + "seed:\xa01\nid: a", "no-break space"),
         (BASE + "query: {date}", "Quote a value"),
         (BASE + "cron: * * * * *", "line 4: not valid YAML"),
         (BASE + "alerts_database: postgresql://ann:s3cret@host: [", "line 4: not valid YAML"),

@@ -168,7 +168,7 @@ def test_a_zip_is_read_as_a_folder_is(plan, tmp_path):
         ("t.csv", zipped({"[Content_Types].xml": "<Types/>"}), "Save it as"),
         ("t.zip", zipped({"1.csv": TEXTS["csv"]})[:-30], "damaged"),
         ("t.zst", PACKERS["zst"](TEXTS["csv"] * 99)[:-5], "damaged"),
-        ("t.gz", gzip.compress(b'[\n{"x": 1}]'), "not JSON Lines"),
+        ("t.gz", gzip.compress(b'{\n"x": [1]}'), "not JSON Lines"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -1,7 +1,10 @@
 import gzip
 import json
+from unittest import mock
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from odlib import OdlibError
 from odlib.readers.streams import MAX_LINE
@@ -33,6 +36,7 @@ FORMS = {
     "grouped thousands": lines(",", lambda n: f'"{n:,.2f}"'),
     "german thousands": lines(";", german),
     "currency": lines(";", lambda n: f"{german(n)} €"),
+    "wide digits": lines(",", lambda n: str(n).translate({code: code + 0xFEE0 for code in range(46, 58)})),
     "byte-order mark": "\ufeff" + CLEAN,
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -126,6 +130,26 @@ def test_an_unclosed_quote_cannot_swallow_rows(line, read, tmp_path):
         read(path, KINDS)
 
 
+@given(st.lists(st.text('a]},"\n é', max_size=6), max_size=30), st.sampled_from([None, 1]), st.integers(70, 99))
+def test_a_json_array_is_read_wherever_its_chunks_end(plan, tmp_path, notes, indent, chunk):
+    (path := tmp_path / "t.json").write_text(json.dumps([{"note": note} for note in notes], indent=indent))
+    with mock.patch("odlib.readers.json_arrays.MAX_LINE", chunk):
+        batches = [batch for part in plan(path).parts for batch in part.batches(("note",), 99)]
+    assert [note for batch in batches for note in batch.cells["note"].to_pylist()] == notes
+
+
+@pytest.mark.parametrize("total", ["Total,40975,,", ",,,", "Grand total:,1,115,x", 'SUM,"40,975.00",,'])
+def test_a_row_of_totals_is_no_row(read, tmp_path, total):
+    (path := tmp_path / "t.csv").write_text(CLEAN + total + "\n\n")
+    assert_clean(*read(path, KINDS, ("id",)))
+
+
+@pytest.mark.parametrize("last", ["Total,52.5,3,Paris", "999,40975,115,Paris"])
+def test_a_row_that_only_resembles_totals_stays(read, tmp_path, last):
+    (path := tmp_path / "t.csv").write_text(CLEAN + last)
+    assert len(read(path, KINDS)[0]) == len(ROWS) + 1
+
+
 def test_json_lines_reject_single_rows_and_keep_large_ids(read, tmp_path):
     objects = [
         '{"id": 9223372036854775807, "a/b": 1}',
@@ -143,7 +167,11 @@ def test_json_lines_reject_single_rows_and_keep_large_ids(read, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("t.json", b'[{"a": 1}]', "not JSON Lines"),
+        ("t.json", b'{\r\n"rows": [{"a": 1}]}', "not JSON Lines"),
+        ("t.json", b"[[1, 2]]", "not of objects"),
+        ("t.json", b'[{"amount": 1}, {"amount": 2}', "cut short"),
+        ("t.json", b'[{"amount": 1},', "cut short"),
+        ("t.json", b'[{"amount": 1}]\n[{"amount": 2}]', "more follows"),
         ("t.csv.gz", gzip.compress(CLEAN.encode())[:-30], "damaged"),
         ("t.parquet", b"PAR1 and no more", "damaged"),
         ("t.csv", b"1.5,2.5,3\n" * 9, "no line names its columns"),

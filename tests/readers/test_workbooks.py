@@ -43,6 +43,7 @@ FORMS = {
     "offset": {"Data": [[], [], *([None, None, *row] for row in TABLE)]},
     "blank rows": {"Data": [HEADER, [], *ROWS[:5], [" "], *ROWS[5:]]},
     "a note beside the table": {"Data": [HEADER, [*ROWS[0], None, "checked"], *ROWS[1:]]},
+    "totals": {"Data": [*TABLE, [], ["Total", sum(row[1] for row in ROWS)]]},
     "notes first": {"Read me": [["Payments"], ["of January"]], "Data": TABLE, "Empty": []},
     "numbers as German text": {"Data": [HEADER, *([a, str(b).replace(".", ","), *c] for a, b, *c in ROWS)]},
     "some as German text": {"Data": [HEADER, ["000", "1.000,00", *ROWS[0][2:]], *ROWS[1:]]},
