@@ -7,7 +7,7 @@ The output is Markdown, with a line for each target. The peers come with `pip in
 
 from collections.abc import Sequence
 
-from benchmarks import analyst, drift, labelled, later_rows, unlabelled
+from benchmarks import analyst, drift, entities, labelled, later_rows, unlabelled
 from benchmarks.arguments import parse, parser_for
 from benchmarks.trials import Trials
 
@@ -19,6 +19,9 @@ PARTS = {
         labelled.paper,
         labelled.other_tables,
         later_rows.later_rows,
+        entities.history,
+        entities.peer_groups,
+        entities.handbook_nights,
         unlabelled.no_labels,
         unlabelled.unseen_kinds,
         unlabelled.novelty_cost,

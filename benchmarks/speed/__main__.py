@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.arguments import parse, parser_for
 from benchmarks.markdown import markdown
-from benchmarks.speed import commands, in_memory, shapes
+from benchmarks.speed import commands, history, in_memory, shapes
 from benchmarks.speed.bench import Bench
 
 PARTS = {
@@ -25,6 +25,8 @@ PARTS = {
         commands.scale,
         commands.overhead,
         shapes.shapes,
+        history.history,
+        history.thirty_nights,
     )
 }
 

@@ -5,6 +5,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
+from odlib.kernels.curves import Curves
 from odlib.kernels.tiles import Tiles
 from odlib.options import MethodOptions
 from odlib.stats.sampling import UNLABELLED
@@ -21,6 +22,7 @@ class Examples:
     outlier: np.ndarray  # for each class, whether it is an outlier kind; empty without labels
     sources: np.ndarray  # for each feature, the number of the input column that it came from
     splitter: Splitter = field(default_factory=StratifiedFolds)  # how rows are held out
+    z_scores: Curves | None = None  # as `Encoding.z_scores` gives them
 
     @property
     def is_outlier(self) -> np.ndarray:

@@ -11,6 +11,7 @@ from odlib.kernels.lanes import WIDTH, asinh, kernel, load, maximum, minimum, st
 from odlib.kernels.tiles import Tiles
 
 _LEAST_SPREAD = 0.1  # or a count that training seldom saw above 0 would stand hundreds of deviations out
+_Z_STEPS = np.array([1, 2, 3, 4, 6, 9, 14, 25, 50, 100, 1e3, 1e5])
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class DerivedEncoder:
     @property
     def width(self) -> int:
         return 1
+
+    def z_curve(self, weight: float) -> tuple[np.ndarray, np.ndarray]:
+        """Knots from the feature back to the size of the value, times the weight."""
+        values = np.concatenate([-_Z_STEPS, [0], _Z_STEPS])
+        return (np.arcsinh(values / self.unit) - self.centre) / self.scale, weight * np.abs(values)
 
     def write(self, values: np.ndarray, out: Tiles, first: int) -> None:
         values = np.ascontiguousarray(values, np.float32)

@@ -12,6 +12,7 @@ from odlib.features.derived import DerivedEncoder
 from odlib.features.numbers import NumberEncoder
 from odlib.features.timestamps import TimestampEncoder
 from odlib.history.base import EntityFeatures
+from odlib.kernels.curves import Curves
 from odlib.kernels.lanes import WIDTH
 from odlib.kernels.tiles import Tiles, empty_tiles, from_tiles
 from odlib.tables.cells import Levels
@@ -66,6 +67,19 @@ class Encoding:
     def sources(self) -> np.ndarray:
         """For each feature, the number of its column."""
         return np.repeat(np.arange(len(self.encoders)), np.diff(self.firsts))
+
+    def z_scores(self, entities: EntityFeatures | None) -> Curves | None:
+        """From each feature to how many deviations the row is from its entity's usual value. 0 for the others."""
+        scales = entities.scales if entities else {}
+        if not any(scale.z_weight for scale in scales.values()):
+            return None
+        curves = []
+        for name, encoder in self.by_name.items():
+            if isinstance(encoder, DerivedEncoder) and scales[name].z_weight:
+                curves.append(encoder.z_curve(scales[name].z_weight))
+            else:
+                curves += [(np.zeros(1), np.zeros(1))] * encoder.width
+        return Curves.through(curves)
 
     def __call__(self, rows: Rows) -> Tiles:
         out = empty_tiles(math.ceil(rows.size / WIDTH), self.firsts[-1])

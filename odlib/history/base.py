@@ -15,6 +15,8 @@ class DerivedScale:
 
     unit: float  # beyond it, values count by their logarithm
     empty: float  # the value that stands for an empty cell
+    # For a z-score, which needs no other rows to show that it is odd: how much its size counts, from 0 to 1.
+    z_weight: float = 0.0
 
 
 @dataclass(frozen=True)

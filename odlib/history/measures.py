@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from odlib.history.events import NORMAL, OUTLIER, level_name
+from odlib.history.events import NORMAL, OUTLIER, level_name, number_name
 from odlib.history.quantities import Quantity
 from odlib.history.windows import Windows
 from odlib.kernels.checks import check_that
@@ -22,6 +22,7 @@ class PastFeature:
     window: float
     quantity: Quantity | None = None
     level: str | None = None  # a category column, or another entity
+    baseline: float = 0.0  # the longer window that a trend or a peak is measured against
     is_encoded: bool = field(default=True, compare=False)  # or else it is there only for the analyst
 
     @property
@@ -56,10 +57,14 @@ def _above_mean(feature: PastFeature, past: Windows) -> np.ndarray:
 
 
 def _z_score(feature: PastFeature, past: Windows) -> np.ndarray:
-    assert feature.quantity
-    count = past.moments(feature.quantity, feature.window).count.clip(min=1)
-    variance = (past.squares(feature.quantity, feature.window) + _PRIOR_ROWS) / (count - 1 + _PRIOR_ROWS)
-    return _above_mean(feature, past) / np.sqrt(variance * (1 + 1 / count))
+    """In the column's own units. On a logarithm, a tiny payment would look odder than a huge one."""
+    quantity = feature.quantity
+    assert quantity
+    count = past.moments(quantity, feature.window).count.clip(min=1)
+    variance = (past.squares(quantity, feature.window) + _PRIOR_ROWS) / (count - 1 + _PRIOR_ROWS)
+    usual = _mean(feature, past)
+    deviation = np.sqrt(variance * (1 + 1 / count)) * quantity.spread_at(usual)
+    return (past.own(number_name(quantity.column)) - usual) / deviation
 
 
 def _distinct_levels(feature: PastFeature, past: Windows) -> np.ndarray:
@@ -114,6 +119,21 @@ def _latest_label(feature: PastFeature, past: Windows) -> np.ndarray:
     return np.where(np.isnan(since_either), np.nan, since_outlier == since_either)
 
 
+def _outlier_mean(feature: PastFeature, past: Windows) -> np.ndarray:
+    assert feature.quantity
+    return feature.quantity.unscaled(past.labelled_mean(feature.quantity, OUTLIER, feature.window))
+
+
+def _trend(feature: PastFeature, past: Windows) -> np.ndarray:
+    assert feature.quantity
+    return past.moments(feature.quantity, feature.window).mean - past.moments(feature.quantity, feature.baseline).mean
+
+
+def _peak(feature: PastFeature, past: Windows) -> np.ndarray:
+    assert feature.quantity
+    return past.highest(feature.quantity, feature.window) - past.moments(feature.quantity, feature.baseline).mean
+
+
 @dataclass(frozen=True)
 class Measure:
     work_out: Callable[[PastFeature, Windows], np.ndarray]  # NaN where there is nothing to go by
@@ -131,6 +151,12 @@ MEASURES = {
         _above_mean, "spreads", "{subject}_above_mean_{span}", "{subject} against this {entity}'s in the last {window}"
     ),
     "z_score": Measure(_z_score, "spreads", "{subject}_z_score", "{subject} against this {entity}'s usual"),
+    "trend": Measure(
+        _trend, "spreads", "{subject}_trend_{span}", "mean {subject} of this {entity} in the last {window}"
+    ),
+    "peak": Measure(
+        _peak, "spreads", "{subject}_peak_{span}", "highest {subject} of this {entity} in the last {window}"
+    ),
     "distinct_levels": Measure(
         _distinct_levels,
         "count",
@@ -146,6 +172,13 @@ MEASURES = {
         "share",
         "outlier_share_{span}",
         "share of outliers of this {entity} in the last {window} of labels",
+        True,
+    ),
+    "outlier_mean": Measure(
+        _outlier_mean,
+        "value",
+        "{subject}_of_outliers_{span}",
+        "mean {subject} of this {entity}'s outliers in the last {window} of labels",
         True,
     ),
     "latest_label": Measure(

@@ -11,6 +11,7 @@ from odlib.history import wording
 from odlib.history.base import DerivedScale, EntityFeatures, Reason
 from odlib.history.events import EventReader
 from odlib.history.measures import MEASURES, PastFeature
+from odlib.history.quantities import Quantity
 from odlib.kernels.checks import check_that
 from odlib.tables.classes import Classes
 from odlib.tables.schema import Column, Rows, Schema
@@ -46,7 +47,7 @@ class EntityPast(EntityFeatures):
         return max(map(self._reach_of, self.features.values()))
 
     def _reach_of(self, feature: PastFeature) -> float:
-        return feature.window + (self.label_delay or 0) * MEASURES[feature.measure].needs_labels
+        return max(feature.window, feature.baseline) + (self.label_delay or 0) * MEASURES[feature.measure].needs_labels
 
     def features_of(self, entity: str) -> dict[str, PastFeature]:
         return {name: feature for name, feature in self.features.items() if feature.entity == entity}
@@ -78,7 +79,7 @@ class EntityPast(EntityFeatures):
                 usual = float(feature.quantity.unscaled(np.zeros(1))[0])
                 return DerivedScale(max(abs(usual), feature.quantity.unit), empty=usual)
             case "spreads":
-                return DerivedScale(3.0, empty=0.0)
+                return DerivedScale(3.0, empty=0.0, z_weight=float(feature.measure == "z_score"))
         return DerivedScale(1.0, empty=0.0)
 
     def reason(self, name: str, rows: Rows, typical: float) -> Reason:
@@ -91,9 +92,12 @@ class EntityPast(EntityFeatures):
             return cast(np.ndarray, rows.values[self._name_of[of]])
 
         if measure.unit == "spreads":  # the analyst gets the value and the mean, which say more than their distance
-            own = cast(np.ndarray, rows.values[feature.subject])
-            means = column(replace(feature, measure="mean"))
-            return Reason(phrase, self._texts("value", own), self._texts("value", means))
+            quantity = cast(Quantity, feature.quantity)
+            means = column(replace(feature, measure="mean", window=feature.baseline or feature.window, baseline=0.0))
+            values = cast(np.ndarray, rows.values[feature.subject])
+            if feature.baseline:
+                values = quantity.unscaled(quantity.scaled(means) + column(feature))
+            return Reason(phrase, self._texts("value", values), self._texts("value", means))
         usual = self._texts(measure.unit, np.array([typical])) * rows.size
         if feature.measure in ("outliers", "outlier_share"):
             outliers = column(replace(feature, measure="outliers"))

@@ -21,6 +21,7 @@ from odlib.tables.schema import Column, Rows, Schema
 MOST_GROUPS = 1_000_000  # of each entity column; the largest are kept
 _LEAST_ROWS = 3  # with fewer, a median tells no odd row from the others
 _PRIOR_ROWS = 10  # a group's spread starts as the usual one, with the weight of so many rows
+_MOST_OWN = 0.5  # of its variance. In a group that hardly varies, any small change would be an outlier
 _MAD = 1.4826  # a Gaussian's deviation, in median distances from its median
 
 
@@ -63,7 +64,11 @@ class PeerGroups(EntityFeatures):
 
     @property
     def scales(self) -> dict[str, DerivedScale]:
-        return dict.fromkeys(self._by_name, DerivedScale(3.0, empty=0.0))
+        """Two columns with a steady ratio both tell the size of a row. A large order is less odd than a wrong price."""
+        quantities = {name: norms.quantity for name, (_, norms) in self._by_name.items()}
+        sizes = {column for each in quantities.values() if each.per for column in each.columns}
+        weights = {name: 0.5 if each.name in sizes else 1.0 for name, each in quantities.items()}
+        return {name: DerivedScale(3.0, empty=0.0, z_weight=weight) for name, weight in weights.items()}
 
     @property
     def replaced(self) -> tuple[str, ...]:
@@ -128,7 +133,8 @@ def measure_groups(
 
     norms = {}
     for ((name, usual_name), quantity), (rows, medians, distances) in zip(quantities.items(), measured, strict=True):
-        spreads = np.sqrt((rows * np.square(_MAD * distances) + _PRIOR_ROWS) / (rows + _PRIOR_ROWS))
+        own_share = _MOST_OWN * rows / (rows + _PRIOR_ROWS)
+        spreads = np.sqrt(own_share * np.square(_MAD * distances) + 1 - own_share)
         # A row with no group is compared with the table, in which the groups' medians differ too.
         is_known = rows >= _LEAST_ROWS
         between = np.average(np.square(medians), weights=rows) if is_known.any() else 0.0

@@ -14,7 +14,7 @@ import numpy as np
 from odlib.history.events import LABEL, TIME, level_name
 from odlib.history.quantities import Quantity
 from odlib.history.timeline import Timeline
-from odlib.kernels.groups import before_ties, count_levels, first_rows_since, same_level_rows
+from odlib.kernels.groups import before_ties, count_levels, first_rows_since, highest_values, same_level_rows
 
 _STEPS = 256  # to a spread
 _MOST_STEPS = 2**17  # sums of their squares must fit in int64
@@ -53,11 +53,7 @@ class Windows:
 
     def moments(self, quantity: Quantity, window: float) -> Moments:
         def work_out() -> Moments:
-            steps = self._steps(quantity)
-            count = self._total((quantity, "count"), lambda: ~np.isnan(steps), *self.stretch(window))
-            total = self._total((quantity, "sum"), lambda: _whole(steps), *self.stretch(window))
-            with np.errstate(invalid="ignore"):
-                return Moments(count, total / (count * float(_STEPS)))
+            return self._moments(quantity, self._steps(quantity), *self.stretch(window))
 
         return _once(self._of_rows, (quantity, window), work_out)
 
@@ -67,6 +63,17 @@ class Windows:
         total = self._total((quantity, "squares"), lambda: np.square(_whole(steps)), *self.stretch(window))
         moments = self.moments(quantity, window)
         return total / _STEPS**2 - moments.count * np.square(moments.mean)
+
+    def highest(self, quantity: Quantity, window: float) -> np.ndarray:
+        """In spreads."""
+        return highest_values(self._steps(quantity), *self.stretch(window)) / _STEPS
+
+    def labelled_mean(self, quantity: Quantity, label: int, window: float) -> np.ndarray:
+        """Of the events that have this label, in spreads."""
+        events, start, stop = self.labelled(label, window)
+        steps = self._steps(quantity).take(events[:-1])
+        name = quantity, "labelled", label
+        return self._moments(name, steps, start, stop).mean
 
     def distinct_levels(self, column: str, window: float) -> np.ndarray:
         return count_levels(*self._same_level(column), *self.stretch(window))
@@ -100,6 +107,12 @@ class Windows:
     def _same_level(self, column: str) -> tuple[np.ndarray, np.ndarray]:
         levels = self.timeline.events[level_name(column)]
         return _once(self.of_timeline, ("same", column), lambda: same_level_rows(self.timeline.bounds, levels))
+
+    def _moments(self, name: Hashable, steps: np.ndarray, start: np.ndarray, stop: np.ndarray) -> Moments:
+        count = self._total((name, "count"), lambda: ~np.isnan(steps), start, stop)
+        total = self._total((name, "sum"), lambda: _whole(steps), start, stop)
+        with np.errstate(invalid="ignore"):
+            return Moments(count, total / (count * float(_STEPS)))
 
     def _total(self, name: Hashable, terms: Callable[[], np.ndarray], start: Any, stop: Any) -> np.ndarray:
         before = _once(self.of_timeline, name, lambda: _running_total(terms()))

@@ -167,6 +167,27 @@ def count_levels(previous: np.ndarray, following: np.ndarray, starts: np.ndarray
 
 
 @kernel
+def highest_values(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """Of each stretch of rows, or NaN if it has no value. Neither the starts nor the stops ever fall."""
+    found = np.full(len(starts), np.nan)
+    candidates = np.empty(len(values), np.int32)  # from `first` to `end`: rows that no later one has passed
+    first = end = stop = 0
+    for n in range(len(starts)):
+        for row in range(max(stop, starts[n]), stops[n]):
+            if values[row] == values[row]:
+                while end > first and values[candidates[end - 1]] <= values[row]:
+                    end -= 1
+                candidates[end] = row
+                end += 1
+        stop = stops[n]
+        while first < end and candidates[first] < starts[n]:
+            first += 1
+        if first < end:
+            found[n] = values[candidates[first]]
+    return found
+
+
+@kernel
 def before_ties(previous: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Each row's `previous`, followed back past the rows that have the same time."""
     earlier = previous.copy()

@@ -19,6 +19,7 @@ _LEVEL_CHANGES = 0.005, 0.7  # of the pairs. Outside these, a new level is never
 _LEAST_OUTLIERS = 20
 _RATIO_GAIN = 0.7  # a ratio must vary less than either of its columns, by this factor
 _MOST_PAIRS = 50_000
+_UNITS = 6  # that are tried
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ def _scaled(quantity: Quantity, sample: Sample, pairs: Pairs) -> tuple[Quantity,
     median = float(np.median(present))
     positive = present[present > 0]
     if present[len(present) // 100] >= 0 and len(positive):  # an amount: what counts is by how many times it changes
-        quantity = replace(quantity, unit=float(np.quantile(positive, _UNIT_SHARE)))
+        quantity = _most_gaussian(quantity, values, positive, pairs)
     else:
         quantity = replace(quantity, origin=median or np.finfo(float).tiny, unit=3 * _spread(present))
 
@@ -113,12 +114,30 @@ def _scaled(quantity: Quantity, sample: Sample, pairs: Pairs) -> tuple[Quantity,
     if len(steps) >= _LEAST_PAIRS:
         if np.mean(steps != 0) < _LEAST_CHANGE:
             return None
-        spread = _spread(steps) / np.sqrt(2)
+        spread = _spread(steps[steps != 0]) / np.sqrt(2)  # a retried payment says nothing of how far others vary
     quantity = replace(quantity, centre=float(np.nanmedian(on_scale)), spread=float(spread))
     return quantity, quantity.scaled(values)
 
 
-_UNIT_SHARE = 0.02
+def _most_gaussian(quantity: Quantity, values: np.ndarray, positive: np.ndarray, pairs: Pairs) -> Quantity:
+    """Between a logarithm and a straight line, the scale on which an entity's values are likeliest to be Gaussian.
+
+    This is how Box and Cox choose a power. A few outliers must not decide, so the spread is a robust one.
+    """
+    smallest, median = np.quantile(positive, [0.01, 0.5])
+    candidates = [replace(quantity, unit=float(unit)) for unit in np.geomspace(smallest / 2, 2 * median, _UNITS)]
+    is_known = np.isfinite(pairs.steps(values))
+    if is_known.sum() < _LEAST_PAIRS:
+        return candidates[0]
+    earlier = values[pairs.earlier[is_known]]
+    later = values[pairs.later[is_known]]
+
+    def log_likelihood(candidate: Quantity) -> float:
+        steps = np.abs(candidate.scaled(later) - candidate.scaled(earlier))
+        spread = np.sqrt(np.square(steps.clip(max=np.quantile(steps, 0.97))).mean()) or 1.0
+        return -np.log(spread) - np.log(np.hypot(later, candidate.unit)).mean()
+
+    return max(candidates, key=log_likelihood)
 
 
 def _spread(values: np.ndarray) -> float:

@@ -9,6 +9,7 @@ _CALENDAR = np.array([1, 10, 60, 600, 3600, DAY, 7 * DAY, 30 * DAY, 90 * DAY, 36
 _WINDOWS = 4
 _USUAL_WINDOW = 30 * DAY
 _FEWEST_ROWS, _USUAL_ROWS, _MOST_ROWS = 3, 100, 3000  # of one entity, in its longest window
+_SPANS = 1.5  # a window may outlast the table by so much. In a longer one, later rows would see far more than it did
 _CROWD = 0.05  # of the rows
 
 
@@ -28,9 +29,6 @@ def choose_windows(keys: Levels, times: np.ndarray, weights: np.ndarray, span: f
     ladder = ladder[ladder >= min(0.95 * tick, ladder[-1])]
     longest = min(wanted, _SPANS * span)
     return (ladder[ladder <= longest][-_WINDOWS:] if ladder[0] <= longest else ladder[:1]).tolist()
-
-
-_SPANS = 1.5
 
 
 def _rows_of_an_entity(keys: Levels, weights: np.ndarray) -> float:

@@ -70,7 +70,8 @@ def fit_features(sample: Sample, setup: TrainingSetup, options: FitOptions) -> F
 
     context = _encoding_context(sample, targets, hold_out, options)
     encoding, x = Encoding.fit(sample.rows, schema, context, setup.entities)
-    examples = Examples(x, sample.y, sample.weights, outlier, encoding.sources, hold_out.splitter)
+    z_scores = encoding.z_scores(setup.entities)
+    examples = Examples(x, sample.y, sample.weights, outlier, encoding.sources, hold_out.splitter, z_scores)
 
     def encode(rows: np.ndarray) -> np.ndarray:
         return from_tiles(encoding(sample.rows[rows]), len(rows))

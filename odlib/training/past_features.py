@@ -55,7 +55,7 @@ def choose_past(
         levels += levels_to_follow(sample, schema, pairs, _LEVELS)
         features += (_with_labels if is_labelled else _without_labels)(entity, windows, numbers, levels)
         if delay is not None:
-            features += _of_labels(entity, windows)
+            features += _of_labels(entity, windows, numbers)
 
     names = derived_names([_name(feature, has_dates) for feature in features], schema)
     usual_days = rows_by_weekday(time.times, sample.weights) if has_dates else ()
@@ -74,6 +74,9 @@ def _with_labels(
         for window in windows[-3:]:
             yield PastFeature(entity, "mean", window, number)
             yield PastFeature(entity, "above_mean", window, number)
+        for window in windows[-3:-1]:
+            yield PastFeature(entity, "trend", window, number, baseline=longest)
+            yield PastFeature(entity, "peak", window, number, baseline=longest)
     for level in levels:
         yield PastFeature(entity, "new_level", longest, level=level)
         for window in dict.fromkeys([windows[-3:][0], longest]):
@@ -94,7 +97,10 @@ def _without_labels(
         yield PastFeature(entity, "new_level", longest, level=level)
 
 
-def _of_labels(entity: str, windows: list[float]) -> Iterator[PastFeature]:
+def _of_labels(entity: str, windows: list[float], numbers: list[Quantity]) -> Iterator[PastFeature]:
+    for number in numbers:
+        for window in windows[-2:]:
+            yield PastFeature(entity, "outlier_mean", window, number)
     for window in windows[-3:]:
         yield PastFeature(entity, "outliers", window)
         yield PastFeature(entity, "outlier_share", window)

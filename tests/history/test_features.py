@@ -44,7 +44,7 @@ def events(seed, rows, cards):
 
 def features_of(frame, delay, earlier=(), buckets=1, stretch=1000, ids=(), stored=False):
     features = {
-        f"{measure} {window}": PastFeature("card", measure, window, AMOUNT, "shop")
+        f"{measure} {window}": PastFeature("card", measure, window, AMOUNT, "shop", baseline=20.0)
         for measure in MEASURES
         for window in (1.0, 12.0)
     }
@@ -73,15 +73,20 @@ def twin(frame, row, window, delay):
     labelled = earlier[earlier.age.between(delay, delay + window)].dropna(subset="label")
     frauds = labelled[labelled.label == "fraud"]
     scaled = (np.arcsinh(seen.amount.dropna() / 5) - 1) / 0.5
+    baseline = (np.arcsinh(earlier.amount[earlier.age <= 20] / 5).mean() - 1) / 0.5
     own = (np.arcsinh(row.amount / 5) - 1) / 0.5
+    usual = 5 * np.sinh(scaled.mean() * 0.5 + 1)
     count = max(len(scaled), 1)
     variance = (np.square(scaled - scaled.mean()).sum() + 4) / (count + 3)
     return {
         "rows": len(seen),
         "since_last_row": seen.age.min(),
-        "mean": 5 * np.sinh(scaled.mean() * 0.5 + 1),
+        "mean": usual,
         "above_mean": own - scaled.mean(),
-        "z_score": (own - scaled.mean()) / np.sqrt(variance * (1 + 1 / count)),
+        "z_score": (row.amount - usual) / (0.5 * np.hypot(usual, 5) * np.sqrt(variance * (1 + 1 / count))),
+        "trend": scaled.mean() - baseline,
+        "peak": scaled.max() - baseline,
+        "outlier_mean": 5 * np.sinh(np.arcsinh(frauds.amount / 5).mean()),
         "distinct_levels": seen.shop.nunique(),
         "new_level": np.nan if seen.empty or pd.isna(row.shop) else row.shop not in set(seen.shop),
         "outliers": len(frauds),

@@ -38,6 +38,8 @@ class UnlabelledDetector:
 
     Distances see rows that combine ordinary values in an odd way. Rarity sees odd values among many idle columns. An
     isolation forest on the leading principal components sees groups that lie apart from the rest.
+
+    With entities, one value far from its entity's usual one is enough, however ordinary the rest of the row is.
     """
 
     needs_labels: ClassVar[bool] = False
@@ -49,6 +51,8 @@ class UnlabelledDetector:
     forest: IsolationForest
     blend: Dense
     shares: tuple[float, float] = (0.03, 0.15)  # neighbourhoods for lone outliers, and for those that come in groups
+    z_scores: Curves | None = None
+    z_factor: float = 0.5  # three deviations then score about as the oddest row in a hundred does
 
     @classmethod
     def jobs(cls, examples: Examples, extractor: Any, options: MethodOptions) -> Sequence[Callable[[Examples], Any]]:
@@ -78,7 +82,12 @@ class UnlabelledDetector:
         return views
 
     def __call__(self, x: Tiles, features: Tiles) -> Detection:
-        return Detection(self.blend(self.views(x)).ravel())
+        score = self.blend(self.views(x)).ravel()
+        if self.z_scores is not None:
+            # Near 0 deviations the floor lies below all scores, so that it ties no rows.
+            deviations = self.z_scores(x).max(axis=1).ravel()
+            score = np.maximum(score, np.minimum(self.z_factor * deviations, deviations - 1))
+        return Detection(score)
 
 
 def _fitted(examples: Examples, seed: int, trees: int) -> UnlabelledDetector:
@@ -100,7 +109,8 @@ def _fitted(examples: Examples, seed: int, trees: int) -> UnlabelledDetector:
     low, middle, high = np.quantile(views, [0.1, 0.5, 0.9], axis=0)
     spreads = np.maximum(high - low, views.std(axis=0)).clip(0.01)  # the floors are for tables of mostly equal rows
     weights = _WEIGHTS / _WEIGHTS.sum() / spreads
-    return replace(unscaled, blend=Dense.from_arrays(weights[None], np.array([-weights @ middle])))
+    blend = Dense.from_arrays(weights[None], np.array([-weights @ middle]))
+    return replace(unscaled, blend=blend, z_scores=examples.z_scores)
 
 
 def _squash_curve(median: float, deviation: float) -> tuple[np.ndarray, np.ndarray]:
