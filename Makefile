@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+LOWEST := build/lowest
 
-.PHONY: install demo test lint benchmarks
+.PHONY: install demo test test-lowest lint benchmarks
 
 install: $(VENV)/installed
 
@@ -11,6 +12,13 @@ demo: install
 
 test: $(VENV)/installed-test
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# Runs the tests with each dependency at the lowest version that pyproject.toml allows, in an environment of its own.
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	sed -n '/^dependencies/,/^test =/p' pyproject.toml | grep -oE '[a-z0-9-]+>=[0-9.]+' | sed 's/>/=/' >$(LOWEST)/pins
+	$(LOWEST)/bin/pip install -q -c $(LOWEST)/pins -e ".[test]"
+	$(LOWEST)/bin/pytest -q -n 2 --dist loadfile
 
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check .

@@ -119,7 +119,8 @@ class _SharedFile(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         self._file.seek(self._position)
-        size = self._file.readinto(buffer)
+        left = max(self._file.size - self._position, 0)  # the block cache of fsspec 2026.6 fails past the end
+        size = self._file.readinto(memoryview(buffer)[:left])
         self._position += size
         return size
 
