@@ -2,7 +2,7 @@
 
 python -m benchmarks.spark [RESULTS ...]
 
-Without a folder, it scores two nights whose ids have every type that Parquet can store, and evaluates a method.
+Without a folder, it scores two nights whose ids have every type that Parquet can store, and compares two methods.
 It needs pyspark and Java.
 """
 
@@ -59,10 +59,11 @@ def make_table(seed: int) -> pa.Table:
     random = np.random.default_rng(seed)
     is_fraud = random.random(ROWS) < 0.05
     amount = random.lognormal(3, 0.4, ROWS) * np.where(is_fraud, 6, 1)
-    moments = [START + datetime.timedelta(seconds=int(n)) for n in random.integers(0, 86400, ROWS)]
+    moments = [START + datetime.timedelta(seed - 1, int(n)) for n in random.integers(0, 86400, ROWS)]
     features = {
         "amount": pa.array(amount, mask=(np.arange(ROWS) < 5) & (seed > 0)),  # the nights get rejected rows
         "shop": random.choice(["food", "fuel", "books"], ROWS),
+        "card": [f"c{n}" for n in random.integers(0, 300, ROWS)],
         "is_online": random.random(ROWS) < 0.5,
         "paid_at": moments,
         "clock": [moment.time() for moment in moments],
@@ -80,9 +81,11 @@ def make_results(folder: Path) -> list[Path]:
     ids = [flag for name in ids_of_every_type(np.arange(1)) for flag in ("--id", name)]
     history = folder / "history.parquet"
     pq.write_table(make_table(0), history)
-    odlib("train", history, "--label", "fraud", *ids, "--model", folder / "model")
-    methods = "--method", "iforest", "--method", "rf"
-    odlib("evaluate", history, "--label", "fraud", *ids, *methods, "--out", folder / "evaluation")
+    with_history = "--time", "paid_at", "--entity", "card"
+    odlib("train", history, "--label", "fraud", *ids, *with_history, "--model", folder / "model")
+    methods = "--method", "iforest", "--method", "rf", "--folds", 3
+    pq.write_table(make_table(3), second := folder / "second.parquet")  # t-tests need two tables
+    odlib("evaluate", history, second, "--label", "fraud", *ids, *methods, "--out", folder / "evaluation")
     for out, as_int96 in ("results", False), ("results_of_int96", True):
         for day in 1, 2:
             night = folder / f"2026-04-0{day}.parquet"
