@@ -59,12 +59,15 @@ class Location:
         return [Location(self.fs, path.rstrip("/")) for path in sorted(paths) if path.rstrip("/") != self.path]
 
     def open(self, mode: str = "rb") -> Any:
-        """A file for Arrow. Local ones are Arrow's own, which do not need the GIL."""
+        """A file for Arrow. Local ones are Arrow's own, which do not need the GIL.
+
+        Arrow asks for the ranges that it needs, so nothing is read ahead of them.
+        """
         import pyarrow as pa
 
         if "w" in mode:
             self.parent.create()
-        return pa.OSFile(self.path, mode) if self.is_local else self.fs.open(self.path, mode)
+        return pa.OSFile(self.path, mode) if self.is_local else self.fs.open(self.path, mode, cache_type="none")
 
     def create(self) -> None:
         """Make this folder. Object stores have none."""
