@@ -10,27 +10,30 @@ from odlib.history.events import Events
 from odlib.locations import Location
 
 Blob: TypeAlias = Location | pa.Buffer
+Spill: TypeAlias = Location | tuple[pa.RecordBatch, ...]
 
 
 def open_blob(blob: Blob) -> Any:
     return blob.open() if isinstance(blob, Location) else pa.BufferReader(blob)
 
 
-def spill(events: Events, bounds: list[int], folder: Location | None) -> Blob:
+def spill(events: Events, bounds: list[int], folder: Location | None) -> Spill:
     """Keep rows for another task, in stretches that can be read alone. Without a folder they stay in memory."""
-    # Dask may run a task twice, so each attempt has a name of its own.
-    file = folder and folder / f"{secrets.token_hex(8)}.arrow"
     rows = pa.record_batch(events)
-    sink = file.open("wb") if file else pa.BufferOutputStream()
-    with sink:
-        with pa.ipc.new_file(sink, rows.schema) as writer:
-            for start, stop in pairwise(bounds):
-                writer.write_batch(rows.slice(start, stop - start))
-        return file or sink.getvalue()
+    stretches = tuple(rows.slice(start, stop - start) for start, stop in pairwise(bounds))
+    if folder is None:
+        return stretches
+    file = folder / f"{secrets.token_hex(8)}.arrow"  # Dask may run a task twice, so each attempt has its own name
+    with file.open("wb") as stream, pa.ipc.new_file(stream, rows.schema) as writer:
+        for stretch in stretches:
+            writer.write_batch(stretch)
+    return file
 
 
-def read_stretch(blob: Blob, number: int) -> pa.RecordBatch:
-    with open_blob(blob) as stream:
+def read_stretch(spilled: Spill, number: int) -> pa.RecordBatch:
+    if not isinstance(spilled, Location):
+        return spilled[number]
+    with spilled.open() as stream:
         return pa.ipc.open_file(stream, options=pa.ipc.IpcReadOptions(use_threads=False)).get_batch(number)
 
 

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
-from odlib.history.blobs import Blob, read_stretch, spill
+from odlib.history.blobs import Spill, read_stretch, spill
 from odlib.history.events import KEY, LABEL, ROW, Events, level_name, number_name
 from odlib.history.keys import distinct_keys
 from odlib.history.measures import MEASURES, PastFeature
@@ -36,7 +36,7 @@ class DerivedColumns:
     """The features of each wanted row, kept in blocks of consecutive rows."""
 
     names: dict[str, tuple[str, ...]]  # by entity
-    blobs: dict[str, tuple[Blob, ...]]  # by entity. Each has a stretch for every block
+    spills: dict[str, tuple[Spill, ...]]  # by entity. Each has a stretch for every block
     block_rows: int
     _held: dict[int, dict[str, np.ndarray]] = field(default_factory=dict)  # the block that was read last
 
@@ -62,7 +62,7 @@ class DerivedColumns:
     def _read_block(self, number: int) -> dict[str, np.ndarray]:
         columns: dict[str, np.ndarray] = {}
         for entity, names in self.names.items():
-            pieces = [read_stretch(blob, number) for blob in self.blobs[entity]]
+            pieces = [read_stretch(spilled, number) for spilled in self.spills[entity]]
             if not pieces:
                 columns |= {name: np.full(self.block_rows, np.nan, np.float32) for name in names}
                 continue
@@ -120,23 +120,23 @@ def derive(
     settings = _Settings(past, rows, block_rows, shuffle.folder, watched, np.array(edges))
     handles = shuffle.workers.map("Looking back", _derive_bucket, jobs, settings)
 
-    blobs: dict[str, tuple[Blob, ...]] = dict.fromkeys(past.entities, ())
+    spills: dict[str, tuple[Spill, ...]] = dict.fromkeys(past.entities, ())
     repeats = {entity: np.zeros(len(edges), np.int64) for entity in past.entities}
     for job, handle in zip(jobs, handles, strict=True):
         written, repeated = shuffle.workers.result(handle)
-        blobs[job.entity] += written
+        spills[job.entity] += written
         repeats[job.entity] += repeated
     names = {entity: tuple(past.features_of(entity)) for entity in past.entities}
-    return Derivation(DerivedColumns(names, blobs, block_rows), np.max(list(repeats.values()), axis=0))
+    return Derivation(DerivedColumns(names, spills, block_rows), np.max(list(repeats.values()), axis=0))
 
 
-def _derive_bucket(job: _Job, settings: _Settings) -> tuple[tuple[Blob, ...], np.ndarray]:
+def _derive_bucket(job: _Job, settings: _Settings) -> tuple[tuple[Spill, ...], np.ndarray]:
     features = settings.past.features_of(job.entity)
     timeline, watched = _timeline(job, list(features.values()), settings.watched)
     if timeline is None:
         return (), np.zeros(len(settings.edges), np.int64)
 
-    blobs = []
+    spills = []
     wanted = np.flatnonzero(timeline.events[ROW] >= 0)
     blocks = -(-settings.rows // settings.block_rows)
     of_timeline: dict = {}
@@ -149,11 +149,11 @@ def _derive_bucket(job: _Job, settings: _Settings) -> tuple[tuple[Blob, ...], np
         with np.errstate(over="ignore"):
             columns |= {name: feature(windows).astype(np.float32).take(order) for name, feature in features.items()}
         bounds = np.bincount(block_of_row, minlength=blocks).cumsum()
-        blobs.append(spill(columns, [0, *bounds.tolist()], settings.folder))
+        spills.append(spill(columns, [0, *bounds.tolist()], settings.folder))
 
     repeated = np.unique(timeline.copied_rows[(timeline.copy_sources < watched) & (timeline.copied_rows >= 0)])
     stretches = np.searchsorted(settings.edges, repeated, "right") - 1
-    return tuple(blobs), np.bincount(stretches, minlength=len(settings.edges))
+    return tuple(spills), np.bincount(stretches, minlength=len(settings.edges))
 
 
 def _timeline(job: _Job, features: Sequence[PastFeature], watched: int) -> tuple[Timeline | None, int]:

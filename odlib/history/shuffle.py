@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from odlib.errors import OdlibError
-from odlib.history.blobs import Blob, as_events, read_stretch, spill
+from odlib.history.blobs import Spill, as_events, read_stretch, spill
 from odlib.history.events import KEY, ROW, TIME, EventReader, Events, join, level_name, take
 from odlib.kernels.hashing import NO_KEY
 from odlib.locations import Location
@@ -46,27 +46,27 @@ def bucket_count(rows: int, workers: int) -> int:
 
 @dataclass(frozen=True)
 class SpilledPiece:
-    blobs: tuple[Blob, ...]
+    spills: tuple[Spill, ...]
     number: int
 
     def read(self) -> Events:
-        return join([as_events(read_stretch(blob, self.number)) for blob in self.blobs])
+        return join([as_events(read_stretch(spilled, self.number)) for spilled in self.spills])
 
 
 @dataclass(frozen=True)
 class Shuffled:
     """A table's events. Those that have no time or no key are left out."""
 
-    blobs: dict[str, tuple[Blob, ...]] = field(default_factory=dict)  # by entity
+    spills: dict[str, tuple[Spill, ...]] = field(default_factory=dict)  # by entity
     first: float = np.inf  # of the times
     last: float = -np.inf
     medians: tuple[tuple[float, int], ...] = ()  # the median time and the rows of each batch
     unplaced: Counter[str] = field(default_factory=Counter)  # by the time's or an entity's column, the rows without
 
     def __add__(self, other: "Shuffled") -> "Shuffled":
-        entities = self.blobs | other.blobs
+        entities = self.spills | other.spills
         return Shuffled(
-            blobs={entity: self.blobs.get(entity, ()) + other.blobs.get(entity, ()) for entity in entities},
+            spills={entity: self.spills.get(entity, ()) + other.spills.get(entity, ()) for entity in entities},
             first=min(self.first, other.first),
             last=max(self.last, other.last),
             medians=self.medians + other.medians,
@@ -90,7 +90,7 @@ class Shuffled:
             )
 
     def piece(self, bucket: Bucket, first: float = -np.inf, last: float = np.inf) -> SpilledPiece:
-        return SpilledPiece(self.blobs.get(bucket.entity, ()), bucket.number)
+        return SpilledPiece(self.spills.get(bucket.entity, ()), bucket.number)
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def _deal_part(
         has_time = np.isfinite(events[TIME])
         times = events[TIME][has_time]
         unplaced = Counter({reader.time.name: batch.size - len(times)} if reader.time else {})
-        blobs: dict[str, tuple[Blob, ...]] = {}
+        spills: dict[str, tuple[Spill, ...]] = {}
         for entity in reader.entities:
             own = dict(events)
             own[KEY] = own.pop(level_name(entity))
@@ -133,9 +133,9 @@ def _deal_part(
             buckets = np.where(has_key & has_time, Bucket.numbers(own[KEY], count), np.int16(-1))
             order = np.argsort(buckets, kind="stable")
             bounds = np.bincount(buckets + 1, minlength=count + 1).cumsum()
-            blobs[entity] = (spill(take(own, order), bounds.tolist(), folder),)
+            spills[entity] = (spill(take(own, order), bounds.tolist(), folder),)
         medians = ((float(np.median(times[:: len(times) // 1000 + 1])), len(times)),) if len(times) else ()
-        dealt += Shuffled(blobs, times.min(initial=np.inf), times.max(initial=-np.inf), medians, unplaced)
+        dealt += Shuffled(spills, times.min(initial=np.inf), times.max(initial=-np.inf), medians, unplaced)
     return dealt
 
 

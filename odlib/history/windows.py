@@ -91,7 +91,8 @@ class Windows:
         before = _once(self.of_timeline, ("before", label), lambda: _running_total(has_label))
         start = self._first_since(self.label_delay + window)
         stop = self._first_since(self.label_delay, or_at=not self.label_delay)
-        return events, before.take(start), _once(self._of_rows, ("known", label), lambda: before.take(stop))
+        first = _once(self._of_rows, ("first", label, window), lambda: before.take(start).astype(np.intp))
+        return events, first, _once(self._of_rows, ("end", label), lambda: before.take(stop).astype(np.intp))
 
     def _first_since(self, age: float, or_at: bool = True) -> np.ndarray:
         arguments = self.timeline.firsts, self.timeline.events[TIME], self.rows, float(age), or_at

@@ -57,7 +57,7 @@ def order_by_group(groups: np.ndarray, count: int, times: np.ndarray) -> tuple[n
     bounds[0] = 0
     for group in range(count):
         bounds[group + 1] += bounds[group]
-    order = np.empty(bounds[-1], np.int32)
+    order = np.empty(bounds[-1], np.intp)
     free = bounds[:-1].copy()
     latest = np.full(count, -np.inf)
     is_unsorted = np.zeros(count, np.bool_)
@@ -108,7 +108,7 @@ def find_copies(firsts: np.ndarray, times: np.ndarray, identities: np.ndarray, s
 @kernel
 def first_rows_since(firsts: np.ndarray, times: np.ndarray, rows: np.ndarray, age: float, or_at: bool) -> np.ndarray:
     """For each of these rising rows, the first of its group that is less than `age` older, `or_at` just that much."""
-    found = np.empty(len(rows), np.int32)
+    found = np.empty(len(rows), np.intp)
     place = 0
     for n, row in enumerate(rows):
         moment = times[row] - age
