@@ -42,6 +42,8 @@ def write_results(evaluation: Evaluation, staging: Staging, out: Location) -> No
     """Earlier results are replaced only once all the new ones are written."""
     for name, frame in evaluation.frames.items():
         with staging.writing(f"results/{name}.parquet") as stream:
-            pq.write_table(pa.Table.from_pandas(frame, preserve_index=False), stream)
+            table = pa.Table.from_pandas(frame, preserve_index=False)
+            # Spark before 3.3 refuses Arrow's default encoding of booleans.
+            pq.write_table(table, stream, use_dictionary=False, column_encoding="PLAIN")
     (staging.folder / "results" / REPORT).write(evaluation_report(evaluation).encode())
     staging.replace([Swap(staging.folder / "results" / name, out / name, is_table=False) for name in WRITTEN])

@@ -14,6 +14,7 @@ class EncodingContext:
     scaling: Scaling
     representative: np.ndarray  # marks a sample in which rare classes are as rare as in the table
     times: np.ndarray | None = None
+    intervals: bool = False  # whether the time between two timestamps is a feature
     # The rest is for labelled tables.
     targets: np.ndarray | None = None  # 1 for an outlier, 0 for a normal row, NaN if unknown
     target_encoding: bool = False

@@ -9,6 +9,7 @@ import numpy as np
 from odlib.features.categories import CategoryEncoder
 from odlib.features.context import EncodingContext
 from odlib.features.derived import DerivedEncoder
+from odlib.features.intervals import Interval, find_intervals
 from odlib.features.numbers import NumberEncoder
 from odlib.features.timestamps import TimestampEncoder
 from odlib.history.base import EntityFeatures
@@ -25,6 +26,7 @@ ColumnEncoder = NumberEncoder | TimestampEncoder | CategoryEncoder | DerivedEnco
 class Encoding:
     names: tuple[str, ...]
     encoders: tuple[ColumnEncoder, ...]
+    intervals: tuple[Interval, ...] = ()
 
     @classmethod
     def fit(
@@ -45,10 +47,12 @@ class Encoding:
                 encoders.append(TimestampEncoder.fit(values))
             else:
                 encoders.append(NumberEncoder.fit(values, context))
+        intervals = find_intervals(rows, schema) if context.intervals else ()
+        encoders += [NumberEncoder.fit(interval(rows), context) for interval in intervals]
         derived = entities.scales if entities else {}
         for name, scale in derived.items():
             encoders.append(DerivedEncoder.fit(np.asarray(rows.values[name]), scale, context))
-        encoding = cls((*(column.name for column in columns), *derived), tuple(encoders))
+        encoding = cls((*(each.name for each in (*columns, *intervals)), *derived), tuple(encoders), intervals)
         x = np.ascontiguousarray(from_tiles(encoding(rows), rows.size))
         for number, features in cross_fitted.items():
             x[:, encoding.firsts[number] : encoding.firsts[number + 1]] = features.T
@@ -81,7 +85,14 @@ class Encoding:
                 curves += [(np.zeros(1), np.zeros(1))] * encoder.width
         return Curves.through(curves)
 
+    def with_intervals(self, rows: Rows) -> Rows:
+        """The rows with a column for each interval, unless they have it."""
+        if not self.intervals:
+            return rows
+        return Rows(rows.size, {**{each.name: each(rows) for each in self.intervals}, **rows.values})
+
     def __call__(self, rows: Rows) -> Tiles:
+        rows = self.with_intervals(rows)
         out = empty_tiles(math.ceil(rows.size / WIDTH), self.firsts[-1])
         out[-1:] = 0
         for name, encoder, first in zip(self.names, self.encoders, self.firsts[:-1], strict=True):

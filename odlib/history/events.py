@@ -87,7 +87,7 @@ class EventReader:
             if column.name in batch.cells or self.time is None:
                 events[number_name(column.name)] = read_floats(column, batch)
         if self.ids and all(name in batch.cells for name in self.ids):
-            events[ID_PREFIX + ",".join(self.ids)] = combined([hash_keys(batch.column(name)) for name in self.ids])
+            events[ID_PREFIX + "+".join(self.ids)] = combined([hash_keys(batch.column(name)) for name in self.ids])
         if self.label is not None and self.label in batch.cells:
             by_class = np.array([*self.classes.outlier, UNKNOWN], np.int8)
             events[LABEL] = by_class[self.classes.codes(batch.column(self.label))]

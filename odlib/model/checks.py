@@ -21,6 +21,7 @@ def _check_columns(model: FittedModel) -> None:
     features = model.schema.features
     entities = model.entities
     encoded = [name for name in model.schema.names if not (entities and name in entities.replaced)]
+    encoded += [interval.name for interval in model.encoding.intervals]
     encoded += entities.scales if entities else ()
     check_that(model.encoding.names == tuple(encoded), "the encoding is of other columns")
     for column, profile in zip(features, model.profile.columns, strict=True):
@@ -29,6 +30,8 @@ def _check_columns(model: FittedModel) -> None:
         check_that(isinstance(encoder, CategoryEncoder) == is_category, f"{column.name!r} has the wrong encoder")
         check_that(isinstance(profile, CategoricalProfile) == is_category, f"{column.name!r} has the wrong profile")
     check_that(len(model.typical_values.texts) == len(encoded), "the typical values are of other columns")
+    ends = {name for interval in model.encoding.intervals for name in (interval.start, interval.end)}
+    check_that(ends <= {each.name for each in features if each.kind == "timestamp"}, "an interval lacks an end")
     if entities:
         reader = entities.reader(model.schema, model.classes)
         check_that(all(map(model.schema.column, reader.names)), "an entity's feature reads a column that is not there")

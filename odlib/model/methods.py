@@ -42,15 +42,22 @@ class Method:
     scaling: Scaling = "standard"
     missing: Missing = "auto"
     target_encoding: bool = False  # whether a level's outlier rate is a feature
+    intervals: bool = False  # whether the time between two timestamps is one
     scores_novelty: bool = False  # whether novelty feeds the score
     # The options that the extractor does not read. Models that differ only in these can share their features.
     detector_options: frozenset[str] = frozenset({"shards", "sigma", "neighbours", "trees", "score_threshold"})
 
 
 _AUTO = Method(
-    TunedEncoder, Ensemble, "robust", target_encoding=True, scores_novelty=True, detector_options=frozenset()
+    TunedEncoder,
+    Ensemble,
+    "robust",
+    target_encoding=True,
+    intervals=True,
+    scores_novelty=True,
+    detector_options=frozenset(),
 )
-_AUTO_UNLABELLED = Method(Raw, UnlabelledDetector, "robust", scores_novelty=True)
+_AUTO_UNLABELLED = Method(Raw, UnlabelledDetector, "robust", intervals=True, scores_novelty=True)
 _PUBLISHED_VARIANTS = {"hybrid-iforest": Method(Hybrid, IsolationForest, missing="drop")}
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from odlib.features.encoding import Encoding
+from odlib.history import wording
 from odlib.history.base import EntityFeatures
 from odlib.kernels.lanes import WIDTH, kernel, load, store, where
 from odlib.kernels.tiles import Tiles, empty_tiles, from_tiles, to_tiles
@@ -34,7 +35,7 @@ class TypicalValues:
     @classmethod
     def fit(cls, rows: Rows, normal: np.ndarray, schema: Schema, encoding: Encoding) -> "TypicalValues":
         """`normal` holds the positions of the normal rows."""
-        rows = rows[np.random.default_rng(0).permutation(normal)[:_TYPICAL_ROWS]]
+        rows = encoding.with_intervals(rows[np.random.default_rng(0).permutation(normal)[:_TYPICAL_ROWS]])
         typical = {}
         texts = []
         for column in _encoded_columns(schema, encoding):
@@ -62,6 +63,7 @@ def reason_columns(
         chosen[start : start + step] = with_padding[: chunk.size]
 
     columns = _encoded_columns(schema, encoding)
+    intervals = {each.name: each for each in encoding.intervals}
 
     def worded(number: int, own: np.ndarray) -> list[pa.Array]:
         """The column of this number, as the reason for the rows at these positions."""
@@ -70,6 +72,9 @@ def reason_columns(
         if entities and name in entities.scales:
             reason = entities.reason(name, rows[own], float(usual or "nan"))
             return [_repeated(reason.phrase, len(own)), pa.array(reason.values), pa.array(reason.typical)]
+        if name in intervals:
+            lengths = pa.array(map(_length, intervals[name](rows[own])), pa.string())
+            return [_repeated(name, len(own)), lengths, _repeated(_length(float(usual or "nan")), len(own))]
         return [_repeated(name, len(own)), _texts(columns[number], rows.values[name][own]), _repeated(usual, len(own))]
 
     arrays = []
@@ -84,9 +89,13 @@ def reason_columns(
 
 
 def _encoded_columns(schema: Schema, encoding: Encoding) -> list[Column]:
-    """A derived column is a number."""
+    """A derived column or an interval is a number."""
     inputs = dict(zip(schema.names, schema.features, strict=True))
     return [inputs.get(name) or Column(name, "number") for name in encoding.names]
+
+
+def _length(seconds: float) -> str | None:
+    return None if np.isnan(seconds) else "-" * int(seconds < 0) + wording.duration(abs(seconds))
 
 
 def _repeated(text: str | None, rows: int) -> pa.Array:

@@ -15,6 +15,7 @@ from odlib.features.categories import CategoryEncoder, LevelSequence
 from odlib.features.derived import DerivedEncoder
 from odlib.features.encoding import Encoding
 from odlib.features.hybrid import ScaledReduction
+from odlib.features.intervals import Interval
 from odlib.features.numbers import NumberEncoder
 from odlib.features.timestamps import TimestampEncoder
 from odlib.history.measures import PastFeature
@@ -62,6 +63,7 @@ PARTS: dict[str, type] = {
     "timestamp_encoder": TimestampEncoder,
     "category_encoder": CategoryEncoder,
     "level_sequence": LevelSequence,
+    "interval": Interval,
     "derived_encoder": DerivedEncoder,
     # Entities
     "entity_past": EntityPast,

@@ -75,6 +75,7 @@ _FORMAT_1_IMPLIED: dict[str, dict[str, Any]] = {
     "centres": {"halvings": 8},
     "column": {"zone": None, "chosen": False},
     "column_scales": {"shared": 0.8},
+    "encoding": {"intervals": ()},
     "novelty_rule": {
         "softness": 4.0,
         "lift": 2.0,

@@ -105,7 +105,7 @@ def _encoding_context(
     method = method_for(options)
     representative = np.zeros(len(sample.y), bool)
     representative[in_proportion(sample.weights, options.seed)] = True
-    context = EncodingContext(options.scaling or method.scaling, representative, hold_out.times)
+    context = EncodingContext(options.scaling or method.scaling, representative, hold_out.times, method.intervals)
     if targets is None:
         return context
     as_unseen = {name: hold_out.has_new_key & rows_with_a_key(sample.columns[name]) for name in hold_out.keys}

@@ -36,6 +36,7 @@ def saved_with_checksums(stored, folder):
 def test_every_part_survives_saving_under_its_tag(model, card_payments, tmp_path):
     batches = pd.DataFrame({"batch": [f"B{n % 4}" for n in range(40)]})
     with_entities = [odlib.fit(card_payments(days=5), entities="card", time=time) for time in (None, "paid_at")]
+    with_entities.append(odlib.fit(card_payments(days=5).eval("sent_at = paid_at")))
     tags = set()
     for n, saved in enumerate([*map(odlib.load, FOLDERS), model, odlib.fit(batches), *with_entities]):
         version = saved.save(folder := tmp_path / str(n))
