@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from fsspec.spec import AbstractBufferedFile
+
 from odlib.errors import OdlibError, Unavailable
 from odlib.locations import Location
 from odlib.storage import journal, renames
@@ -51,7 +53,14 @@ class Staging:
         # An object store shows an upload only once it is complete.
         draft = self.folder / "drafts" / secrets.token_hex(8) if target.is_local else target
         with draft.open("wb") as stream:
-            yield stream
+            try:
+                yield stream
+            except BaseException:
+                # Closing would upload the part that was written, perhaps over the whole file of another try.
+                if isinstance(stream, AbstractBufferedFile):
+                    stream.closed = True
+                    stream.discard()
+                raise
             if target.is_local and hasattr(os, "posix_fadvise"):
                 # This starts the writing to the disk, which publishing would otherwise have to wait for in full.
                 os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
