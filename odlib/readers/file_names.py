@@ -9,7 +9,7 @@ _FORMATS = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
 }
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_COMPRESSED = (".gz", ".gzip", ".bz2", ".xz", ".lzma", ".zip", ".zst", ".lz4", ".snappy")
+_COMPRESSED = (".gz", ".gzip", ".bz2", ".xz", ".lzma", ".zip", ".zst", ".zstd", ".lz4", ".snappy")
 _UPLOADS = (".tmp", ".temp", "._copying_", ".part", ".partial", ".filepart", ".crdownload", ".inprogress")
 _BACKUPS = (".bak", ".old", ".orig", "~")
 _CHECKSUMS_AND_MARKERS = (".md5", ".sha1", ".sha256", ".sha512", ".crc", ".done", ".ok", ".manifest", ".metadata")

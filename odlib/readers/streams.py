@@ -42,7 +42,8 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
     rb"\xfd7zXZ\x00|\]\x00\x00": lzma.open,
-    rb"\(\xb5/\xfd": lambda stream: io.BufferedReader(pa.CompressedInputStream(stream, "zstd")),
+    # pzstd starts with a frame that readers skip.
+    rb"\(\xb5/\xfd|P\*M\x18": lambda stream: io.BufferedReader(pa.CompressedInputStream(stream, "zstd")),
     rb"\x04\"M\x18": lambda stream: io.BufferedReader(pa.CompressedInputStream(stream, "lz4")),
 }
 

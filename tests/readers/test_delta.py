@@ -15,8 +15,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyroaring import BitMap
 
-from odlib.errors import NoInput, OdlibError
+from odlib.errors import NoInput, OdlibError, Unavailable
 from odlib.locations import Location
+from odlib.readers import delta
 from odlib.readers.files import list_files
 from odlib.readers.inputs import refuse_overlap, unchanged_input
 from tests.readers.lake_rows import assert_same, ids, sample
@@ -193,6 +194,19 @@ def test_only_the_nights_files_and_row_groups_are_downloaded(s3, plan):
         assert sum(batch.size for part in table.parts for batch in part.batches(("at", "x"), 5000)) == 8640
     (path,) = (path for path in proxy.downloaded if path.endswith(".snappy.parquet") or "/part-" in path)
     assert proxy.downloaded[path] < 1.2 * s3.size(path) / 10
+
+
+def test_a_store_that_fails_is_no_damaged_table(s3, plan, monkeypatch):
+    s3.mkdir(bucket := uuid.uuid4().hex)
+    write_deltalake(f"s3://{bucket}/t", sample(range(4)), storage_options={"AWS_ALLOW_HTTP": "true"})
+    options = delta._storage_options
+    monkeypatch.setattr(delta, "_storage_options", lambda folder: options(folder) | {"max_retries": "0"})
+    with proxied() as proxy:
+        assert plan(f"s3://{bucket}/t").rows == 4
+        for ending in "_last_checkpoint", ".json", ".parquet":
+            proxy.fault = lambda number, method, path, ending=ending: path.endswith(ending) and "503"
+            with pytest.raises(Unavailable, match="503"):
+                plan(f"s3://{bucket}/t")
 
 
 def test_training_and_scoring_from_a_table(cli, payments, tmp_path):

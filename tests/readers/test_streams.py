@@ -35,6 +35,7 @@ PACKERS = {
     "bz2": bz2.compress,
     "xz": lzma.compress,
     "zst": lambda text: pa.compress(text, "zstd", asbytes=True),
+    "zstd": lambda text: b"".join(b"P*M\x18\4\0\0\0size" + PACKERS["zst"](part) for part in (text[:9], text[9:])),
     "lz4": lambda text: pa.compress(text, "lz4", asbytes=True),
     "zip": lambda text: zipped({"rows": text}),
     "GZ": bytes,  # unpacked by a download
