@@ -70,7 +70,7 @@ class CategoryEncoder:
         ordinary_levels = np.arange(_INDICATORS if is_key else 0, len(levels))
         if context.target_encoding and (len(levels) > 2 or mostly_new):
             rate = _outlier_rate_feature(codes, len(counts), context)
-            if not is_key or _helps(rate.by_row, context):
+            if not is_key or context.goes_with_labels(rate.by_row, _HELPS):
                 features.append(rate)
                 ordinary_levels = ordinary_levels[np.argsort(np.abs(rate.by_level[ordinary_levels]), kind="stable")]
 
@@ -201,16 +201,3 @@ def _log_odds(codes: np.ndarray, targets: np.ndarray, size: int) -> np.ndarray:
     share = (outliers.sum() + 0.5) / (outliers.sum() + normals.sum() + 1)
     prior = max(_PRIOR_ROWS, 1 / share)
     return np.log((outliers / share + prior) / (normals / (1 - share) + prior))
-
-
-def _helps(rates: np.ndarray, context: EncodingContext) -> bool:
-    """Whether held-out outliers have higher rates than held-out normal rows."""
-    assert context.targets is not None
-    rates = rates[context.testable_rows]
-    targets = context.targets[context.testable_rows]
-    of_outliers = rates[targets == 1]
-    of_normal = rates[targets == 0]
-    if not (len(of_outliers) and len(of_normal)):
-        return False
-    standard_error = rates.std() * np.sqrt(1 / len(of_outliers) + 1 / len(of_normal))
-    return bool(of_outliers.mean() - of_normal.mean() > _HELPS * standard_error)

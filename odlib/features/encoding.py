@@ -6,11 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from odlib.errors import OdlibError
 from odlib.features.categories import CategoryEncoder
 from odlib.features.context import EncodingContext
 from odlib.features.derived import DerivedEncoder
 from odlib.features.intervals import Interval, find_intervals
 from odlib.features.numbers import NumberEncoder
+from odlib.features.text import TextEncoder
 from odlib.features.timestamps import TimestampEncoder
 from odlib.history.base import EntityFeatures
 from odlib.kernels.curves import Curves
@@ -19,7 +21,7 @@ from odlib.kernels.tiles import Tiles, empty_tiles, from_tiles
 from odlib.tables.cells import Levels
 from odlib.tables.schema import Rows, Schema
 
-ColumnEncoder = NumberEncoder | TimestampEncoder | CategoryEncoder | DerivedEncoder
+ColumnEncoder = NumberEncoder | TimestampEncoder | CategoryEncoder | TextEncoder | DerivedEncoder
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,16 @@ class Encoding:
         encoders: list[ColumnEncoder] = []
         cross_fitted = {}  # by the column's number
         columns = [column for column in schema.features if not (entities and column.name in entities.replaced)]
+        if not context.free_text:  # `evaluate` gives all methods the same rows
+            columns = [column for column in columns if column.kind != "text"]
+        if not columns and not entities:
+            raise OdlibError("The table has only free text, which no method but auto reads. Use auto alone.")
         for number, column in enumerate(columns):
             values = rows.values[column.name]
-            if isinstance(values, Levels):
+            if isinstance(values, Levels) and column.kind == "text":
+                text_encoder, cross_fitted[number] = TextEncoder.fit(values, context)
+                encoders.append(text_encoder)
+            elif isinstance(values, Levels):
                 encoder, cross_fitted[number] = CategoryEncoder.fit(values, context)
                 if column.name in context.as_unseen:
                     cross_fitted[number][:, context.as_unseen[column.name]] = encoder.unseen_features[:, None]
@@ -52,7 +61,8 @@ class Encoding:
         derived = entities.scales if entities else {}
         for name, scale in derived.items():
             encoders.append(DerivedEncoder.fit(np.asarray(rows.values[name]), scale, context))
-        encoding = cls((*(each.name for each in (*columns, *intervals)), *derived), tuple(encoders), intervals)
+        names = (*(column.name for column in columns), *(interval.name for interval in intervals), *derived)
+        encoding = cls(names, tuple(encoders), intervals)
         x = np.ascontiguousarray(from_tiles(encoding(rows), rows.size))
         for number, features in cross_fitted.items():
             x[:, encoding.firsts[number] : encoding.firsts[number + 1]] = features.T

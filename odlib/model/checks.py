@@ -3,6 +3,7 @@
 import numpy as np
 
 from odlib.features.categories import CategoryEncoder
+from odlib.features.text import TextEncoder
 from odlib.kernels.checks import check_array, check_indices, check_that
 from odlib.kernels.lanes import WIDTH
 from odlib.kernels.tiles import to_tiles
@@ -28,6 +29,9 @@ def _check_columns(model: FittedModel) -> None:
         is_category = column.kind == "category"
         encoder = model.encoding.by_name.get(column.name)
         check_that(isinstance(encoder, CategoryEncoder) == is_category, f"{column.name!r} has the wrong encoder")
+        is_text = column.kind == "text"
+        check_that(isinstance(encoder, TextEncoder) == is_text, f"{column.name!r} has the wrong encoder")
+        check_that(not is_text or (profile is None and (column.longest or 0) > 0), f"{column.name!r} is no sound text")
         check_that(isinstance(profile, CategoricalProfile) == is_category, f"{column.name!r} has the wrong profile")
     check_that(len(model.typical_values.texts) == len(encoded), "the typical values are of other columns")
     ends = {name for interval in model.encoding.intervals for name in (interval.start, interval.end)}

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from odlib.features.encoding import Encoding
+from odlib.features.text import TextEncoder
 from odlib.history import wording
 from odlib.history.base import EntityFeatures
 from odlib.kernels.lanes import WIDTH, kernel, load, store, where
@@ -21,6 +23,7 @@ _TRIED = 64  # columns of a wide row that are tried: those furthest from typical
 _FINALISTS = 12  # columns that are tried again, for the second and third reason
 _CELLS = 2**20  # features of trial rows held at once
 _TYPICAL_ROWS = 20_000
+_TYPICAL_TEXT = "ordinary wording"  # a model keeps no row's text
 
 Scorer = Callable[[Tiles], np.ndarray]
 
@@ -40,8 +43,14 @@ class TypicalValues:
         texts = []
         for column in _encoded_columns(schema, encoding):
             values = rows.values[column.name]
-            typical[column.name] = values[_typical_row(column, values)]
-            texts.append(_texts(column, typical[column.name])[0].as_py())
+            encoder = encoding.by_name[column.name]
+            if isinstance(encoder, TextEncoder):
+                features = np.where(is_empty(values), np.nan, encoder(cast(Levels, values)))
+                typical[column.name] = values[_typical_row(column, features)]
+                texts.append(None if is_empty(typical[column.name])[0] else _TYPICAL_TEXT)
+            else:
+                typical[column.name] = values[_typical_row(column, values)]
+                texts.append(_texts(column, typical[column.name])[0].as_py())
         features = from_tiles(encoding(Rows(1, typical)), 1)[0]
         return cls(features.copy(), tuple(texts))
 
@@ -75,6 +84,9 @@ def reason_columns(
         if name in intervals:
             lengths = pa.array(map(_length, intervals[name](rows[own])), pa.string())
             return [_repeated(name, len(own)), lengths, _repeated(_length(float(usual or "nan")), len(own))]
+        if isinstance(encoder := encoding.encoders[number], TextEncoder):
+            words = encoder.telling_words(cast(Levels, rows.values[name][own]))
+            return [_repeated(name, len(own)), words, _repeated(usual, len(own))]
         return [_repeated(name, len(own)), _texts(columns[number], rows.values[name][own]), _repeated(usual, len(own))]
 
     arrays = []

@@ -78,7 +78,7 @@ class SampledColumn:
 
     def readable_share(self, column: Column) -> float:
         """The share of the written cells that parse in this column's way."""
-        if column.kind == "category":
+        if column.kind in ("category", "text"):
             return 1.0
         try:
             values, _ = column.parse(evenly_spaced_cells(self.written), self.decimal or ".")

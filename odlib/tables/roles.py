@@ -31,6 +31,7 @@ FREE_TEXT = "free text"
 COUNTER = "a running count"
 COUNTDOWN = "a countdown"
 
+_LONGEST_TEXT = 1000  # characters
 _CALENDAR = {"year", "quarter", "month", "week", "day", "hour", "minute", "yyyy", "mm", "dd", "hh"}
 _KINDS_BY_OPTION: tuple[Kind, ...] = ("number", "category", "timestamp")
 
@@ -55,6 +56,7 @@ class Choices:
     ids: tuple[str, ...]
     label: str | None
     entities: tuple[str, ...]
+    free_text: bool = True  # whether the method reads it
 
     @classmethod
     def from_options(cls, options: TableOptions, names: Sequence[str], folders: Sequence[str]) -> "Choices":
@@ -115,7 +117,10 @@ def infer_roles(
         elif sampled.name in choices.left_out:
             roles[sampled.name] = Role(column, choices.left_out[sampled.name])
         else:
-            roles[sampled.name] = _role(sampled, column, times, table_rows)
+            role = _role(sampled, column, times, table_rows)
+            if role.left_out == FREE_TEXT and choices.free_text:
+                role = Role(Column(sampled.name, "text", optional=True, longest=_LONGEST_TEXT))
+            roles[sampled.name] = role
     return roles
 
 

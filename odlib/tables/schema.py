@@ -18,6 +18,7 @@ from odlib.tables.cells import (
     Parsed,
     as_text,
     fill_unread,
+    is_string,
     read_booleans,
     read_clock,
     read_levels,
@@ -27,7 +28,7 @@ from odlib.tables.names import plain
 from odlib.tables.time_text import CLOCK
 from odlib.tables.zones import read_in_zone, read_times_of_day
 
-Kind: TypeAlias = Literal["number", "boolean", "timestamp", "category"]
+Kind: TypeAlias = Literal["number", "boolean", "timestamp", "category", "text"]
 Values: TypeAlias = np.ndarray | Levels
 
 ENTITY = "entity"  # why a key is left out
@@ -42,6 +43,7 @@ class Column:
     decimal: str | None = None  # the mark at training, for text that does not show its own
     zone: str | None = None  # of training's times. With None, times are read as `read_timestamps` does
     chosen: bool = False  # whether an option gave it its kind
+    longest: int | None = None  # the characters of a free text that are read
 
     @property
     def is_time_of_day(self) -> bool:
@@ -53,6 +55,8 @@ class Column:
         cells = batch.column(self.name)
         if self.kind == "category":
             return read_levels(cells), None
+        if self.kind == "text":
+            return _read_start(cells, self.longest), None
         try:
             return self.parse(cells, batch.decimal_mark(self.name, self.decimal))
         except OdlibError as error:
@@ -69,6 +73,14 @@ class Column:
         if self.date_format == CLOCK:
             return _read_durations(cells, decimal)
         return _read_numbers_or_flags(cells, decimal)
+
+
+def _read_start(cells: Cells, characters: int | None) -> Levels:
+    """Free text is cut as it is read, so that no later step holds whole documents."""
+    if isinstance(cells, pa.DictionaryArray) and is_string(cells.dictionary.type):
+        starts = _read_start(cells.dictionary, characters)
+        return Levels(np.append(starts.codes, np.int32(-1))[cells.indices.cast(pa.int32()).fill_null(-1)], starts.names)
+    return read_levels(pc.utf8_slice_codeunits(pc.utf8_ltrim_whitespace(as_text(cells)), 0, characters))
 
 
 def _read_numbers_or_flags(cells: Cells, decimal: str | None) -> Parsed:
@@ -119,7 +131,7 @@ class Schema:
         """The schema under a night's own options."""
 
         def adjusted(column: Column) -> Column:
-            if missing in ("drop", "keep"):
+            if missing in ("drop", "keep") and column.kind != "text":  # a remark may always be left out
                 column = replace(column, optional=missing == "keep")
             if date_format and column.date_format != CLOCK:
                 column = replace(column, date_format=date_format)

@@ -82,6 +82,8 @@ def _fitting_role(sampled: SampledColumn, inferred: Role, previous: Role) -> Rol
 def _is_wrong_guess(sampled: SampledColumn, inferred: Role, previous: Role) -> bool:
     before = previous.column
     now = inferred.column
+    if "text" in (before.kind, now.kind):
+        return before.kind != now.kind
     if before.kind == "timestamp":
         return before.date_format == UNIX_TIME and now.kind == "number"
     if now.kind == "timestamp" or (now.kind == "number" and now.date_format is not None):

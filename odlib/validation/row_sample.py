@@ -43,13 +43,14 @@ class RowSample:
         numbers = np.empty((len(rows), len(schema.features)))
         texts = np.empty((len(rows), len(categories)), object)
         text_columns = iter(texts.T)
-        for place, name in enumerate(schema.names):
-            values = parsed.values[name]
+        for place, column in enumerate(schema.features):
+            values = parsed.values[column.name]
             if isinstance(values, Levels):
                 empty = values.codes[rows] < 0
-                written = as_text(batch.column(name).take(rows)).to_numpy(zero_copy_only=False)
                 numbers[:, place] = np.where(empty, np.nan, 0)
-                next(text_columns)[:] = np.where(empty, None, written)
+                if column.kind == "category":
+                    written = as_text(batch.column(column.name).take(rows)).to_numpy(zero_copy_only=False)
+                    next(text_columns)[:] = np.where(empty, None, written)
             else:
                 numbers[:, place] = values[rows]
         typed = (name for name in categories if name not in batch.untyped)

@@ -37,6 +37,7 @@ def test_every_part_survives_saving_under_its_tag(model, card_payments, tmp_path
     batches = pd.DataFrame({"batch": [f"B{n % 4}" for n in range(40)]})
     with_entities = [odlib.fit(card_payments(days=5), entities="card", time=time) for time in (None, "paid_at")]
     with_entities.append(odlib.fit(card_payments(days=5).eval("sent_at = paid_at")))
+    with_entities.append(odlib.fit(pd.DataFrame({"remark": [f"the parcel came {n} days late" for n in range(40)]})))
     tags = set()
     for n, saved in enumerate([*map(odlib.load, FOLDERS), model, odlib.fit(batches), *with_entities]):
         version = saved.save(folder := tmp_path / str(n))

@@ -62,7 +62,7 @@ CASES = {
     "sampled row numbers": (random.permutation(4 * ROWS)[:ROWS], "left out: row number or key"),
     "64-bit keys": (random.integers(0, 2**63, ROWS), "left out: row number or key"),
     "text keys": ([f"K{n}" for n in range(ROWS)], "left out: unique key"),
-    "remarks": ([" ".join(random.choice(words, 6)) for _ in range(ROWS)], "left out: free text"),
+    "remarks": ([" ".join(random.choice(words, 6)) for _ in range(ROWS)], "text, optional"),
     "codes among numeric ones": (random.choice([*map(str, range(400, 460)), "250.01", "V57"], ROWS), "category"),
     "codes with a suffix": (random.choice([*map(str, range(85100, 85130)), "85123A"], ROWS), "category"),
     "a rare last bin": (random.choice(["1", "2", "3", "4+"], ROWS, p=[0.4, 0.3, 0.27, 0.03]), "category"),
