@@ -6,6 +6,7 @@ from odlib.evaluation.results import Evaluation
 from odlib.evaluation.tables import evaluated_tables
 from odlib.evaluation.trials import check_methods
 from odlib.locations import Location
+from odlib.model.methods import method_for
 from odlib.options import EvaluateJob
 from odlib.readers.files import list_files
 from odlib.readers.inputs import files_to_probe, refuse_overlap, unchanged_input
@@ -51,9 +52,10 @@ def evaluate(job: EvaluateJob) -> Evaluation:
         training = training_on(cluster, staging)
         # Every table is surveyed first, so that a mistake in the last one shows before the long work on the first.
         setups = []
+        reads_text = any(method_for(options).free_text for options in job.fit_options())
         for plan, table in zip(plans, tables, strict=True):
             warn_of_uneven_columns(plan)
-            setups.append(training.survey(plan, table.options, rules, table.name))
+            setups.append(training.survey(plan, table.options, rules, table.name, free_text=reads_text))
         results = []
         for data, files, plan, table, setup in zip(job.data, inputs, plans, tables, setups, strict=True):
             with unchanged_input(data, date, files):

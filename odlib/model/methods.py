@@ -43,6 +43,8 @@ class Method:
     missing: Missing = "auto"
     target_encoding: bool = False  # whether a level's outlier rate is a feature
     intervals: bool = False  # whether the time between two timestamps is one
+    free_text: bool = False  # whether a text column is one
+    integer_codes: bool = False  # whether whole numbers that look like codes get a category's features too
     scores_novelty: bool = False  # whether novelty feeds the score
     # The options that the extractor does not read. Models that differ only in these can share their features.
     detector_options: frozenset[str] = frozenset({"shards", "sigma", "neighbours", "trees", "score_threshold"})
@@ -54,10 +56,14 @@ _AUTO = Method(
     "robust",
     target_encoding=True,
     intervals=True,
+    free_text=True,
+    integer_codes=True,
     scores_novelty=True,
     detector_options=frozenset(),
 )
-_AUTO_UNLABELLED = Method(Raw, UnlabelledDetector, "robust", intervals=True, scores_novelty=True)
+_AUTO_UNLABELLED = Method(
+    Raw, UnlabelledDetector, "robust", intervals=True, free_text=True, integer_codes=True, scores_novelty=True
+)
 _PUBLISHED_VARIANTS = {"hybrid-iforest": Method(Hybrid, IsolationForest, missing="drop")}
 
 

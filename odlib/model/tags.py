@@ -17,6 +17,7 @@ from odlib.features.encoding import Encoding
 from odlib.features.hybrid import ScaledReduction
 from odlib.features.intervals import Interval
 from odlib.features.numbers import NumberEncoder
+from odlib.features.text import TextEncoder
 from odlib.features.timestamps import TimestampEncoder
 from odlib.history.measures import PastFeature
 from odlib.history.past import EntityPast
@@ -63,6 +64,7 @@ PARTS: dict[str, type] = {
     "timestamp_encoder": TimestampEncoder,
     "category_encoder": CategoryEncoder,
     "level_sequence": LevelSequence,
+    "text_encoder": TextEncoder,
     "interval": Interval,
     "derived_encoder": DerivedEncoder,
     # Entities

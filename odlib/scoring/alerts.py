@@ -32,7 +32,13 @@ FILE_ROWS = 5000  # alerts that one worker explains and writes
 _CAP_ROWS = 20_000
 _CAP_CELLS = 5_000_000
 _SHOWN = 50  # alerts that come back to the driver, for the report
-_TYPES = {"number": pa.float64(), "boolean": pa.bool_(), "timestamp": pa.timestamp("ms"), "category": pa.string()}
+_TYPES = {
+    "number": pa.float64(),
+    "boolean": pa.bool_(),
+    "timestamp": pa.timestamp("ms"),
+    "category": pa.string(),
+    "text": pa.string(),
+}
 
 
 class Shortlist:
@@ -196,7 +202,7 @@ class Alerts:
 
     def _values(self, column: Column, array: pa.Array) -> Values:
         """Numbers get their own type back, so that a reason shows a float32's 0.1 as it was written."""
-        if column.kind == "category":
+        if column.kind in ("category", "text"):
             return read_levels(array)
         values = array.to_numpy()
         if column.kind != "number" or column.name not in self.stored:
@@ -220,7 +226,7 @@ def _output_type(column: Column) -> pa.DataType:
 
 
 def _output_array(column: Column, shortlisted: pa.Array) -> pa.Array:
-    if column.kind == "category":
+    if column.kind in ("category", "text"):
         return shortlisted
     values = shortlisted.to_numpy()
     if column.is_time_of_day:

@@ -73,7 +73,7 @@ _FORMAT_1_IMPLIED: dict[str, dict[str, Any]] = {
     "categorical_profile": {"shared_bins": 8},
     "category_encoder": {"sequence": None},
     "centres": {"halvings": 8},
-    "column": {"zone": None, "chosen": False},
+    "column": {"zone": None, "chosen": False, "longest": None},
     "column_scales": {"shared": 0.8},
     "encoding": {"intervals": ()},
     "novelty_rule": {

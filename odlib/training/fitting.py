@@ -106,6 +106,7 @@ def _encoding_context(
     representative = np.zeros(len(sample.y), bool)
     representative[in_proportion(sample.weights, options.seed)] = True
     context = EncodingContext(options.scaling or method.scaling, representative, hold_out.times, method.intervals)
+    context = replace(context, free_text=method.free_text, integer_codes=method.integer_codes)
     if targets is None:
         return context
     as_unseen = {name: hold_out.has_new_key & rows_with_a_key(sample.columns[name]) for name in hold_out.keys}

@@ -27,7 +27,7 @@ def choose_optional_columns(
     if schema.missing != "auto":
         return schema.reading(schema.missing, None)
     by_class = _rows_by_class(schema, missing, classes)
-    optional = set(already)
+    optional = set(already) | {column.name for column in schema.features if column.kind == "text"}
     for code in np.flatnonzero(classes.outlier):
         optional |= _emptiest_columns(by_class[code], optional, MOST_LOST * class_sizes[code])
     all_rows = sum(by_class, RowsByEmptyColumns())

@@ -59,7 +59,7 @@ class Training:
         check_entity_options(options, has_history=history is not None)
         table_options = TableOptions.from_options(options, missing=options.missing or method_for(options).missing)
         rules = rules_of(user_suite)
-        setup = self.survey(table, table_options, rules, source, previous.schema)
+        setup = self.survey(table, table_options, rules, source, previous.schema, method_for(options).free_text)
         drawn = self.draw_sample(table, setup, rules, options.seed, context_columns(setup.schema, options))
         drawn = self.add_entity_features(table, drawn, options, history)
         features = self.fit_features(drawn.sample, drawn.setup, options)
@@ -67,12 +67,18 @@ class Training:
         return replace(model, user_suite=user_suite, history=drawn.setup.history)
 
     def survey(
-        self, table: Table, options: TableOptions, rules: Sequence[Rule], source: str, previous: Schema | None = None
+        self,
+        table: Table,
+        options: TableOptions,
+        rules: Sequence[Rule],
+        source: str,
+        previous: Schema | None = None,
+        free_text: bool = True,
     ) -> TrainingSetup:
         def survey_table() -> TrainingSetup:
             scope = survey.scope_of(table, options, rules, source)
             surveys = self._on_parts("Surveying", survey.survey_part, table, scope)
-            setup = self._fetch(survey.setup_from_surveys, surveys, scope, options, previous)
+            setup = self._fetch(survey.setup_from_surveys, surveys, scope, options, previous, free_text)
             return replace(setup, schema=without_time_feature(setup.schema, options))
 
         return self.stage("survey columns and classes", survey_table)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +27,7 @@ from odlib.validation.rules import Rule
 
 _SURVEY_CELLS = 2_000_000
 _SAMPLE_CELLS = 20_000_000
+_CELLS_IN_A_TEXT = 200  # as many numbers take about the room of a long text
 
 
 @dataclass(frozen=True)
@@ -103,15 +104,19 @@ def _taken(cells: Cells, rows: np.ndarray) -> Cells:
 
 
 def setup_from_surveys(
-    surveys: Sequence[Survey], scope: TableScope, options: TableOptions, previous: Schema | None = None
+    surveys: Sequence[Survey],
+    scope: TableScope,
+    options: TableOptions,
+    previous: Schema | None = None,
+    free_text: bool = True,
 ) -> TrainingSetup:
-    """`previous` is the schema of the version that this one follows."""
+    """`previous` is the schema of the version that this one follows, and `free_text` whether the method reads any."""
     batches = [batch for survey in surveys for batch in survey.sample if batch.size]
     if not batches:
         raise OdlibError("No line has as many cells as the header. Check the file, or give --header-line.")
     earlier = previous_roles(previous, scope.names)
     columns = [_sampled_column(name, batches, earlier.get(name)) for name in scope.names]
-    schema, warnings = _decide_roles(columns, scope, options, previous, earlier)
+    schema, warnings = _decide_roles(columns, scope, options, previous, earlier, free_text)
 
     labels = sum((survey.labels for survey in surveys), Counter[str]())
     unlabelled = scope.rows - labels.total()
@@ -124,7 +129,8 @@ def setup_from_surveys(
         were_optional = {name for name, role in earlier.items() if role.column.optional}
     schema = choose_optional_columns(schema, missing, classes, class_sizes, were_optional)
 
-    budget = options.sample_rows or int(np.clip(_SAMPLE_CELLS // len(schema.features), 10_000, 300_000))
+    cells_in_a_row = sum(_CELLS_IN_A_TEXT if column.kind == "text" else 1 for column in schema.features)
+    budget = options.sample_rows or int(np.clip(_SAMPLE_CELLS // cells_in_a_row, 10_000, 300_000))
     rates = _most_rows_per_class(class_sizes, budget) / np.maximum(class_sizes, 1)
     return TrainingSetup(schema, classes, np.minimum(rates, 1), tuple(warnings))
 
@@ -135,10 +141,11 @@ def _decide_roles(
     options: TableOptions,
     previous: Schema | None,
     earlier: dict[str, Role],
+    free_text: bool,
 ) -> tuple[Schema, list[str]]:
     """By the options, then by the previous version, then by the values. Also gives the lines that say what changed."""
     given = Choices.from_options(options, scope.names, scope.folders)
-    choices = with_previous_choices(given, earlier)
+    choices = replace(with_previous_choices(given, earlier), free_text=free_text)
     roles = infer_roles(columns, scope.rows, choices, options.date_format, earlier)
     carried_over = choices.left_out.keys() - given.left_out.keys()
     for column in columns:
