@@ -1,5 +1,6 @@
 """A pandas DataFrame, read as a table."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -61,7 +62,19 @@ def as_frame(table: Any) -> pd.DataFrame:
         return pd.DataFrame(table)
     if hasattr(table, "__arrow_c_stream__") and not isinstance(table, pd.Series):
         return pa.table(table).to_pandas(types_mapper=pd.ArrowDtype)
+    if is_from(table, "dask.dataframe", "DataFrame"):
+        raise OdlibError(
+            "Only the rows given to `score` and `explain` may be a Dask DataFrame. Pass frame.compute(), or write "
+            "the frame as Parquet for the command line, which takes any size."
+        )
+    if is_from(table, "polars", "LazyFrame"):
+        raise OdlibError("A Polars LazyFrame holds no rows yet. Pass frame.collect().")
     raise OdlibError(f"Expected a pandas DataFrame, not {type(table).__name__}.")
+
+
+def is_from(table: Any, module: str, class_name: str) -> bool:
+    """`isinstance`, without importing a library that the caller has not imported."""
+    return isinstance(table, getattr(sys.modules.get(module), class_name, ()))
 
 
 def column_names(frame: pd.DataFrame) -> tuple[str, ...]:
