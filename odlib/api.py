@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import pandas as pd
 
@@ -17,6 +17,7 @@ from odlib.options import Activation, FitOptions, Missing, NightOptions, ReviewO
 from odlib.readers.frames import Frame, as_frame, check_matrix_width, column_names
 from odlib.reports.text import describe
 from odlib.scoring.frame_past import with_derived_columns
+from odlib.scoring.frame_types import for_each_row, for_whole_table
 from odlib.scoring.frames import drift_of_frame, explain_frame, score_frame
 from odlib.storage import versions
 from odlib.training import learning
@@ -24,6 +25,7 @@ from odlib.training.sequence import Training
 from odlib.validation.rules import read_suite
 from odlib.workers import InProcess
 
+AnyFrame = TypeVar("AnyFrame")  # of pandas, Polars, Arrow or Dask
 Columns: TypeAlias = str | Iterable[str]
 PathOrURL: TypeAlias = str | PathLike[str]
 DecimalMark: TypeAlias = Literal[".", ","]
@@ -64,7 +66,7 @@ class Model:
 
     def score(
         self,
-        frame: pd.DataFrame,
+        frame: AnyFrame,
         *,
         history: pd.DataFrame | None = None,
         false_alarm_rate: float | None = None,
@@ -74,14 +76,14 @@ class Model:
         decimal: DecimalMark | None = None,
         date_format: str | None = None,
         **options: Any,
-    ) -> pd.DataFrame:
+    ) -> AnyFrame:
         """Score each row, or say why it cannot be scored.
 
         Parameters
         ----------
         frame : DataFrame
-            Rows with the columns that the model was trained on, in any order. Other columns are ignored. A matrix or
-            an Arrow or Polars table works too.
+            Rows with the columns that the model was trained on, in any order. Other columns are ignored. A matrix
+            works too. A Polars, Arrow or Dask frame gives one of its own type, and Dask's is lazy.
         history : DataFrame, optional
             For a model with a time and entities: earlier rows that training did not see, with any labels. A row that
             the model or the frame has too counts once. The model does not remember them.
@@ -128,11 +130,11 @@ class Model:
             date_format=date_format,
             **options,
         )
-        return score_frame(fitted, as_frame(frame), decimal, _optional_frame(history))
+        return for_each_row(score_frame, fitted, frame, decimal, history)
 
     def explain(
         self,
-        frame: pd.DataFrame,
+        frame: AnyFrame,
         *,
         history: pd.DataFrame | None = None,
         false_alarm_rate: float | None = None,
@@ -142,7 +144,7 @@ class Model:
         decimal: DecimalMark | None = None,
         date_format: str | None = None,
         **options: Any,
-    ) -> pd.DataFrame:
+    ) -> AnyFrame:
         """Name the three columns that raise each row's score most.
 
         Explaining a row costs up to 100 times as much as scoring it, so pass the alerts only.
@@ -171,11 +173,11 @@ class Model:
             date_format=date_format,
             **options,
         )
-        return explain_frame(fitted, as_frame(frame), decimal, _optional_frame(history))
+        return for_each_row(explain_frame, fitted, frame, decimal, history)
 
     def drift(
         self,
-        frame: pd.DataFrame,
+        frame: AnyFrame,
         *,
         history: pd.DataFrame | None = None,
         false_alarm_rate: float | None = None,
@@ -185,7 +187,7 @@ class Model:
         decimal: DecimalMark | None = None,
         date_format: str | None = None,
         **options: Any,
-    ) -> pd.DataFrame:
+    ) -> AnyFrame:
         """Compare rows with the training table, column by column.
 
         Parameters
@@ -211,7 +213,7 @@ class Model:
             date_format=date_format,
             **options,
         )
-        return drift_of_frame(fitted, as_frame(frame), decimal, _optional_frame(history))
+        return for_whole_table(drift_of_frame, fitted, frame, decimal, history)
 
     def learn(
         self,
