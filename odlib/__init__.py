@@ -11,6 +11,8 @@ __all__ = [
     "HybridReducer",
     "Model",
     "OdlibError",
+    "OutlierClassifier",
+    "OutlierDetector",
     "PNNEnsemble",
     "StackedAutoencoder",
     "__version__",
@@ -23,6 +25,8 @@ _HOMES = {
     "fit": "odlib.api",
     "load": "odlib.api",
     "Model": "odlib.api",
+    "OutlierClassifier": "odlib.estimators",
+    "OutlierDetector": "odlib.estimators",
     "PNN": "odlib.estimators",
     "PNNEnsemble": "odlib.estimators",
     "StackedAutoencoder": "odlib.estimators",
@@ -31,7 +35,7 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from odlib.api import Model, fit, load
-    from odlib.estimators import PNN, HybridReducer, PNNEnsemble, StackedAutoencoder
+    from odlib.estimators import PNN, HybridReducer, OutlierClassifier, OutlierDetector, PNNEnsemble, StackedAutoencoder
 else:
 
     def __getattr__(name: str) -> Any:

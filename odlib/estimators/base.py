@@ -14,6 +14,12 @@ from odlib.options import MethodOptions
 _LIMIT = 1e12  # the kernels square their input in float32
 
 
+def seed_from(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31))
+
+
 class PartEstimator(BaseEstimator):
     """Its parameters carry the names of the options they set.
 
@@ -26,11 +32,8 @@ class PartEstimator(BaseEstimator):
     scale_: np.ndarray | float
 
     def _options(self) -> MethodOptions:
-        seed = self.random_state
-        if not isinstance(seed, Integral):
-            seed = check_random_state(seed).randint(2**31)
         options = {name: value for name, value in self.get_params().items() if name in MethodOptions.model_fields}
-        return MethodOptions.checked(options | {"seed": seed})
+        return MethodOptions.checked(options | {"seed": seed_from(self.random_state)})
 
     def _examples(self, X: np.ndarray, y: np.ndarray, outlier: np.ndarray) -> Examples:
         return Examples(x=self._scaled(X), y=y, weights=np.ones(len(X)), outlier=outlier, sources=np.arange(X.shape[1]))
