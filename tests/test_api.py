@@ -52,7 +52,7 @@ def test_a_frame_large_enough_for_threads_scores_the_same(model, payments):
         lambda frame: frame.astype(str),
         lambda frame: frame.astype({"shop": "category", "age": "category"}).rename(columns=str.upper),
         lambda frame: frame.astype({"age": pd.SparseDtype(int)}),
-        pa.table,
+        lambda frame: pa.table(frame).to_pandas(types_mapper=pd.ArrowDtype),
     ],
 )
 def test_column_types_make_no_difference(model, payments, retyped):

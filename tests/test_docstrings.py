@@ -6,7 +6,15 @@ import pytest
 
 @pytest.mark.parametrize(
     "module",
-    ["api", "datasets", "estimators.networks", "estimators.reducers", "flows.learn"],
+    [
+        "api",
+        "datasets",
+        "estimators.classifier",
+        "estimators.detector",
+        "estimators.networks",
+        "estimators.reducers",
+        "flows.learn",
+    ],
 )
 def test_the_examples_give_what_they_show(module):
     failed, attempted = doctest.testmod(import_module(f"odlib.{module}"))
