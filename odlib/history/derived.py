@@ -17,7 +17,8 @@ from odlib.history.timeline import Timeline
 from odlib.history.windows import Windows
 from odlib.locations import Location
 
-_CHUNK_ROWS = 2**19  # whose features a task holds at once, however many rows one entity has
+_SPILL_ROWS = 600_000  # whose features a task holds at once, however many rows one entity has
+_CHUNK_ROWS = 2**15  # that are worked on at once, in cache
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 2**17, 2**20
 _PIECE_ROWS = 4096  # that a block should get from each bucket
 
@@ -69,7 +70,7 @@ class DerivedColumns:
             rows = pa.concat_batches(pieces)
             # Rows that are absent take a NaN from after the last one.
             order = np.full(self.block_rows, len(rows))
-            order[rows[ROW].to_numpy() - number * self.block_rows] = np.arange(len(rows))
+            order[rows[ROW].to_numpy()] = np.arange(len(rows))
             for name in names:
                 columns[name] = np.append(rows[name].to_numpy(), np.float32(np.nan)).take(order)
         return columns
@@ -140,20 +141,38 @@ def _derive_bucket(job: _Job, settings: _Settings) -> tuple[tuple[Spill, ...], n
     wanted = np.flatnonzero(timeline.events[ROW] >= 0)
     blocks = -(-settings.rows // settings.block_rows)
     of_timeline: dict = {}
-    for start in range(0, len(wanted), _CHUNK_ROWS):
-        windows = Windows(timeline, wanted[start : start + _CHUNK_ROWS], settings.past.label_delay or 0.0, of_timeline)
-        places = windows.own(ROW)
+    for start in range(0, len(wanted), _SPILL_ROWS):
+        rows = wanted[start : start + _SPILL_ROWS]
+        values = _work_out(list(features.values()), timeline, rows, settings.past.label_delay or 0.0, of_timeline)
+        places = timeline.events[ROW].take(rows)
         block_of_row = (places // settings.block_rows).astype(np.uint16)
         order = np.argsort(block_of_row, kind="stable")
-        columns = {ROW: places.take(order)}
-        with np.errstate(over="ignore"):
-            columns |= {name: feature(windows).astype(np.float32).take(order) for name, feature in features.items()}
+        for column in values:
+            column[:] = column.take(order)
+        columns = {
+            ROW: (places.take(order) % settings.block_rows).astype(np.int32),
+            **dict(zip(features, values, strict=True)),
+        }
         bounds = np.bincount(block_of_row, minlength=blocks).cumsum()
         spills.append(spill(columns, [0, *bounds.tolist()], settings.folder))
 
     repeated = np.unique(timeline.copied_rows[(timeline.copy_sources < watched) & (timeline.copied_rows >= 0)])
     stretches = np.searchsorted(settings.edges, repeated, "right") - 1
     return tuple(spills), np.bincount(stretches, minlength=len(settings.edges))
+
+
+def _work_out(
+    features: Sequence[PastFeature], timeline: Timeline, rows: np.ndarray, label_delay: float, of_timeline: dict
+) -> np.ndarray:
+    """(features, rows). Each chunk starts its windows anew, so a large entity takes larger chunks."""
+    values = np.empty((len(features), len(rows)), np.float32)
+    chunk = max(_CHUNK_ROWS, int(np.diff(timeline.bounds).max()) // 16)
+    for start in range(0, len(rows), chunk):
+        windows = Windows(timeline, rows[start : start + chunk], label_delay, of_timeline)
+        with np.errstate(over="ignore"):
+            for number, feature in enumerate(features):
+                values[number, start : start + chunk] = feature(windows)
+    return values
 
 
 def _timeline(job: _Job, features: Sequence[PastFeature], watched: int) -> tuple[Timeline | None, int]:

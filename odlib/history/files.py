@@ -100,10 +100,12 @@ def _write_file(
 ) -> HistoryFile | None:
     number, entity, piece = job
     events = {name: values for name, values in piece.read().items() if name != ROW}
-    kept = np.flatnonzero(events[TIME] >= since) if events else ()
-    if not len(kept):
+    order = np.argsort(events[KEY]) if events else np.empty(0, int)
+    if len(order) and since > -np.inf:
+        order = order[events[TIME][order] >= since]
+    if not len(order):
         return None
-    events = take(events, kept[np.argsort(events[KEY][kept])])
+    events = take(events, order)
     contents = _contents(entity, events, has_dates)
     rows = pa.table(events, metadata={_METADATA: json.dumps(asdict(contents))})
     # Hashes do not compress, and every later night reads these files.
@@ -125,12 +127,11 @@ def _contents(entity: str, events: Events, has_dates: bool) -> Contents:
     lasts = np.minimum(starts + _GROUP_ROWS, len(keys)) - 1
     days = []
     if has_dates:
-        day_of_row = (times // DAY).astype(np.int64)
-        distinct, rows = np.unique(day_of_row, return_counts=True)
-        labelled = day_of_row[events[LABEL] != UNKNOWN] if LABEL in events else day_of_row[:0]
-        labels = np.bincount(np.searchsorted(distinct, labelled), minlength=len(distinct))
-        days = np.column_stack([distinct, rows, labels]).tolist()
-    late = float(np.quantile(times, 0.99))
+        is_labelled = events[LABEL] != UNKNOWN if LABEL in events else np.zeros(len(keys), bool)
+        by_day = pa.table({"day": np.floor(times / DAY).astype(np.int64), "labelled": is_labelled})
+        counts = by_day.group_by("day", use_threads=False).aggregate([([], "count_all"), ("labelled", "sum")])
+        days = sorted([day["day"], day["count_all"], day["labelled_sum"]] for day in counts.to_pylist())
+    late = float(np.quantile(times[:: len(times) // 10_000 + 1], 0.99))
     key_ranges = np.column_stack([keys[starts], keys[lasts]]).tolist()
     return Contents(entity, len(keys), times.min(), late, times.max(), key_ranges, days)
 

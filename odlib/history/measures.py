@@ -48,7 +48,7 @@ def _since_last_row(feature: PastFeature, past: Windows) -> np.ndarray:
 
 def _mean(feature: PastFeature, past: Windows) -> np.ndarray:
     assert feature.quantity
-    return feature.quantity.unscaled(past.moments(feature.quantity, feature.window).mean)
+    return feature.quantity.unscaled(past.moments(feature.quantity, feature.window).mean.astype(np.float32))
 
 
 def _above_mean(feature: PastFeature, past: Windows) -> np.ndarray:
@@ -62,7 +62,7 @@ def _z_score(feature: PastFeature, past: Windows) -> np.ndarray:
     assert quantity
     count = past.moments(quantity, feature.window).count.clip(min=1)
     variance = (past.squares(quantity, feature.window) + _PRIOR_ROWS) / (count - 1 + _PRIOR_ROWS)
-    usual = _mean(feature, past)
+    usual = quantity.unscaled(past.moments(quantity, feature.window).mean)
     deviation = np.sqrt(variance * (1 + 1 / count)) * quantity.spread_at(usual)
     return (past.own(number_name(quantity.column)) - usual) / deviation
 
@@ -121,7 +121,7 @@ def _latest_label(feature: PastFeature, past: Windows) -> np.ndarray:
 
 def _outlier_mean(feature: PastFeature, past: Windows) -> np.ndarray:
     assert feature.quantity
-    return feature.quantity.unscaled(past.labelled_mean(feature.quantity, OUTLIER, feature.window))
+    return feature.quantity.unscaled(past.labelled_mean(feature.quantity, OUTLIER, feature.window).astype(np.float32))
 
 
 def _trend(feature: PastFeature, past: Windows) -> np.ndarray:

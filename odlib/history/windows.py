@@ -71,8 +71,8 @@ class Windows:
     def labelled_mean(self, quantity: Quantity, label: int, window: float) -> np.ndarray:
         """Of the events that have this label, in spreads."""
         events, start, stop = self.labelled(label, window)
-        steps = self._steps(quantity).take(events[:-1])
         name = quantity, "labelled", label
+        steps = _once(self.of_timeline, name, lambda: self._steps(quantity).take(events[:-1]))
         return self._moments(name, steps, start, stop).mean
 
     def distinct_levels(self, column: str, window: float) -> np.ndarray:

@@ -109,7 +109,7 @@ def find_copies(firsts: np.ndarray, times: np.ndarray, identities: np.ndarray, s
 def first_rows_since(firsts: np.ndarray, times: np.ndarray, rows: np.ndarray, age: float, or_at: bool) -> np.ndarray:
     """For each of these rising rows, the first of its group that is less than `age` older, `or_at` just that much."""
     found = np.empty(len(rows), np.intp)
-    place = 0
+    place = firsts[rows[0]] + np.searchsorted(times[firsts[rows[0]] : rows[0]], times[rows[0]] - age)
     for n, row in enumerate(rows):
         moment = times[row] - age
         place = max(place, firsts[row])

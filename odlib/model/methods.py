@@ -1,10 +1,11 @@
 """The table of methods. A method is a feature extractor and a detector, with the settings that suit them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from odlib.detectors.auto.density import NormalDensity
 from odlib.detectors.auto.encoder import TunedEncoder
 from odlib.detectors.auto.ensemble import Ensemble
-from odlib.detectors.auto.unlabelled import UnlabelledDetector
+from odlib.detectors.auto.mixture import TrimmedMixtures
 from odlib.detectors.base import Detector
 from odlib.detectors.iforest import IsolationForest
 from odlib.detectors.knn import NearestNeighbours
@@ -62,8 +63,9 @@ _AUTO = Method(
     detector_options=frozenset(),
 )
 _AUTO_UNLABELLED = Method(
-    Raw, UnlabelledDetector, "robust", intervals=True, free_text=True, integer_codes=True, scores_novelty=True
+    Raw, TrimmedMixtures, "robust", intervals=True, free_text=True, integer_codes=True, scores_novelty=True
 )
+_AUTO_NORMAL = replace(_AUTO_UNLABELLED, detector=NormalDensity)
 _PUBLISHED_VARIANTS = {"hybrid-iforest": Method(Hybrid, IsolationForest, missing="drop")}
 
 

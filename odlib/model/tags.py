@@ -5,9 +5,11 @@ A class may be moved or renamed freely. Changing a tag or a field of a released 
 """
 
 from odlib.detectors.auto.blending import Blend
+from odlib.detectors.auto.density import Density, NormalDensity
 from odlib.detectors.auto.encoder import Encoder, TunedEncoder
 from odlib.detectors.auto.ensemble import Ensemble
 from odlib.detectors.auto.members import Member
+from odlib.detectors.auto.mixture import Mixture, TrimmedMixtures
 from odlib.detectors.auto.unlabelled import UnlabelledDetector
 from odlib.detectors.auto.voters import VOTERS
 from odlib.detectors.novelty import Novelty
@@ -28,6 +30,7 @@ from odlib.kernels.curves import Curves
 from odlib.kernels.dense import Dense
 from odlib.kernels.density import Patterns
 from odlib.kernels.excursions import ColumnScales
+from odlib.kernels.gaussians import Gaussians
 from odlib.kernels.neighbours import LabelledPoints
 from odlib.kernels.trees import Forest
 from odlib.model.decision import Decision
@@ -56,6 +59,7 @@ PARTS: dict[str, type] = {
     "curves": Curves,
     "dense": Dense,
     "forest": Forest,
+    "gaussians": Gaussians,
     "labelled_points": LabelledPoints,
     "patterns": Patterns,
     # The encoding
@@ -85,6 +89,10 @@ PARTS: dict[str, type] = {
     "member": Member,
     "blend": Blend,
     **{f"voter/{name}": part for name, part in VOTERS.items()},
+    "trimmed_mixtures": TrimmedMixtures,
+    "mixture": Mixture,
+    "density": Density,
+    "normal_density": NormalDensity,
     "unlabelled_detector": UnlabelledDetector,
     # From a detection to the score columns
     "novelty": Novelty,

@@ -89,7 +89,7 @@ _FORMAT_1_IMPLIED: dict[str, dict[str, Any]] = {
     "quality": {"held_out": None, "keys": None, "no_better_than_chance": False, "other_keys": None},
     "reviews": {"peak": 18.0, "probability_span": 0.45},
     "training_summary": {"learned_rules": (), "hints": ()},
-    "unlabelled_detector": {"shares": (0.03, 0.15), "z_scores": None, "z_factor": 0.5},
+    "unlabelled_detector": {"shares": (0.03, 0.15)},
     "voter/pnn": {"bend": 6.0, "class_weight": 0.4},
     "voter/random_trees": {"smoothing": 0.01, "prior_correction": 0.4},
 }

@@ -143,6 +143,7 @@ def test_an_entity_that_fills_many_chunks_and_blocks(monkeypatch):
     frame = events(1, 700, 2)
     whole = features_of(frame, 1.0)
     monkeypatch.setattr(derived, "_CHUNK_ROWS", 50)
+    monkeypatch.setattr(derived, "_SPILL_ROWS", 120)
     monkeypatch.setattr(derived, "_LARGEST_BLOCK", 64)
     pd.testing.assert_frame_equal(features_of(frame, 1.0, buckets=2), whole, check_exact=True)
 

@@ -54,7 +54,7 @@ def tuned_layers(examples: Examples, options: MethodOptions) -> list[tuple[Dense
     centre, scale = _standards(x, examples.is_outlier)
     x -= centre
     x /= scale
-    with _one_thread(), torch.enable_grad():
+    with one_thread(), torch.enable_grad():
         networks = Autoencoders(len(known), x.shape[1], options.dimension or _DIMENSION, rng)
         _train(networks, torch.from_numpy(x), examples, known, rng)
 
@@ -170,7 +170,7 @@ def _tensor(array: np.ndarray) -> torch.Tensor:
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """Threads would change the order of sums, and so the model."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
