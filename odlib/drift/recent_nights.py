@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
+from odlib.errors import Unavailable
 from odlib.storage.journal import parts_of
 from odlib.storage.nights import Results
 
@@ -48,9 +50,11 @@ def read_recent(results: Results) -> list[NightCounts]:
     for night in earlier[-RECENT:]:
         try:
             for file in parts_of(night)[:1]:
-                with file.open() as stream:
+                with pa.BufferReader(file.read()) as stream:
                     (row,) = pq.ParquetFile(stream).read(["rows_read", "rows_scored", "rows_flagged"]).to_pylist()
                 nights.append(NightCounts(night.name.removeprefix("run_date="), **row))
+        except Unavailable:
+            raise
         except (OSError, ValueError, TypeError):
             continue  # being replaced by another run, or damaged: no reason to lose tonight
     return nights

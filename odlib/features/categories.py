@@ -119,7 +119,10 @@ class _Feature:
 
 
 def _commonest_levels(values: Levels) -> np.ndarray:
-    found = pa.table(values.text().drop_null().value_counts().flatten(), ["level", "rows"])
+    rows_by_code = np.bincount(values.codes[values.codes >= 0], minlength=len(values.names))
+    used = pa.table([values.names, rows_by_code], ["level", "rows"]).filter(rows_by_code > 0)
+    by_level = used.group_by("level", use_threads=False).aggregate([("rows", "sum")])  # two codes may share a name
+    found = by_level.rename_columns({"rows_sum": "rows"})
     return found.sort_by([("rows", "descending"), ("level", "ascending")])["level"][:MAX_LEVELS].to_numpy()
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from odlib.errors import OdlibError, is_store_fault
+from odlib.errors import OdlibError, Unavailable, is_store_fault
 from odlib.history.blobs import Blob, as_events, open_blob
 from odlib.history.events import KEY, LABEL, ROW, TIME, UNKNOWN, Events, join, take
 from odlib.history.shuffle import Bucket, Shuffle, Shuffled, SpilledPiece
@@ -141,7 +141,7 @@ def _explaining_damage(blob: Blob) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, KeyError, TypeError) as error:
-        if is_store_fault(error) or isinstance(error, PermissionError):
+        if is_store_fault(error) or isinstance(error, PermissionError | Unavailable):
             raise
         raise OdlibError(
             f"The history file {blob} is damaged or gone ({error}). If it is a night's, score that night again."

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from itertools import groupby
 from typing import Any
 
+from odlib.errors import Unavailable
 from odlib.history.blobs import Blob
 from odlib.history.files import StoredEvents, open_files
 from odlib.locations import Location
@@ -91,6 +92,8 @@ class PreviousVersion:
         try:
             parts = versions.read_plain_parts(versions.find(folder))
             return cls(map_records(parts["schema"], _build_part), parts["options"])
+        except Unavailable:  # or a store's fault would drop the roles that the user chose
+            raise
         except (ValueError, KeyError, TypeError):
             return cls()
 

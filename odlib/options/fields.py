@@ -88,6 +88,8 @@ class Options(BaseModel):
             return f"The option {name.rstrip('_')!r} is required: {cls.model_fields[name].description}."
         if problem["type"] == "value_error":
             return str(problem["ctx"]["error"])
+        if problem["type"].startswith("date_"):
+            return f"The option {name.rstrip('_')!r} cannot be {problem['input']!r}. Write a date as YYYY-MM-DD."
         return f"The option {name!r} cannot be {problem['input']!r}. {problem['msg']}."
 
     @classmethod

@@ -11,8 +11,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from odlib.errors import OdlibError, listing
+from odlib.errors import OdlibError, Unavailable, listing
 from odlib.locations import Location
+from odlib.retries import retrying
 from odlib.storage.journal import Swap, is_our_page, parts_of
 from odlib.storage.staging import FOLDER, Staging, leaving_no_empty_folders, staging_folder
 
@@ -63,6 +64,7 @@ class Results:
                 found[datetime.datetime.strptime(night.name, "run_date=%Y-%m-%d").date()] = night
         return found
 
+    @retrying
     def earlier_schema(self, name: str) -> pa.Schema | None:
         """A table's schema on the latest other night."""
         for date, night in reversed(self.nights(name).items()):
@@ -80,6 +82,8 @@ class Results:
         try:
             (file,) = parts_of(self.table("runs"))
             (row,) = pq.ParquetFile(pa.BufferReader(file.read())).read(use_threads=False).to_pylist()
+        except Unavailable:  # the night may well be there
+            raise
         except (ValueError, OSError):
             return None
         for name in TABLES:

@@ -31,8 +31,6 @@ _ELAPSED_NAME = re.compile(
     rf"|^{_EVENT}_(days|seconds)$|_at$|^elapsed_days$|^days_elapsed$"
 )
 _DURATION_NAME = re.compile(r"(^|_)(time|dt|step|tick|elapsed|seconds)(_|$)")  # those of the above that may be measured
-_DATE_NAME = re.compile(r"(?<!_to)(^|_)(date|datetime|timestamp|at)$|^date_")
-_EXCEL_DAYS = 36_526, 73_051  # 2000 and 2100, as Excel counts them
 # The first and last values of weekdays, months, days of the month, weeks and days of the year.
 _WHOLE_CYCLES = {(0, 6), (1, 7), (1, 12), (1, 31), (1, 52), (1, 53), (1, 365), (1, 366)}
 
@@ -80,7 +78,7 @@ def counts_time(name: str, numbers: np.ndarray, times: Sequence[np.ndarray]) -> 
     words = snake_case(name)
     if any(_copies_the_calendar(numbers, distinct, seconds) for seconds in times):
         return True
-    if _are_numbered_periods(distinct) or (_DATE_NAME.search(words) and _are_excel_dates(distinct)):
+    if _are_numbered_periods(distinct):
         return True
     if len(distinct) < 2:
         return bool(distinct.any()) and _must_move_on(words)
@@ -144,12 +142,6 @@ def _are_numbered_periods(distinct: np.ndarray) -> bool:
     begins_next_year = (np.diff(year) == 1) & (period[1:] == 1)
     in_a_row = (np.diff(distinct) == 1) | begins_next_year
     return bool(np.isin(period, np.arange(1, 54)).all() and in_a_row.all())
-
-
-def _are_excel_dates(distinct: np.ndarray) -> bool:
-    first, last = _EXCEL_DAYS
-    in_this_century = distinct[(distinct >= first) & (distinct < last)]
-    return len(in_this_century) > 0.9 * len(distinct) and bool(np.ptp(in_this_century) * DAY < _LONGEST_SPAN)
 
 
 def _could_be_ticks(numbers: np.ndarray, distinct: np.ndarray) -> bool:

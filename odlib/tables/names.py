@@ -26,13 +26,19 @@ def named(names: Iterable[str]) -> tuple[str, ...]:
 
 @lru_cache(maxsize=256)
 def positions(wanted: tuple[str, ...], present: tuple[str, ...]) -> dict[str, int]:
-    """Where each wanted column stands, if it is present. An exact name wins over one in another case or spacing."""
+    """Where each wanted column stands, if it is present. An exact name wins over one in another case or spacing.
+
+    Failing those, `Paid At` stands for `paid_at`.
+    """
     alike: dict[str, list[int]] = {}
     for position, name in enumerate(present):
         alike.setdefault(plain(name), []).append(position)
+    spaced: dict[str, list[int]] = {}
+    for position, name in enumerate(present):
+        spaced.setdefault(plain(name.replace("_", " ")), []).append(position)
     found = {}
     for name in wanted:
-        candidates = alike.get(plain(name), [])
+        candidates = alike.get(plain(name)) or spaced.get(plain(name.replace("_", " ")), [])
         exact = [position for position in candidates if present[position] == name]
         unclaimed = [position for position in candidates if present[position] not in wanted]
         candidates = exact or unclaimed

@@ -164,7 +164,12 @@ class Rows:
 
 def _joined(parts: list) -> Values:
     if isinstance(parts[0], Levels):
-        return read_levels(pa.concat_arrays([part.text() for part in parts]))
+        # By way of codes, in the order of first use: a long name that repeats is never written out for each row.
+        names = pa.concat_arrays([part.names for part in parts]).dictionary_encode()
+        starts = np.cumsum([0, *(len(part.names) for part in parts[:-1])])
+        places = [pa.array(part.codes + start, mask=part.codes < 0) for part, start in zip(parts, starts, strict=True)]
+        used = names.indices.take(pa.concat_arrays(places)).dictionary_encode()
+        return read_levels(pa.DictionaryArray.from_arrays(used.indices, names.dictionary.take(used.dictionary)))
     return np.concatenate(parts)
 
 

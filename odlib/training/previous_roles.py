@@ -15,7 +15,7 @@ from odlib.tables.zones import NO_ZONE, SEVERAL_OFFSETS
 _NO_FEATURE = (roles.NUMBERED_KEY, roles.TEXT_KEY, roles.FREE_TEXT, roles.COUNTER, roles.COUNTDOWN)
 # Reasons to leave a column out that say nothing about the next table. The last four are carried over as choices.
 _PASSING = (
-    *(roles.EMPTY, roles.OPAQUE, roles.SHORT_SPAN, roles.FOLDER_DATE),
+    *(roles.EMPTY, roles.RARELY_FILLED, roles.OPAQUE, roles.SHORT_SPAN, roles.FOLDER_DATE),
     *(roles.ID, roles.LABEL, roles.EXCLUDED, roles.ENTITY),
 )
 

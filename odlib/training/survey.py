@@ -11,18 +11,20 @@ from odlib.errors import OdlibError
 from odlib.history.base import EntityFeatures
 from odlib.history.files import StoredEvents
 from odlib.options import TableOptions
-from odlib.readers.segments import MAX_COLUMNS
+from odlib.readers.blocks import MAX_COLUMNS
 from odlib.stats.sampling import uniform_by_position
 from odlib.tables.batches import Batch, Part, Table, batch_rows
 from odlib.tables.cells import Cells, as_arrow, as_text, is_numeric, read_numbers
 from odlib.tables.classes import Classes, count_classes
 from odlib.tables.kinds import SampledColumn
+from odlib.tables.long_text import shortened
 from odlib.tables.names import require
 from odlib.tables.roles import Choices, Role, infer_roles, schema_from_roles
 from odlib.tables.schema import Schema
 from odlib.training.missing_counts import MissingCounts
 from odlib.training.optional_columns import choose_optional_columns
 from odlib.training.previous_roles import describe_changes, keep_role, previous_roles, with_previous_choices
+from odlib.training.rare_columns import without_rarest_columns
 from odlib.validation.rules import Rule
 
 _SURVEY_CELLS = 2_000_000
@@ -98,9 +100,9 @@ def _taken(cells: Cells, rows: np.ndarray) -> Cells:
     """A few rows of a category keep only their own levels, or they would hold on to those of the whole batch."""
     taken = cells.take(rows)
     if not isinstance(taken, pa.DictionaryArray):
-        return taken
+        return taken if isinstance(taken, np.ndarray) else shortened(taken)
     used = taken.indices.dictionary_encode()
-    return pa.DictionaryArray.from_arrays(used.indices, taken.dictionary.take(used.dictionary))
+    return pa.DictionaryArray.from_arrays(used.indices, shortened(taken.dictionary.take(used.dictionary)))
 
 
 def setup_from_surveys(
@@ -124,6 +126,7 @@ def setup_from_surveys(
     class_sizes = _class_sizes(classes, labels, scope.rows)
 
     missing = MissingCounts.total(survey.missing for survey in surveys)
+    schema = without_rarest_columns(schema, missing, scope.rows)
     were_optional = set()
     if previous is not None and previous.missing == "auto":
         were_optional = {name for name, role in earlier.items() if role.column.optional}

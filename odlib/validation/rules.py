@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from odlib.errors import OdlibError, suggestion
+from odlib.errors import OdlibError, Unavailable, suggestion
 from odlib.locations import Location
 from odlib.tables.cells import read_timestamps
 from odlib.tables.names import plain
@@ -135,6 +135,8 @@ def read_suite(url: str) -> str:
         text = location.read().decode("utf-8-sig")
         rules = rules_of(text)
         shaped = all(isinstance(rule.type, str) and isinstance(rule.arguments, dict) for rule in rules)
+    except Unavailable:
+        raise
     except OSError as error:
         raise OdlibError(f"Cannot read the suite {location}: {error.strerror or 'there is no such file'}.") from None
     except ValueError as error:

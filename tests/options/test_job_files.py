@@ -108,6 +108,7 @@ def test_environment_variables_are_filled_in(job, monkeypatch):
         pytest.param(BASE + "id: " + "[" * 5000, "nested too deeply", id="deep"),
         (BASE + "train:\n\tseed: 1", "with spaces, not tabs"),
         (BASE + "seed:\xa01\nid: a", "no-break space"),
+        (BASE + "date: 25/01/2027", "Write a date as YYYY-MM-DD"),
         (BASE + "query: {date}", "Quote a value"),
         (BASE + "cron: * * * * *", "line 4: not valid YAML"),
         (BASE + "alerts_database: postgresql://ann:s3cret@host: [", "line 4: not valid YAML"),

@@ -189,6 +189,12 @@ def test_what_cannot_be_read_is_named(name, content, message, read, tmp_path):
         read(tmp_path / name, {"amount": "number"})
 
 
+def test_a_space_may_stand_for_an_underscore(read, tmp_path):
+    (path := tmp_path / "t.csv").write_text("Net Amount,a b,a_b\n1,2,3\n")
+    kept, _ = read(path, dict.fromkeys(["net_amount", "a_b", "A B"], "number"))
+    assert kept.to_numpy().tolist() == [[0, 1, 3, 2]]
+
+
 def test_names_may_hold_the_other_separator(read, tmp_path):
     (path := tmp_path / "t.csv").write_text("mass, kg;height, m;age\n" + "70;2;30\n" * 9)
     assert read(path, {"age": "number"})[0].age.tolist() == [30] * 9
