@@ -1,6 +1,6 @@
 """A column that was derived from an entity's other rows, as a feature."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,8 @@ class DerivedEncoder:
     empty: float  # the value that stands for an empty cell
     centre: float
     scale: float
+    low: float = -1e18  # the feature is kept between these
+    high: float = 1e18
 
     @classmethod
     def fit(cls, values: np.ndarray, given: DerivedScale, context: EncodingContext) -> "DerivedEncoder":
@@ -30,7 +32,10 @@ class DerivedEncoder:
         spread = float(bent.std())
         # A value far from zero, such as a mean temperature, varies little on this scale.
         least = _LEAST_SPREAD if np.mean(bent == np.median(bent)) > 0.5 else 1e-6
-        return cls(given.unit, given.empty, float(np.median(bent)), max(spread, least))
+        encoder = cls(given.unit, given.empty, float(np.median(bent)), max(spread, least))
+        if context.targets is not None or given.odd_side == "both":
+            return encoder
+        return replace(encoder, low=0.0) if given.odd_side == "high" else replace(encoder, high=0.0)
 
     def check(self) -> None:
         check_that(self.unit > 0 and self.scale > 0, "a derived column's scale is out of range")
@@ -46,12 +51,19 @@ class DerivedEncoder:
 
     def write(self, values: np.ndarray, out: Tiles, first: int) -> None:
         values = np.ascontiguousarray(values, np.float32)
-        _encode(values, self.empty, 1 / self.unit, self.centre, 1 / self.scale, out, first)
+        _encode(values, self.empty, 1 / self.unit, self.centre, 1 / self.scale, (self.low, self.high), out, first)
 
 
 @kernel
 def _encode(
-    values: np.ndarray, empty: float, per_unit: float, centre: float, per_scale: float, out: Tiles, first: int
+    values: np.ndarray,
+    empty: float,
+    per_unit: float,
+    centre: float,
+    per_scale: float,
+    bounds: tuple[float, float],
+    out: Tiles,
+    first: int,
 ) -> None:
     whole = len(values) // WIDTH
     if whole < len(out):
@@ -60,4 +72,5 @@ def _encode(
         line = tile * out.shape[1] + first
         value = load(values, tile) if tile < whole else load(out, line)
         value = where(value == value, value, empty) * per_unit
-        store(out, line, (asinh(minimum(maximum(value, -1e18), 1e18)) - centre) * per_scale)
+        feature = (asinh(minimum(maximum(value, -1e18), 1e18)) - centre) * per_scale
+        store(out, line, minimum(maximum(feature, bounds[0]), bounds[1]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 from odlib.history.events import EventReader
 from odlib.tables.classes import Classes
@@ -17,6 +17,8 @@ class DerivedScale:
     empty: float  # the value that stands for an empty cell
     # For a z-score, which needs no other rows to show that it is odd: how much its size counts, from 0 to 1.
     z_weight: float = 0.0
+    # Without labels, the only side of the usual value that is odd: being quiet, or new, must raise no alert.
+    odd_side: Literal["high", "low", "both"] = "both"
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,15 @@ from typing import Literal
 
 import numpy as np
 
-from odlib.history.events import NORMAL, OUTLIER, level_name, number_name
+from odlib.history.events import NORMAL, OUTLIER, level_name
 from odlib.history.quantities import Quantity
 from odlib.history.windows import Windows
 from odlib.kernels.checks import check_that
 from odlib.kernels.hashing import NO_KEY
 
 _PRIOR_ROWS = 4  # an entity's spread starts as the usual one, with the weight of so many rows
+_DOUBTED_ROWS = 2  # a z-score against so many rows counts half
+_MOST_LEAN = 0.5
 
 
 @dataclass(frozen=True)
@@ -57,14 +59,17 @@ def _above_mean(feature: PastFeature, past: Windows) -> np.ndarray:
 
 
 def _z_score(feature: PastFeature, past: Windows) -> np.ndarray:
-    """In the column's own units. On a logarithm, a tiny payment would look odder than a huge one."""
+    """For an amount it leans upwards, as in the column's own units. Otherwise a tiny payment would pass a huge one."""
     quantity = feature.quantity
     assert quantity
     count = past.moments(quantity, feature.window).count.clip(min=1)
     variance = (past.squares(quantity, feature.window) + _PRIOR_ROWS) / (count - 1 + _PRIOR_ROWS)
-    usual = quantity.unscaled(past.moments(quantity, feature.window).mean)
-    deviation = np.sqrt(variance * (1 + 1 / count)) * quantity.spread_at(usual)
-    return (past.own(number_name(quantity.column)) - usual) / deviation
+    trust = count / (count + _DOUBTED_ROWS)
+    z = (trust * _above_mean(feature, past) / np.sqrt(variance)).astype(np.float32)
+    if quantity.origin:
+        return z
+    lean = min(quantity.spread, _MOST_LEAN)
+    return np.expm1(np.minimum(lean * z, 30)) / lean
 
 
 def _distinct_levels(feature: PastFeature, past: Windows) -> np.ndarray:

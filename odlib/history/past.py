@@ -73,14 +73,14 @@ class EntityPast(EntityFeatures):
         match MEASURES[feature.measure].unit:
             case "time":
                 shortest = min(other.window for other in self.features.values() if other.entity == feature.entity)
-                return DerivedScale(shortest / 10, empty=2 * self._reach_of(feature))
+                return DerivedScale(shortest / 10, empty=2 * self._reach_of(feature), odd_side="low")
             case "value":
                 assert feature.quantity
                 usual = float(feature.quantity.unscaled(np.zeros(1))[0])
                 return DerivedScale(max(abs(usual), feature.quantity.unit), empty=usual)
             case "spreads":
                 return DerivedScale(3.0, empty=0.0, z_weight=float(feature.measure == "z_score"))
-        return DerivedScale(1.0, empty=0.0)
+        return DerivedScale(1.0, empty=0.0, odd_side="high")
 
     def reason(self, name: str, rows: Rows, typical: float) -> Reason:
         feature = self.features[name]

@@ -22,17 +22,22 @@ MOST_GROUPS = 1_000_000  # of each entity column; the largest are kept
 _LEAST_ROWS = 3  # with fewer, a median tells no odd row from the others
 _PRIOR_ROWS = 10  # a group's spread starts as the usual one, with the weight of so many rows
 _MOST_OWN = 0.5  # of its variance. In a group that hardly varies, any small change would be an outlier
+_SLACK = 3.0
 _MAD = 1.4826  # a Gaussian's deviation, in median distances from its median
 
 
 @dataclass(frozen=True)
 class GroupNorms:
-    """A quantity's median and spread in each group, on its scale. The last entry is the table's, for other rows."""
+    """A quantity's median and spread in each group, on its scale. The last entry is the table's, for other rows.
+
+    A row with no group is an ordinary case, so its z-score counts only beyond the `slack`.
+    """
 
     quantity: Quantity
     usual_name: str  # of the derived column that shows the median
     medians: np.ndarray
     spreads: np.ndarray
+    slack: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -45,8 +50,8 @@ class Groups:
         check_array(self.keys, np.int64, None)
         check_that((np.diff(self.keys, prepend=0) > 0).all(), "the keys of peer groups are out of order")
         for norms in self.norms.values():
-            check_array(norms.medians, np.float32, len(self.keys) + 1)
-            check_array(norms.spreads, np.float32, len(self.keys) + 1)
+            for array in norms.medians, norms.spreads, norms.slack:
+                check_array(array, np.float32, len(self.keys) + 1)
 
 
 @dataclass(frozen=True)
@@ -93,6 +98,7 @@ class PeerGroups(EntityFeatures):
                 quantity = norms.quantity
                 medians = norms.medians[group]
                 distances = (quantity.scaled(quantity.values(events)) - medians) / norms.spreads[group]
+                distances -= distances.clip(-norms.slack[group], norms.slack[group])
                 with np.errstate(over="ignore"):
                     derived[name] = distances.astype(np.float32)
                     derived[norms.usual_name] = quantity.unscaled(medians.astype(np.float64)).astype(np.float32)
@@ -141,7 +147,8 @@ def measure_groups(
         table_spread = np.sqrt(1 + between)
         medians = np.append(np.where(is_known, medians, 0), 0)
         spreads = np.append(np.where(is_known, spreads, table_spread), table_spread)
-        norms[name] = GroupNorms(quantity, usual_name, medians.astype(np.float32), spreads.astype(np.float32))
+        slack = np.append(~is_known, True) * _SLACK
+        norms[name] = GroupNorms(quantity, usual_name, *(each.astype(np.float32) for each in (medians, spreads, slack)))
     return Groups(entity, keys, norms)
 
 

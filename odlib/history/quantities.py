@@ -43,7 +43,3 @@ class Quantity:
 
     def unscaled(self, scaled: np.ndarray) -> np.ndarray:
         return np.sinh(scaled * self.spread + self.centre) * self.unit + self.origin
-
-    def spread_at(self, values: np.ndarray) -> np.ndarray:
-        """One spread in the column's own units, near these values."""
-        return self.spread * np.sqrt(np.square(values - self.origin) + self.unit**2)

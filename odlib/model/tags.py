@@ -11,6 +11,7 @@ from odlib.detectors.auto.ensemble import Ensemble
 from odlib.detectors.auto.members import Member
 from odlib.detectors.auto.mixture import Mixture, TrimmedMixtures
 from odlib.detectors.auto.unlabelled import UnlabelledDetector
+from odlib.detectors.auto.views import EntityFloor
 from odlib.detectors.auto.voters import VOTERS
 from odlib.detectors.novelty import Novelty
 from odlib.features.categories import CategoryEncoder, LevelSequence
@@ -92,6 +93,7 @@ PARTS: dict[str, type] = {
     "trimmed_mixtures": TrimmedMixtures,
     "mixture": Mixture,
     "density": Density,
+    "entity_floor": EntityFloor,
     "normal_density": NormalDensity,
     "unlabelled_detector": UnlabelledDetector,
     # From a detection to the score columns

@@ -83,7 +83,7 @@ def twin(frame, row, window, delay):
         "since_last_row": seen.age.min(),
         "mean": usual,
         "above_mean": own - scaled.mean(),
-        "z_score": (row.amount - usual) / (0.5 * np.hypot(usual, 5) * np.sqrt(variance * (1 + 1 / count))),
+        "z_score": np.expm1(0.5 * count / (count + 2) * (own - scaled.mean()) / np.sqrt(variance)) / 0.5,
         "trend": scaled.mean() - baseline,
         "peak": scaled.max() - baseline,
         "outlier_mean": 5 * np.sinh(np.arcsinh(frauds.amount / 5).mean()),

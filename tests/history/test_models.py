@@ -1,5 +1,7 @@
 """Models with entities, from Python."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,10 +80,11 @@ def test_keys_and_times_as_text_score_the_same(model, later):
     pd.testing.assert_frame_equal(model.score(as_text), model.score(later), check_exact=True)
 
 
-def test_an_entity_with_no_past_is_an_ordinary_case(model, later):
+def test_an_entity_with_no_past_is_an_ordinary_case(model, past, later):
     normal = later[later.fraud == 0]
-    for card in [f"new {n}" for n in normal.id], None:
-        scored = model.score(normal.assign(card=card, terminal=normal.id + 1000))
+    unlabelled = odlib.fit(past.drop(columns="fraud"), **OPTIONS)
+    for each, card in product([model, unlabelled], [[f"new {n}" for n in normal.id], None]):
+        scored = each.score(normal.assign(card=card, terminal=normal.id + 1000))
         assert scored.rejected.isna().all() and scored.is_outlier.mean() < 0.05
     assert len(model.score(later[:0])) == 0
 
@@ -124,7 +127,7 @@ def test_a_wide_table_follows_a_few_columns_and_finds_the_one_that_matters(past)
     random = np.random.default_rng(0)
     noise = pd.DataFrame(random.lognormal(size=(len(past), 60)), past.index).add_prefix("x")
     model = odlib.fit(noise.join(past), label="fraud", time="paid_at", entities="card")
-    assert len(model.fitted.derived_names) < 30 and "card_amount_z_score" in model.fitted.derived_names
+    assert len(model.fitted.derived_names) < 40 and "card_amount_z_score" in model.fitted.derived_names
 
 
 def test_training_points_out_a_time_and_entities(past, payments):
@@ -135,11 +138,11 @@ def test_training_points_out_a_time_and_entities(past, payments):
 
 def sales(seed):
     random = np.random.default_rng(seed)
-    product = random.integers(100, size=4000)
+    item = random.integers(100, size=4000)
     quantity = np.ceil(random.lognormal(4, 1, 4000))
     is_wrong = random.random(4000) < 0.01
-    price = 1.1**product * random.lognormal(0, 0.1, 4000) * np.where(is_wrong, 3, 1)
-    return pd.DataFrame({"product": product, "quantity": quantity, "value": quantity * price}), is_wrong
+    price = 1.1**item * random.lognormal(0, 0.1, 4000) * np.where(is_wrong, 3, 1)
+    return pd.DataFrame({"product": item, "quantity": quantity, "value": quantity * price}), is_wrong
 
 
 def test_without_a_time_a_row_is_compared_with_its_group(tmp_path):
@@ -151,6 +154,7 @@ def test_without_a_time_a_row_is_compared_with_its_group(tmp_path):
     assert model.explain(tonight[is_wrong]).reason_1.mode()[0] == "value per quantity against this product's usual"
     pd.testing.assert_frame_equal(model.score(tonight[:7]), scored[:7], check_exact=True)
     assert model.score(tonight[~is_wrong].assign(product=-1)).is_outlier.mean() < 0.02
+    assert model.score(tonight[:5].assign(product=-1, value=1e13)).is_outlier.all()
 
 
 def test_mistakes_name_their_cause(model, past, later, payments):

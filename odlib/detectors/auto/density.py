@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from odlib.detectors.auto.folds import member_count
-from odlib.detectors.auto.views import fit_blend, rank_space, rows_to_fit, value_space, with_z_scores
+from odlib.detectors.auto.views import EntityFloor, fit_blend, rank_space, rows_to_fit, value_space
 from odlib.detectors.base import Detection, HeldOut, detect
 from odlib.features.base import Examples
 from odlib.kernels.centres import Centres
@@ -61,8 +61,7 @@ class NormalDensity:
     ranks: Density
     network: tuple[Dense, ...]  # in the space of the values
     blend: Dense
-    z_scores: Curves | None = None
-    z_factor: float = 0.5
+    entity_floor: EntityFloor | None = None
 
     @classmethod
     def jobs(cls, examples: Examples, extractor: Any, options: MethodOptions) -> Sequence[Callable[[Examples], Any]]:
@@ -84,8 +83,10 @@ class NormalDensity:
         trial = _joined(results[:half], trial_rows.x, options)
         kept = _joined(results[half:], _TrainingRows.draw(examples, options.seed, is_trial=False).x, options)
         rows = np.sort(trial_rows.held_out)
-        blend = fit_blend(apply(trial.views, without_wild_rows(examples.x[rows])), _WEIGHTS)
-        trial, kept = (replace(each, blend=blend, z_scores=examples.z_scores) for each in (trial, kept))
+        views = apply(trial.views, without_wild_rows(examples.x[rows]))
+        blend = fit_blend(views, _WEIGHTS)
+        floor = EntityFloor.fit(examples.z_scores, apply(blend, views)[:, 0])
+        trial, kept = (replace(each, blend=blend, entity_floor=floor) for each in (trial, kept))
         return kept, HeldOut(rows, detect(trial, extractor, examples.x[rows]))
 
     @property
@@ -101,7 +102,8 @@ class NormalDensity:
         return views
 
     def __call__(self, x: Tiles, features: Tiles) -> Detection:
-        return Detection(with_z_scores(self.blend(self.views(x)).ravel(), x, self.z_scores, self.z_factor))
+        score = self.blend(self.views(x))
+        return Detection((self.entity_floor(x, score) if self.entity_floor else score).ravel())
 
 
 @dataclass(frozen=True)

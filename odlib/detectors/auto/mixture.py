@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from odlib.detectors.auto.views import fit_blend, rank_space, rows_to_fit, squash_curves, value_space, with_z_scores
+from odlib.detectors.auto.views import EntityFloor, fit_blend, rank_space, rows_to_fit, squash_curves, value_space
 from odlib.detectors.base import Detection, HeldOut, detect
 from odlib.features.base import Examples
 from odlib.kernels.centres import Centres
@@ -77,8 +77,7 @@ class TrimmedMixtures:
     ranks: Mixture
     rarity: Curves
     blend: Dense
-    z_scores: Curves | None = None
-    z_factor: float = 0.5  # three deviations then score about as the oddest row in a hundred does
+    entity_floor: EntityFloor | None = None
 
     @classmethod
     def jobs(cls, examples: Examples, extractor: Any, options: MethodOptions) -> Sequence[Callable[[Examples], Any]]:
@@ -103,7 +102,8 @@ class TrimmedMixtures:
         return views
 
     def __call__(self, x: Tiles, features: Tiles) -> Detection:
-        return Detection(with_z_scores(self.blend(self.views(x)).ravel(), x, self.z_scores, self.z_factor))
+        score = self.blend(self.views(x))
+        return Detection((self.entity_floor(x, score) if self.entity_floor else score).ravel())
 
 
 def _fitted(examples: Examples, seed: int) -> TrimmedMixtures:
@@ -120,7 +120,9 @@ def _fitted(examples: Examples, seed: int) -> TrimmedMixtures:
         rarity=rarity,
         blend=Dense.from_arrays(_WEIGHTS[None], np.zeros(1)),
     )
-    return replace(unscaled, blend=fit_blend(apply(unscaled.views, rows), _WEIGHTS), z_scores=examples.z_scores)
+    views = apply(unscaled.views, rows)
+    blend = fit_blend(views, _WEIGHTS)
+    return replace(unscaled, blend=blend, entity_floor=EntityFloor.fit(examples.z_scores, apply(blend, views)[:, 0]))
 
 
 def _core(rows: np.ndarray, squash: Curves, rarity: Curves, rng: np.random.Generator) -> np.ndarray:

@@ -1,5 +1,7 @@
 """What the detectors without labelled outliers share. Each sums views that fail on different tables."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from odlib.detectors.novelty import normal_sample, rank_curve
@@ -9,6 +11,7 @@ from odlib.kernels.dense import Dense
 from odlib.kernels.tiles import Tiles
 
 _LEAST_DEVIATION = 0.05
+_DEVIATIONS_PER_DECADE = 1.5
 _FIT_CELLS = 1_000_000
 _STEPS = np.array([1, 2, 4, 8, 20, 100, 1e4])  # in standard deviations
 
@@ -45,10 +48,26 @@ def fit_blend(views: np.ndarray, weights: np.ndarray) -> Dense:
     return Dense.from_arrays(slopes[None], np.array([-slopes @ middle]))
 
 
-def with_z_scores(score: np.ndarray, x: Tiles, z_scores: Curves | None, factor: float) -> np.ndarray:
-    """With entities, one value far from its entity's usual one is enough, however ordinary the rest of the row is."""
-    if z_scores is None:
-        return score
-    deviations = z_scores(x).max(axis=1).ravel()
-    # Near 0 deviations the floor lies below all scores, so that it ties no rows.
-    return np.maximum(score, np.minimum(factor * deviations, deviations - 1))
+@dataclass(frozen=True)
+class EntityFloor:
+    """With entities, one value far from its entity's usual one is enough, however ordinary the rest of the row is.
+
+    The score becomes the higher of the largest z-score and the views' own, on a scale where 3 is one row in 100.
+    """
+
+    z_scores: Curves
+    scale: Curves
+
+    @classmethod
+    def fit(cls, z_scores: Curves | None, scores: np.ndarray) -> "EntityFloor | None":
+        if z_scores is None:
+            return None
+        decades = np.linspace(0, np.log10(max(len(scores), 10)), 25)
+        knots = np.quantile(scores, 1 - 10**-decades)
+        doublings = np.arange(1, 25)
+        knots = np.append(knots, knots[-1] + (np.ptp(knots) or 1) * (2.0**doublings - 1))
+        levels = _DEVIATIONS_PER_DECADE * np.append(decades, decades[-1] + doublings)
+        return cls(z_scores, Curves.through([(knots, levels)]))
+
+    def __call__(self, x: Tiles, score: Tiles) -> Tiles:
+        return np.maximum(self.scale(score), self.z_scores(x).max(axis=1, keepdims=True))
