@@ -115,7 +115,9 @@ def run_until_killed(work: Callable[[], object], sign: str, delay: float) -> Non
 
 
 def published(folder: Path) -> dict[Path, bytes]:
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and "_odlib" not in path.parts}
+    """The tables and the night's report. The page of all nights is written after them."""
+    files = [file for name in TABLES for file in (folder / name).rglob("*")] + list(folder.glob("reports/2*.html"))
+    return {path: path.read_bytes() for path in files if path.is_file()}
 
 
 def found_night(out: Path, old: dict[Path, bytes], night: str) -> str:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from odlib.errors import NightsFailed, explain
-from odlib.flows.score import score
+from odlib.flows.score import score_night
 from odlib.locations import Location
 from odlib.model.persistence import load_model
 from odlib.options import BackfillJob, ScoreJob
-from odlib.readers.inputs import find_history, find_input, refuse_overlap
-from odlib.scoring.fingerprint import fingerprint
+from odlib.readers.inputs import find_input, refuse_overlap
+from odlib.scoring.fingerprint import is_unchanged
 from odlib.storage import versions
 from odlib.storage.nights import Results
 from odlib.tasks.cluster import cluster_for, one_cluster
@@ -37,7 +37,9 @@ class Backfill:
 
 @reporting_flow("backfill")
 def backfill(job: BackfillJob) -> Backfill:
-    """Score each night of a range with one model version, oldest first, and carry on past those that fail.
+    """Score each night of a range, oldest first, and carry on past those that fail.
+
+    New nights get the version that is current at the start. A published night keeps its own, unless `rescore` is set.
 
     Parameters
     ----------
@@ -47,27 +49,25 @@ def backfill(job: BackfillJob) -> Backfill:
     Returns
     -------
     Backfill
-        The model's `version`, and the dates that were `published` or skipped as `unchanged`.
+        The current `version`, and the dates that were `published` or skipped as `unchanged`.
 
     Raises
     ------
     odlib.errors.NightsFailed
         After the last night, if some were not published. The message gives each one's cause.
     """
-    folder = Location.from_url(job.model)
     out = Location.from_url(job.out)
-    version = versions.find(folder)
+    version = versions.find(Location.from_url(job.model))
     # A mistake that would fail every night is reported once.
     load_model(version).with_options(job).check_history(is_given=job.history is not None)
     refuse_overlap(job.data, (), out, Results(out, job.from_).examples)
-    pinned = job.model if version == folder else f"{job.model.rstrip('/')}/{version.name}"
     outcome = Backfill(version.name, published=[], unchanged=[], failed={})
     with one_cluster():
         if job.scheduler:  # a cluster that cannot be used is reported once too
             with cluster_for(job, 0, [version / versions.MANIFEST]):
                 pass
         for date in _dates(job.from_, job.to):
-            night = ScoreJob.from_options(job, model=pinned, date=date, wait_for_input=0)
+            night = ScoreJob.from_options(job, date=date, wait_for_input=0)
             if outcome.published or outcome.unchanged:  # the first night has stored --history for the others
                 night = ScoreJob.from_options(night, history=job.history if "{date}" in (job.history or "") else None)
             try:
@@ -76,7 +76,7 @@ def backfill(job: BackfillJob) -> Backfill:
                     log.info("%s: unchanged", date)
                 else:
                     # The stages run as this flow's own tasks: a subflow would cost more than a small night does.
-                    run = score.fn(night)
+                    run = score_night(night, version)
                     log.info("%s: %s", date, next(run.describe()))
                     outcome.published.append(date)
             except Exception as error:
@@ -95,6 +95,7 @@ def _dates(first: datetime.date, last: datetime.date) -> list[datetime.date]:
 
 
 def _is_unchanged(night: ScoreJob, results: Results, version: str) -> bool:
-    now = fingerprint(night, [*find_input(night, results.date), *find_history(night, results.date)], version)
-    row = results.published()
-    return now is not None and row is not None and row.get("fingerprint") == now
+    run = results.published()
+    if run is None or (night.rescore and run["model_version"] != version):
+        return False
+    return is_unchanged(run, night, find_input(night, results.date))

@@ -36,12 +36,12 @@ def learn(job: LearnJob) -> LearnResult:
     """
     folder = Location.from_url(job.model)
     today = datetime.date.today()
-    files = list_files(job.reviewed, today)
+    files = list_files(job.reviewed, today) if job.reviewed else []
     learning.check_model_folder(folder)
     # The lock is training's too, so that no run builds on a version that is being replaced.
     with staging_folder(folder, "train") as staging:
         model = load(job.model).fitted
         with unchanged_input(job.reviewed, today, files):
             reviewed = learning.read_reviews(files, staging.spool, model, job)
-        learned = learning.place_patterns(model, reviewed, job)
+        learned = learning.place_patterns(model, reviewed, learning.review_options(job, model))
         return learning.save_learned(learned, job.model)

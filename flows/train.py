@@ -4,21 +4,23 @@ from odlib.api import Model
 from odlib.locations import Location
 from odlib.model.methods import method_for
 from odlib.model.persistence import PreviousVersion
-from odlib.options import FitOptions, TrainJob
+from odlib.options import TrainJob
 from odlib.passwords import without_password
-from odlib.readers.inputs import files_to_probe, find_history, find_input, refuse_overlap, unchanged_input
+from odlib.readers.inputs import files_to_probe, find_history, refuse_overlap, unchanged_input
 from odlib.storage import versions
 from odlib.storage.staging import staging_folder
+from odlib.tasks import training
 from odlib.tasks.cluster import cluster_for
 from odlib.tasks.planning import plan_history, plan_partitions
 from odlib.tasks.reporting import reporting_flow, summarise
-from odlib.tasks.training import save_model, training_on, warn_of_uneven_columns
+from odlib.training.late_labels import labels_known_on, with_late_labels
+from odlib.training.window import find_nights
 from odlib.validation.rules import read_suite
 
 
 @reporting_flow("train")
 def train(job: TrainJob) -> Model:
-    """Train a model on a table, and save it as the folder's current version.
+    """Train a model on a table, save it as a new version, and make it current unless it is clearly worse.
 
     Parameters
     ----------
@@ -29,28 +31,40 @@ def train(job: TrainJob) -> Model:
     -------
     odlib.Model
         The saved model. Its `version` names the new version.
+
+    Raises
+    ------
+    odlib.errors.NotPromoted
+        If the version is saved but not made current: it is clearly worse than the current one, it is no better than
+        chance, or the current one was chosen with `odlib models --use`. The error's `model` is the new version.
     """
-    options = FitOptions.from_options(job)
-    method_for(options)  # a misspelt method must fail before any wait for the input
+    method_for(job)  # a misspelt method must fail before any wait for the input
     folder = Location.from_url(job.model)
     versions.refuse_version_folder(folder)
     date = job.date or job.date_at()
-    files = find_input(job, date)
+    delay = PreviousVersion.read(folder).label_delay(job)
+    nights = find_nights(job, date, delay)
+    today = labels_known_on(job, date, delay)
+    files = [file for night in nights.values() for file in night]
     earlier = find_history(job, date)
     refuse_overlap(job.data, files, folder, versions.EXAMPLES)
     suite = job.expectations and read_suite(job.expectations)
+    source = without_password(job.data)
     size = sum(file.size for file in (*files, *earlier))
     with (
         staging_folder(folder, "train") as staging,
         cluster_for(job, size, [*files_to_probe(files), *files_to_probe(earlier), staging.mark]) as cluster,
     ):
-        with unchanged_input(job.data, date, files), unchanged_input(job.history, date, earlier):
+        previous = PreviousVersion.read(folder)  # under the lock, no other run replaces it
+        options = training.fit_options(job, previous)
+        late = training.read_late_labels(job, previous, date, min(nights), staging)
+        with training.unchanged_nights(job, nights), unchanged_input(job.history, date, earlier):
             plan = plan_partitions(cluster, files, staging.spool, job, job.named_columns)
             given = plan_history(cluster, earlier, staging.spool, job, job.entity)
-            warn_of_uneven_columns(plan)
-            fitted = training_on(cluster, staging).run(
-                plan, options, suite, without_password(job.data), PreviousVersion.read(folder), given
-            )
-        model = save_model(fitted, job.model)
+            training.warn_of_uneven_columns(plan)
+            table, history = with_late_labels(plan, given, options.label, late, source)
+            fitted = training.training_on(cluster, staging).run(table, options, suite, source, previous, history, today)
+        model = training.save_model(fitted, job, list(nights))
     summarise("train", str(folder), [f"Version {model.version} in {folder}", str(model)])
+    training.require_promotion(model, folder)
     return model

@@ -1,6 +1,7 @@
 """What users call from Python. It runs the flows' own stages in this process, with neither Prefect nor Dask."""
 
 import datetime
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -265,6 +266,8 @@ class Model:
     def save(self, folder: PathOrURL) -> str:
         """Add this model to a folder as a new version, and make it the current one.
 
+        A version that was chosen with `odlib models --use` stays current, unless this model was learned from it.
+
         Parameters
         ----------
         folder : path or fsspec URL
@@ -275,10 +278,11 @@ class Model:
         str
             The name of the new version.
         """
-        from odlib.reports.model import model_report  # scoring need not wait for Jinja
-
-        report = partial(model_report, self.fitted)
-        return versions.save(to_stored(self.fitted), Location.from_url(folder), report)
+        place = Location.from_url(folder)
+        version = save_version(self.fitted, place)
+        if versions.current(place) != version:
+            warnings.warn(f"{version} is saved, but is not current: {versions.WHY_PINNED}.", stacklevel=2)
+        return version
 
     def __str__(self) -> str:
         return "\n".join(describe(self.fitted))
@@ -305,6 +309,8 @@ def fit(
     entities: Columns | None = None,
     label_delay: str | datetime.timedelta | None = None,
     history: pd.DataFrame | None = None,
+    rest_normal: bool | None = None,
+    amount: str | None = None,
     number: Columns | None = None,
     category: Columns | None = None,
     timestamp: Columns | None = None,
@@ -360,6 +366,11 @@ def fit(
         older labels of an entity become features.
     history : DataFrame, optional
         Earlier rows of the entities, which the training rows look back on. They are not learned from.
+    rest_normal : bool, optional
+        Take a row with no label for a normal one, as where only chargebacks are listed. Rows that are younger than
+        `label_delay` today count as unlabelled.
+    amount : str, optional
+        The column that says what a missed outlier costs. Nights rank their alerts by it, times `probability`.
     number, category, timestamp : list of str, optional
         Columns to use in that role, whatever they look like.
     false_alarm_rate : float, optional
@@ -428,6 +439,8 @@ def fit(
         time=time,
         entity=entities,
         label_delay=label_delay,
+        rest_normal=rest_normal,
+        amount=amount,
         number=number,
         category=category,
         timestamp=timestamp,
@@ -482,6 +495,14 @@ def load(folder: PathOrURL, version: str | None = None) -> Model:
         If there is no such model, it is damaged, or a later odlib wrote it.
     """
     return Model(load_model(versions.find(Location.from_url(folder), version)))
+
+
+def save_version(fitted: FittedModel, folder: Location, promote: bool = True) -> str:
+    from odlib.reports.model import model_report  # scoring need not wait for Jinja
+
+    lineage = fitted.lineage
+    extends = lineage.parent if lineage and lineage.made_by == "learn" else None
+    return versions.save(to_stored(fitted), folder, partial(model_report, fitted), promote, extends)
 
 
 def _optional_frame(table: Any) -> pd.DataFrame | None:

@@ -44,6 +44,16 @@ class NightsFailed(OdlibError):
     exit_status = 6
 
 
+class NotPromoted(OdlibError):
+    """Training saved a version, but did not make it the current one. `model` is that version, as an `odlib.Model`."""
+
+    exit_status = 7
+
+    def __init__(self, message: str, model: object = None) -> None:
+        super().__init__(message)
+        self.model = model
+
+
 def causes(error: BaseException) -> Iterator[BaseException]:
     """An error, and those that led to it."""
     yield error

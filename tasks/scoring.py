@@ -9,9 +9,12 @@ import pyarrow as pa
 from odlib.drift.comparison import write_drift
 from odlib.errors import NightRefused
 from odlib.history.past import EntityPast
+from odlib.labels.store import LabelStore
+from odlib.model.outputs import output_name
 from odlib.options import ScoreJob
 from odlib.readers.partitions import Plan
 from odlib.reports.night import night_report
+from odlib.reports.workbook import alerts_workbook, workbook_rows
 from odlib.scoring import night_past, run
 from odlib.scoring.alerts import FILE_ROWS
 from odlib.scoring.monitoring import monitor_night
@@ -20,7 +23,8 @@ from odlib.scoring.run import Run
 from odlib.scoring.summary import NightSummary
 from odlib.storage.alerts_table import replace_alerts
 from odlib.storage.journal import parts_of
-from odlib.storage.nights import Results
+from odlib.storage.nights import REPORT, WORKBOOK, Results
+from odlib.storage.replaced import swaps_for_alerts
 from odlib.tasks.cluster import Cluster
 from odlib.tasks.reporting import summarise
 from odlib.tasks.stage import stage
@@ -31,12 +35,20 @@ check_night = stage("check the night")(run.check_night)
 _look_back = stage("look back on entities")(night_past.look_back)
 
 
-def with_past(cluster: Cluster, night: NightContext, plan: Plan, given: Plan | None, results: Results) -> NightContext:
+def with_past(
+    cluster: Cluster,
+    night: NightContext,
+    plan: Plan,
+    given: Plan | None,
+    results: Results,
+    labels: LabelStore,
+    job: ScoreJob,
+) -> NightContext:
     """The night with the features of its entities' past, if the model has any."""
     model = night.model
     if not isinstance(model.entities, EntityPast):
         return night
-    past = _look_back(cluster, model, model.entities, plan, given, results, night.staging)
+    past = _look_back(cluster, model, model.entities, plan, given, results, night.staging, labels, job.rest_normal)
     return replace(night, past=past)
 
 
@@ -48,27 +60,42 @@ def score_partitions(cluster: Cluster, plan: Plan, night: NightContext) -> Night
 
 
 @stage("rank and explain alerts")
-def rank_alerts(cluster: Cluster, summary: NightSummary, night: NightContext, alerts: int) -> pa.Table | None:
-    """Write the alerts table to the staging folder. Only its first rows come back, for the report."""
+def rank_alerts(cluster: Cluster, summary: NightSummary, night: NightContext, row: Run) -> tuple[Run, pa.Table | None]:
+    """Write the alerts table to the staging folder. Gives the row with their number, and the first alerts."""
     names = sorted(summary.shortlists)
     while len(names) > 1:
         groups = [names[first : first + _SHORTLISTS_PER_TASK] for first in range(0, len(names), _SHORTLISTS_PER_TASK)]
         merged = cluster.stream("Ranking", night.alerts.merge, groups)
         names = sorted(chain.from_iterable(merged))
-    file_count = max(math.ceil(alerts / FILE_ROWS), 1)
+    if night.alerts.entity and names:
+        grouped, alerts, entities = cluster.result(cluster.call(night.alerts.group, names[0]))
+        names = [grouped]
+        row = replace(row, alerts=alerts, entities_alerted=entities)
+    file_count = max(math.ceil(row.alerts / FILE_ROWS), 1)
     written = cluster.map("Explaining", write_alerts, range(file_count), names, night)
-    return cluster.result(written[0])
+    return row, cluster.result(written[0])
 
 
 @stage("measure drift and report")
 def report_night(row: Run, summary: NightSummary, top: pa.Table | None, night: NightContext, results: Results) -> Run:
-    """Write the `drift` table and the report to the staging folder, and give the run's row with what moved."""
+    """Write the `drift` table, the report and the workbook to the staging folder. Gives the row with what moved."""
+    if not row.failures:
+        row = _write_workbook(row, night, results)
     found = monitor_night(row, summary, night.model, results)
     write_drift(found.drifts, night.staging)
     report = night_report(results.date, found.run, night.model, summary, top, found.drifts, found.nights)
-    with night.staging.writing("report.html") as stream:
+    with night.staging.writing(REPORT) as stream:
         stream.write(report.encode(errors="replace"))
     return found.run
+
+
+def _write_workbook(row: Run, night: NightContext, results: Results) -> Run:
+    schema = night.model.schema
+    rows = workbook_rows(row.alerts, len(night.alerts.schema), is_budget=row.top is not None)
+    entities = [output_name(name, schema) for name in schema.entities]
+    with night.staging.writing(WORKBOOK) as stream:
+        stream.write(alerts_workbook(night.staging.folder / "alerts", rows, results.date, entities))
+    return replace(row, workbook_rows=rows)
 
 
 @stage("publish")
@@ -88,5 +115,5 @@ def publish(row: Run, results: Results, night: NightContext, job: ScoreJob) -> N
         # The database goes first: if the run dies between the two, `runs` does not claim the night.
         alerts = parts_of(staging.folder / "alerts")
         replace_alerts(job.alerts_database or job.data, job.alerts_table, results.date, alerts)
-    results.publish(staging, night.past.tables, night.past.expired)
+    results.publish(staging, night.past.tables, night.past.expired, swaps_for_alerts(results, staging))
     summarise("score", str(results.folder), [*summary, f"Report: {results.report}"])

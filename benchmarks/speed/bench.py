@@ -126,9 +126,8 @@ class Bench:
         return Cost(time.perf_counter() - start, peak / 1e9, driver)
 
     def score(self, data, model, *flags, server=None):
-        return self.run(
-            "-m", "odlib", "score", data, "--model", model, "--out", self.work / "out", *flags, server=server
-        )
+        places = "--model", model, "--out", self.work / "out"
+        return self.run("-m", "odlib", "score", data, *places, "--rescore", *flags, server=server)
 
     def train(self, data, model, *flags, server=None):
         return self.run("-m", "odlib", "train", data, "--model", model, "--label", "label", *flags, server=server)

@@ -35,7 +35,7 @@ def command(job: DemoJob) -> None:
     train.command(TrainJob.checked({"data": history_file, "label": "label", "id": "id", "model": model}))
     print("\nTonight's rows are new to the model, and three have a cell blanked.")
     print(f"\n$ odlib score {night_file} --model {model} --out {out}", flush=True)
-    score.command(ScoreJob.checked({"data": night_file, "model": model, "out": out, "date": date}))
+    score.command(ScoreJob.checked({"data": night_file, "model": model, "out": out, "date": date, "rescore": True}))
 
     results = Results(Location.from_url(out), date)
     _compare_with_truth(results, night)

@@ -36,6 +36,7 @@ COMMANDS = {
     "evaluate": Command(options.EvaluateJob, "odlib.cli.evaluate:command", section="evaluate"),
     "schedule": Command(options.ScheduleJob, "odlib.cli.schedule:command", ("job_file",), runs_flows=False),
     "backfill": Command(options.BackfillJob, "odlib.cli.backfill:command", ("job_file",), section="score"),
+    "label": Command(options.LabelJob, "odlib.cli.label:command", ("labels",), section="score"),
     "learn": Command(options.LearnJob, "odlib.cli.learn:command", ("reviewed",), section="learn"),
     "models": Command(options.ModelsJob, "odlib.cli.models:command", ("model",), runs_flows=False, section="score"),
     "fetch": Command(options.FetchJob, "odlib.cli.fetch:command", ("name", "file"), runs_flows=False),

@@ -11,7 +11,7 @@ def command(job: ScoreJob) -> None:
     run = score(job.model_copy(update={"date": results.date}))
     print(f"Night {results.date}, model {run.model_version}", *run.describe(), sep="\n")
     places = {name: results.table(name) for name in (*TABLES, HISTORY)}
-    places["report"] = results.report
+    places |= {"workbook": results.workbook, "report": results.report, "nights": results.overview}
     for name, place in places.items():
         if place.exists():
             print(f"{name:<9}{place}")

@@ -59,6 +59,10 @@ class Drift:
     unseen_levels: tuple[str, ...] = ()
     rows_compared: int = 0
     bins: np.ndarray = field(default_factory=lambda: np.empty(0), compare=False)  # the night's counts, for its chart
+    trained_bins: np.ndarray = field(
+        default_factory=lambda: np.empty(0), compare=False
+    )  # and those it was held against
+    same_hours: bool = False  # whether those are of the night's hours of the week alone
 
     @property
     def drifted(self) -> bool:
@@ -67,6 +71,22 @@ class Drift:
     @property
     def finding(self) -> str | None:
         return "; ".join(self.findings) or None
+
+    @property
+    def is_unproved(self) -> bool:
+        """Whether a figure looks like drift, though chance, or the spread within training, explains it."""
+        least_psi, least_shift = _least_changes(self.role)
+        effects = (
+            abs(share_effect(self.training_missing_share, self.missing_share)),
+            share_effect(self.training_unseen_share, self.unseen_share),
+        )
+        is_large = self.psi >= least_psi or abs(self.mean_shift) >= least_shift
+        return not self.drifted and (is_large or any(effect >= _LEAST_SHARE_EFFECT for effect in effects))
+
+
+def _least_changes(role: str) -> tuple[float, float]:
+    """The PSI and the mean shift that are large."""
+    return (_LEAST_SCORE_PSI, _LEAST_SCORE_MEAN_SHIFT) if role == "score" else (_LEAST_PSI, _LEAST_MEAN_SHIFT)
 
 
 @dataclass(frozen=True)
@@ -83,8 +103,10 @@ class _Share:
         return np.array([self.part, self.whole - self.part])
 
 
-def compare(model: FittedModel, counts: ProfileCounts, validation_stats: ValidationStats) -> list[Drift]:
-    """Each feature's drift, and last the score's."""
+def compare(
+    model: FittedModel, counts: ProfileCounts, hours: np.ndarray, validation_stats: ValidationStats
+) -> list[Drift]:
+    """Each feature's drift, and last the score's. `hours` counts the night's rows at each hour of the week."""
     schema = model.schema
     profile = model.profile
     training = model.training_summary
@@ -95,9 +117,15 @@ def compare(model: FittedModel, counts: ProfileCounts, validation_stats: Validat
     drifts = []
     for place, (column, trained) in enumerate(zip(schema.features, profile.columns, strict=True)):
         drift = Drift(output_name(column.name, schema), column.kind, unseen_levels=counts.unseen.get(column.name, ()))
+        missing_before = _Share(training.empty[place], training.read)
+        like = model.weekly_profile.like(column.name, hours) if model.weekly_profile else None
+        if trained is not None and like:
+            drift = replace(drift, same_hours=True)
+            trained = replace(trained, counts=like.counts)
+            if column.optional:
+                missing_before = _Share(max(like.rows - int(trained.bins(like.counts).sum()), 0), like.rows)
         if trained is not None:
             drift = _compare_values(drift, trained, column_counts[place], chance, _LEAST_PSI)
-        missing_before = _Share(training.empty[place], training.read)
         missing_now = _Share(empty[place], validation_stats.read)
         findings = (*drift.findings, *_share_findings("missing", missing_before, missing_now, chance))
         drift = replace(drift, missing_share=missing_now.value, training_missing_share=missing_before.value)
@@ -130,7 +158,7 @@ def _compare_values(
     now = trained.bins(counts)
     rows_before = int(before.sum())
     rows_now = int(now.sum())
-    drift = replace(drift, psi=stability_index(before, now), rows_compared=rows_now, bins=now)
+    drift = replace(drift, psi=stability_index(before, now), rows_compared=rows_now, bins=now, trained_bins=before)
     findings = []
     if isinstance(trained, CategoricalProfile):
         unseen_before = _Share(before[-1], rows_before)
@@ -138,13 +166,15 @@ def _compare_values(
         drift = replace(drift, training_unseen_share=unseen_before.value, unseen_share=unseen_now.value)
         if unseen_now.value > unseen_before.value:
             findings += _share_findings("unseen levels", unseen_before, unseen_now, chance)
-    elif trained.deviation and rows_now:
+    elif trained.deviation and rows_now and rows_before:
         mean_before, variance_before = trained.moments(trained.counts)
         mean_now, variance_now = trained.moments(counts)
         shift = mean_now - mean_before
         drift = replace(drift, mean_shift=shift)
-        is_large = abs(shift) >= (_LEAST_SCORE_MEAN_SHIFT if drift.role == "score" else _LEAST_MEAN_SHIFT)
-        if is_large and means_differ(shift, (variance_before, variance_now), (rows_before, rows_now), chance):
+        _, least_shift = _least_changes(drift.role)
+        if abs(shift) >= least_shift and means_differ(
+            shift, (variance_before, variance_now), (rows_before, rows_now), chance
+        ):
             findings.append(f"mean {'up' if shift > 0 else 'down'} {abs(shift):.2f} deviations")
     if drift.psi >= least_psi and counts_differ(before, now, chance):
         findings.append(f"PSI {drift.psi:.2f}")

@@ -39,6 +39,14 @@ def _check_columns(model: FittedModel) -> None:
     if entities:
         reader = entities.reader(model.schema, model.classes)
         check_that(all(map(model.schema.column, reader.names)), "an entity's feature reads a column that is not there")
+    if weekly := model.weekly_profile:
+        check_that(model.schema.column(weekly.time), "the weekly profile is by a column that is not there")
+        profiles = dict(zip(model.schema.names, model.profile.columns, strict=True))
+        for name, counts in weekly.counts.items():
+            check_that(
+                (trained := profiles[name]) and counts.shape[1] == len(trained.counts),
+                f"{name!r} has the wrong weekly profile",
+            )
     empty_rows = np.array(model.training_summary.empty, np.int64)
     check_array(empty_rows, np.int64, len(features))
     check_indices(empty_rows, model.training_summary.read + 1)

@@ -1,5 +1,6 @@
 """A trained model as data, and its predictions for typed rows."""
 
+import datetime
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,13 +21,16 @@ from odlib.kernels.lanes import WIDTH
 from odlib.kernels.tiles import Tiles
 from odlib.model.decision import Decision, Predictions
 from odlib.model.diagnostics import Diagnostics
+from odlib.model.lineage import Lineage, SeenRows
 from odlib.model.profile import Profile
 from odlib.model.quality import Quality
 from odlib.model.reasons import TypicalValues, reason_columns
 from odlib.model.reference_sample import ReferenceSample
 from odlib.model.reviews import Reviews
+from odlib.model.rounding import rounded_reasons
 from odlib.model.summary import TrainingSummary
-from odlib.options import NightOptions
+from odlib.model.weekly_profile import WeeklyProfile
+from odlib.options import NightOptions, TableOptions
 from odlib.tables.classes import Classes
 from odlib.tables.schema import Rows, Schema
 from odlib.validation.rules import Rule, read_suite, rules_of
@@ -55,6 +59,9 @@ class FittedModel:
     reviews: Reviews | None = None
     entities: EntityFeatures | None = None
     history: tuple[StoredEvents, ...] = ()  # the latest events that training saw
+    lineage: Lineage | None = None  # models of format 1 have none of these three
+    seen_rows: SeenRows | None = None
+    weekly_profile: WeeklyProfile | None = None
     user_suite: str | None = None
     version: str | None = None  # of a model that was loaded
 
@@ -71,6 +78,15 @@ class FittedModel:
     @property
     def looks_back(self) -> bool:
         return isinstance(self.entities, EntityPast)
+
+    @property
+    def label_delay(self) -> datetime.timedelta | None:
+        return TableOptions.checked({"label_delay": self.options.get("label_delay")}).label_delay
+
+    @property
+    def drift_time(self) -> str | None:
+        """The column by which drift compares like with like."""
+        return self.weekly_profile.time if self.weekly_profile else None
 
     def check_history(self, is_given: bool) -> None:
         if is_given and not self.looks_back:
@@ -113,7 +129,8 @@ class FittedModel:
         def score(x: Tiles) -> np.ndarray:
             return self.predict(x, len(x) * WIDTH).score
 
-        return reason_columns(rows, self.schema, self.entities, self.encoding, self.typical_values, score)
+        columns = reason_columns(rows, self.schema, self.entities, self.encoding, self.typical_values, score)
+        return rounded_reasons(columns, self.schema)
 
     @cached_property
     def _chunk_rows(self) -> int:

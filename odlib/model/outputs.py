@@ -22,10 +22,12 @@ REASON_FIELDS = pa.schema(
     (f"reason_{n + 1}{part}", pa.string()) for n in range(REASONS) for part in ("", "_value", "_typical")
 )
 SOURCE_FIELDS = pa.schema({"source_file": pa.string(), "source_row": pa.int64()})
+AMOUNT, EXPECTED_LOSS, ENTITY_RANK = "amount_at_stake", "expected_loss", "entity_rank"  # with --amount, and with --top
+VERDICT = "verdict"  # the analyst's column in a workbook
 _ALERT_COLUMNS = ("score", "is_outlier", "reason_1")
 _OUTPUT_NAMES = frozenset(
     [*SOURCE_FIELDS.names, *SCORE_FIELDS.names, *REASON_FIELDS.names, "reason", "cause", "rank", "run_date"]
-)
+) | {AMOUNT, EXPECTED_LOSS, ENTITY_RANK}
 
 
 def output_name(name: str, schema: Schema) -> str:
@@ -36,6 +38,11 @@ def output_name(name: str, schema: Schema) -> str:
     while plain(name) in taken or plain(name) in _OUTPUT_NAMES:
         name = f"input_{name}"
     return name
+
+
+def workbook_name(name: str) -> str:
+    """A workbook has one more column of ours."""
+    return f"input_{name}" if plain(name) == VERDICT else name
 
 
 def derived_names(wanted: Sequence[str], schema: Schema) -> list[str]:
@@ -53,7 +60,10 @@ def derived_names(wanted: Sequence[str], schema: Schema) -> list[str]:
 def input_names(names: tuple[str, ...], present: tuple[str, ...], schema: Schema) -> tuple[str, ...]:
     """What a table calls these input columns. In an alerts table, `score` is ours and `input_score` the user's."""
     is_alerts = len(positions(_ALERT_COLUMNS, present)) == len(_ALERT_COLUMNS)
-    return tuple(output_name(name, schema) for name in names) if is_alerts else names
+    if not is_alerts:
+        return names
+    in_alerts = [output_name(name, schema) for name in names]
+    return tuple(workbook_name(name) if workbook_name(name) in present else name for name in in_alerts)
 
 
 def kind_names(classes: Classes) -> pa.Array:

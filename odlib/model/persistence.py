@@ -1,17 +1,18 @@
 """A fitted model to its stored records, and back."""
 
+import datetime
 from dataclasses import dataclass, field, fields, is_dataclass
 from itertools import groupby
 from typing import Any
 
-from odlib.errors import Unavailable
+from odlib.errors import OdlibError, Unavailable
 from odlib.history.blobs import Blob
 from odlib.history.files import StoredEvents, open_files
 from odlib.locations import Location
 from odlib.model.checks import check_model
 from odlib.model.fitted import FittedModel
 from odlib.model.tags import PARTS
-from odlib.options import FitOptions
+from odlib.options import FitOptions, TableOptions
 from odlib.storage import versions
 from odlib.storage.records import Record, map_records
 from odlib.storage.versions import StoredModel
@@ -85,30 +86,47 @@ class PreviousVersion:
 
     schema: Schema | None = None
     options: dict[str, Any] = field(default_factory=dict)
+    version: Location | None = None
 
     @classmethod
     def read(cls, folder: Location) -> "PreviousVersion":
         """Nothing if there is no version or it is damaged, since training anew must still work."""
         try:
-            parts = versions.read_plain_parts(versions.find(folder))
-            return cls(map_records(parts["schema"], _build_part), parts["options"])
+            version = versions.find(folder)
+            parts = versions.read_plain_parts(version)
+            return cls(map_records(parts["schema"], _build_part), parts["options"], version)
         except Unavailable:  # or a store's fault would drop the roles that the user chose
             raise
         except (ValueError, KeyError, TypeError):
             return cls()
 
+    def load(self) -> FittedModel | None:
+        try:
+            return load_model(self.version) if self.version else None
+        except Unavailable:  # or it would skip the comparison, and drop the reviews
+            raise
+        except OdlibError:
+            return None
+
+    def label_delay(self, options: FitOptions) -> datetime.timedelta | None:
+        if options.label_delay is not None:
+            return options.label_delay
+        return TableOptions.checked({"label_delay": self.options.get("label_delay")}).label_delay
+
     def completing(self, options: FitOptions, names: tuple[str, ...]) -> FitOptions:
-        """The options, with this version's time, entities and label delay where they give none of their own.
+        """The options, with this version's time, amount, entities and label delay where they give none of their own.
 
         `names` are the table's columns. An entity that another option now names is one no longer.
         """
-        time = self.options.get("time")
-        if options.time is None and time and positions((time,), names):
-            options = FitOptions.from_options(options, time=time)
+        for key in "time", "amount":
+            column = self.options.get(key)
+            if getattr(options, key) is None and column and positions((column,), names):
+                options = FitOptions.from_options(options, **{key: column})
         named_anew = set(map(plain, (*options.exclude, *options.number, *options.category)))
         entities = [name for name in self.options.get("entity", ()) if plain(name) not in named_anew]
         if not options.entity:
             options = FitOptions.from_options(options, entity=tuple(positions(tuple(entities), names)))
-        if entities and options.entity and options.time and options.label_delay is None:
+        needs_delay = options.rest_normal or (entities and options.entity and options.time)
+        if needs_delay and options.label_delay is None:
             options = FitOptions.from_options(options, label_delay=self.options.get("label_delay"))
         return options

@@ -1,18 +1,60 @@
 """Reviewed rows as the patterns of a PNN, which overrules the trained model close to them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from odlib.detectors.base import Detection
+from odlib.kernels.checks import check_that
 from odlib.kernels.density import Patterns
 from odlib.kernels.tiles import Tiles, apply, take_rows, to_tiles
 from odlib.model.decision import NORMAL, Decision, Predictions
 from odlib.model.reference_sample import REVIEWED_NORMAL, ReferenceSample
+from odlib.tables.cells import Levels
+from odlib.tables.schema import Rows
 
 Predictor = Callable[[Tiles, int], Predictions]
+
+
+@dataclass(frozen=True)
+class ReviewedValues:
+    """The reviewed rows as they were read, oldest first, from which a retrained model learns them again."""
+
+    columns: dict[str, np.ndarray]  # numbers, or text as objects
+    kinds: np.ndarray  # each row's outlier kind as text, or None for a normal row
+
+    @classmethod
+    def from_rows(cls, rows: Rows, kinds: Sequence[str | None]) -> "ReviewedValues":
+        columns = {}
+        for name, values in rows.values.items():
+            if isinstance(values, Levels):
+                columns[name] = np.array(values.text().to_pylist(), object)
+            else:
+                columns[name] = values.astype(np.float64)
+        return cls(columns, np.array(kinds, object))
+
+    def check(self) -> None:
+        check_that(
+            all(each.shape == self.kinds.shape for each in self.columns.values()), "the reviews differ in length"
+        )
+
+    def followed_by(self, later: "ReviewedValues") -> "ReviewedValues":
+        """In the columns of the later ones. Where the earlier ones lack a column, they are empty."""
+        columns = {}
+        for name, values in later.columns.items():
+            own = self.columns.get(name)
+            if own is None or own.dtype != values.dtype:
+                own = np.full(len(self.kinds), None, values.dtype)
+            columns[name] = np.concatenate([own, values])
+        return ReviewedValues(columns, np.concatenate([self.kinds, later.kinds]))
+
+    def latest(self, x: np.ndarray) -> "ReviewedValues":
+        """Of the rows that are equal when encoded as `x`, the last."""
+        _, from_end = np.unique(_row_keys(x[::-1]), return_index=True)
+        kept = np.sort(len(x) - 1 - from_end)
+        return ReviewedValues({name: values[kept] for name, values in self.columns.items()}, self.kinds[kept])
 
 
 @dataclass(frozen=True)
@@ -33,6 +75,7 @@ class Reviews:
     # The log density at a pattern's centre. This puts its radius at 6 sigmas: so steep that overlapping patterns
     # hardly reach further than one.
     peak: float = 18.0
+    values: ReviewedValues | None = None
 
     def with_rows(self, x: np.ndarray, y: np.ndarray) -> "Reviews":
         """With more rows. Of equal rows the last one counts, so a review can be corrected."""

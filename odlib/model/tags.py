@@ -36,14 +36,16 @@ from odlib.kernels.neighbours import LabelledPoints
 from odlib.kernels.trees import Forest
 from odlib.model.decision import Decision
 from odlib.model.diagnostics import Diagnostics
+from odlib.model.lineage import Lineage, SeenRows
 from odlib.model.methods import DETECTORS, EXTRACTORS
 from odlib.model.novelty_rule import NoveltyRule
 from odlib.model.profile import CategoricalProfile, NumericProfile, Profile
 from odlib.model.quality import Quality
 from odlib.model.reasons import TypicalValues
 from odlib.model.reference_sample import ReferenceSample
-from odlib.model.reviews import Reviews
+from odlib.model.reviews import ReviewedValues, Reviews
 from odlib.model.summary import TrainingSummary
+from odlib.model.weekly_profile import WeeklyProfile
 from odlib.stats.calibration import Calibration
 from odlib.stats.thresholds import ScoreQuantiles
 from odlib.tables.classes import Classes
@@ -103,13 +105,18 @@ PARTS: dict[str, type] = {
     "score_quantiles": ScoreQuantiles,
     "novelty_rule": NoveltyRule,
     "reviews": Reviews,
+    "reviewed_values": ReviewedValues,
     "reference_sample": ReferenceSample,
     # Reasons, drift and the report
     "typical_values": TypicalValues,
     "profile": Profile,
     "numeric_profile": NumericProfile,
     "categorical_profile": CategoricalProfile,
+    "weekly_profile": WeeklyProfile,
     "quality": Quality,
     "diagnostics": Diagnostics,
     "training_summary": TrainingSummary,
+    # Retraining
+    "lineage": Lineage,
+    "seen_rows": SeenRows,
 }

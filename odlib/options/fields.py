@@ -17,7 +17,7 @@ from pydantic import (
 from odlib.errors import OdlibError, suggestion
 from odlib.passwords import without_password
 
-_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
 def _as_text(value: Any) -> Any:
@@ -38,9 +38,9 @@ def _as_tuple(value: Any) -> Any:
 def _as_duration(value: Any) -> Any:
     if not isinstance(value, str) or value.startswith("P"):  # ISO 8601, in which Prefect stores it
         return value
-    if not re.fullmatch(r"0|(\d{1,5}(\.\d+)? ?[dhms] ?)+", value):
-        raise ValueError(f"{value!r} is not a length of time. Write it like 90s, 45m or 2h30m.")
-    terms = re.findall(r"([\d.]+) ?([dhms])", value)
+    if not re.fullmatch(r"0|(\d{1,5}(\.\d+)? ?[wdhms] ?)+", value):
+        raise ValueError(f"{value!r} is not a length of time. Write it like 90s, 45m, 2h30m, 7d or 8w.")
+    terms = re.findall(r"([\d.]+) ?([wdhms])", value)
     return sum(float(amount) * _SECONDS[unit] for amount, unit in terms)
 
 

@@ -13,6 +13,7 @@ Missing = Literal["auto", "drop", "keep"]
 Scaling = Literal["robust", "standard", "minmax", "none"]
 
 _MOST_ENTITIES = 8
+REST_NORMAL = "a row with no label is normal, once it is older than the label delay"
 
 
 class ThresholdOptions(Options):
@@ -98,10 +99,26 @@ class FitOptions(MethodOptions, ThresholdOptions, TableOptions):
     """All that decides a model."""
 
     method: str = option("auto", "auto, or an extractor and a detector such as sae-pnn or pca-iforest", "NAME")
+    rest_normal: bool = option(False, REST_NORMAL)
+    amount: Text | None = option(None, "what a missed outlier costs: each night ranks alerts by expected loss", "COL")
+
+    @property
+    def named_columns(self) -> tuple[str, ...]:
+        return (*super().named_columns, self.amount) if self.amount else super().named_columns
+
+    @property
+    def has_labels(self) -> bool:
+        return self.label is not None
+
+    @model_validator(mode="after")
+    def _rest_normal_needs_labels(self) -> Self:
+        if self.rest_normal and not self.has_labels:
+            raise ValueError("--rest-normal completes a list of outliers, so it needs --label or --labels.")
+        return self
 
     @model_validator(mode="after")
     def _normal_needs_label(self) -> Self:
-        if self.normal and self.label is None:
+        if self.normal and not self.has_labels:
             raise ValueError("--normal names a value of the label, so it needs --label.")
         return self
 
@@ -110,19 +127,28 @@ class NightOptions(ThresholdOptions, ReadOptions, ContractOptions):
     """What may differ from training when a model is used."""
 
 
-class ReviewOptions(ReadOptions):
-    """What the labels of reviewed rows mean."""
+class LabelOptions(ReadOptions):
+    """What the labels mean."""
 
-    label: Text | None = option(None, "the column of the analyst's labels (default: as in training, or label)", "COL")
+    label: Text | None = option(None, "the column of labels (default: verdict, as in training, or label)", "COL")
     normal: Texts = option((), "a label that the model does not know, and that means a normal row", "VALUE")
     new_kind: Texts = option((), "a label that the model does not know, and that names a new outlier kind", "VALUE")
+
+
+class ReviewOptions(LabelOptions):
+    """Which reviewed rows are learned from."""
+
     missing: Missing | None = option(None, "incomplete rows: keep learns from them too (default: as in training)")
 
 
 class AlertOptions(Options):
     """Which rows are alerts."""
 
-    top: int | None = option(None, "a review budget: exactly the K highest scores, flagged or not", "K", ge=1)
+    top: int | None = option(None, "a review budget: the K highest rows, or entities, flagged or not", "K", ge=1)
+    top_entity: Text | None = option(None, "the entity that --top counts (default: the model's first)", "COL")
+    amount: Text | None = option(
+        None, "what a missed outlier costs: rank by expected loss (default: as trained)", "COL"
+    )
     max_alerts: int | None = option(
         None, "the most flagged rows in the alerts table (default: 20,000; fewer above 250 columns)", ge=1
     )
@@ -131,4 +157,6 @@ class AlertOptions(Options):
     def _one_limit(self) -> Self:
         if self.top is not None and self.max_alerts is not None:
             raise ValueError("--top fixes the number of alerts, so --max-alerts has no use with it. Give only one.")
+        if self.top_entity is not None and self.top is None:
+            raise ValueError("--top-entity says what --top counts, so it needs --top.")
         return self

@@ -11,8 +11,10 @@ from pydantic import (
 
 from odlib.options.fields import Duration, Options, Text, Texts, option
 from odlib.options.groups import (
+    REST_NORMAL,
     AlertOptions,
     FitOptions,
+    LabelOptions,
     MethodOptions,
     NightOptions,
     ReviewOptions,
@@ -38,13 +40,20 @@ class TableJob(DateOptions, RunOptions):
     date: datetime.date | None = option(None, "the night, which also fills {date} (default: today)", "YYYY-MM-DD")
     query: str | None = option(None, "the SELECT to run where DATA is a postgresql:// URL; {date} is bound", "SQL")
     history: Text | None = option(None, "earlier rows of the entities, which odlib has not seen", "DATA", path=True)
+    labels: Text | None = option(None, "files of ids and labels that come late; it may hold {date}", "DATA", path=True)
     wait_for_input: Duration = option(datetime.timedelta(), "how long to wait for late input, such as 2h", "TIME")
-    notify: str | None = option(None, "the Prefect notification block that hears of a failure", "TYPE/NAME")
+    notify: str | None = option(None, "the Prefect notification block that hears of a failure or a fall", "TYPE/NAME")
+
+    @property
+    def is_dated(self) -> bool:
+        return bool(re.search(r"\{date\}|\$1", self.query or self.data))
 
     @model_validator(mode="after")
     def _query_fits(self) -> Self:
         if is_database(self.history or ""):
             raise ValueError("--history takes files, not a database. Export the earlier rows, or backfill them.")
+        if is_database(self.labels or ""):
+            raise ValueError("--labels takes files, not a database. Export the ids and their labels.")
         if is_database(self.data) and not self.query:
             raise ValueError("DATA is a database, so it needs --query, such as 'SELECT * FROM t WHERE day = {date}'.")
         if self.query and not is_database(self.data):
@@ -55,6 +64,21 @@ class TableJob(DateOptions, RunOptions):
 class TrainJob(FitOptions, TableJob):
     """Train a model on a table, and save it as a new version."""
 
+    window: Duration | None = option(None, "train on the latest nights of DATA whose labels are in, such as 8w", "TIME")
+    out: Text | None = option(None, "the folder of results, whose recorded labels are learned too", "DIR", path=True)
+
+    @property
+    def has_labels(self) -> bool:
+        return self.label is not None or self.labels is not None
+
+    @model_validator(mode="after")
+    def _window_of_nights(self) -> Self:
+        if self.window is not None and self.window < datetime.timedelta(days=1):
+            raise ValueError("--window counts whole nights. Write it like 56d or 8w.")
+        if self.window and not self.is_dated:
+            raise ValueError("--window chooses nights by their dates, so the input must hold {date}. Add it.")
+        return self
+
 
 class ScoreJob(AlertOptions, NightOptions, TableJob):
     """Score a night's table, and publish the results."""
@@ -63,6 +87,8 @@ class ScoreJob(AlertOptions, NightOptions, TableJob):
     max_rejected: float = option(0.1, "refuse a night with a larger share of rejected rows", "SHARE", ge=0, le=1)
     alerts_table: str | None = option(None, "a PostgreSQL table that gets the alerts too", "TABLE")
     alerts_database: str | None = option(None, "the database of that table (default: DATA, if it is one)", "URL")
+    rest_normal: bool = option(False, f"in --labels and --history, {REST_NORMAL}")
+    rescore: bool = option(False, "score a published night with the current version, not with its first one")
 
     @model_validator(mode="after")
     def _alerts_fit(self) -> Self:
@@ -74,7 +100,7 @@ class ScoreJob(AlertOptions, NightOptions, TableJob):
 
 
 class BackfillJob(ScoreJob):
-    """Score a range of nights on one cluster, and skip those whose input and model are unchanged."""
+    """Score a range of nights on one cluster, and skip published ones whose input is unchanged."""
 
     from_: datetime.date = option(..., "the first night", "YYYY-MM-DD")
     to: datetime.date = option(..., "the last night", "YYYY-MM-DD")
@@ -86,7 +112,7 @@ class BackfillJob(ScoreJob):
             raise ValueError("A backfill takes its nights from --from and --to. Leave out the date.")
         if self.from_ > self.to:
             raise ValueError(f"--from {self.from_} is after --to {self.to}. Swap them.")
-        if self.from_ < self.to and not re.search(r"\{date\}|\$1", self.query or self.data):
+        if self.from_ < self.to and not self.is_dated:
             raise ValueError("The input holds no {date}, so every night would get the same rows. Add it.")
         return self
 
@@ -99,10 +125,11 @@ class ScheduleJob(Options):
 
 
 class ModelsJob(Options):
-    """List a model's versions with their held-out quality, or go back to one."""
+    """List a model's versions with their held-out and real quality, or choose one."""
 
     model: Text = option(..., "the model's folder", "DIR", path=True)
-    use: str | None = option(None, "make this version the current one", "VERSION")
+    use: str | None = option(None, "make this version the current one, until --release", "VERSION")
+    release: bool = option(False, "let training replace the current version again")
 
 
 class EvaluateJob(MethodOptions, ThresholdOptions, TableOptions, RunOptions):
@@ -163,8 +190,31 @@ class EvaluateJob(MethodOptions, ThresholdOptions, TableOptions, RunOptions):
 class LearnJob(ReviewOptions):
     """Teach a model the labels of reviewed rows, and save it as a new version."""
 
-    reviewed: Text = option(..., "the rows with their labels, such as an alerts table", "REVIEWED", path=True)
+    reviewed: Text | None = option(
+        None, "a night's workbook, or other rows with labels (default: the labels recorded in --out)", "FILE", path=True
+    )
     model: Text = option(..., "the model's folder", "DIR", path=True)
+    out: Text | None = option(None, "the folder of results, in whose alerts ids are looked up", "DIR", path=True)
+
+    @model_validator(mode="after")
+    def _some_reviews(self) -> Self:
+        if self.reviewed is None and self.out is None:
+            raise ValueError("Name the reviewed rows, or give --out to learn the labels that are recorded there.")
+        return self
+
+
+class LabelJob(LabelOptions, DateOptions):
+    """Record labels that came after scoring, and measure the published nights against them."""
+
+    labels: Text = option(..., "ids and their labels, or a night's workbook with verdicts", "LABELS", path=True)
+    model: Text = option(..., "the model's folder", "DIR", path=True)
+    out: Text = option(..., "the folder of results", "DIR", path=True)
+    rest_normal: bool = option(False, REST_NORMAL)
+    label_delay: Duration | None = option(
+        None, "how old a row is when its label is known (default: as trained)", "TIME"
+    )
+    date: datetime.date | None = option(None, "the day of the list, which fills {date} (default: today)", "YYYY-MM-DD")
+    notify: str | None = option(None, "the Prefect notification block that hears of a failure or a fall", "TYPE/NAME")
 
 
 class DemoJob(Options):

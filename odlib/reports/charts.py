@@ -23,6 +23,7 @@ class Series:
     x: Any
     y: Any
     colour: int | Literal["normal", "outlier"] | None = None  # by default, the series' position picks it
+    is_joined: bool = True  # in a line chart
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Mark:
 
     label: str
     x: float
+    is_faint: bool = False  # for one of many, whose short label stands above the plot
 
 
 def line_chart(title: str, series: Sequence[Series], x: Axis, y: Axis, marks: Sequence[Mark] = ()) -> Markup:
@@ -140,8 +142,9 @@ def _chart(form: str, title: str, series: Sequence[Series], x: Axis, y: Axis, ma
         points = points[moves_on]
         places = [f"{a:g} {b:g}" for a, b in points.tolist()]
         colour = number if each.colour is None else each.colour
-        marked = form == "dots" or (form == "lines" and len(each.x) <= _MOST_MARKERS)
+        joined = form != "dots" and each.is_joined
+        marked = not joined or (form == "lines" and (len(each.x) <= _MOST_MARKERS or len(places) == 1))
         css_class = colour if isinstance(colour, str) else f"c{colour % 10}"
-        drawn.append((each.name, css_class, places, marked))
-    lines = [(float(across.place(mark.x)), mark.label) for mark in marks if math.isfinite(mark.x)]
+        drawn.append((each.name, css_class, places, joined, marked))
+    lines = [(float(across.place(mark.x)), mark.label, mark.is_faint) for mark in marks if math.isfinite(mark.x)]
     return Markup(render("chart.html", form=form, title=title, across=across, up=up, series=drawn, marks=lines))

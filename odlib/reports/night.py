@@ -14,7 +14,7 @@ from odlib.drift.comparison import Drift
 from odlib.drift.recent_nights import NightCounts
 from odlib.features.categories import CategoryEncoder
 from odlib.model.fitted import FittedModel
-from odlib.model.outputs import REASON_FIELDS, SCORE_FIELDS
+from odlib.model.outputs import ENTITY_RANK, EXPECTED_LOSS, REASON_FIELDS
 from odlib.model.profile import CategoricalProfile, NumericProfile
 from odlib.reports.charts import Axis, Series, bar_chart, line_chart
 from odlib.reports.model import score_chart, shown
@@ -38,6 +38,7 @@ class _Alert:
     file: str
     row: int
     score: float
+    expected_loss: float | None
     flagged: bool
     kind: str
     reasons: list[tuple[str, str, str]]  # column, value and typical value
@@ -110,8 +111,7 @@ def _alerts(top: pa.Table, model: FittedModel) -> Iterator[_Alert]:
     id_names = top.column_names[1 : top.column_names.index("source_file")]
     ids = {name: as_text(top[name].combine_chunks()).to_pylist() for name in id_names}
     kinds = {column.name: column.kind for column in model.schema.features}
-    wanted = ["rank", "source_file", "source_row", *SCORE_FIELDS.names, *REASON_FIELDS.names]
-    for place, row in enumerate(top.select(wanted).to_pylist()):
+    for place, row in enumerate(top.drop_columns(id_names).to_pylist()):
         cells = [row[name] for name in REASON_FIELDS.names]
         reasons = []
         for first in range(0, len(cells), 3):
@@ -120,11 +120,12 @@ def _alerts(top: pa.Table, model: FittedModel) -> Iterator[_Alert]:
                 kind = kinds.get(name, "category")  # a derived column's values are in words already
                 reasons.append((name, shown(value, kind), shown(typical, kind)))
         yield _Alert(
-            rank=row["rank"],
+            rank=row.get(ENTITY_RANK, row["rank"]),
             ids=[(name, texts[place]) for name, texts in ids.items()],
             file=row["source_file"].rpartition("/")[2],
             row=row["source_row"],
             score=row["score"],
+            expected_loss=row.get(EXPECTED_LOSS),
             flagged=row["is_outlier"],
             kind=row["kind"],
             reasons=reasons,
@@ -135,8 +136,8 @@ def _drift_bars(model: FittedModel, place: int, drift: Drift) -> list[_Bar]:
     """A few ranges or levels of the column at this place, or of the score."""
     trained = model.profile.score if drift.role == "score" else model.profile.columns[place]
     bars = []
-    if trained is not None and drift.bins.any() and (trained_bins := trained.bins(trained.counts)).any():
-        before = trained_bins / trained_bins.sum()
+    if trained is not None and drift.bins.any() and drift.trained_bins.any():
+        before = drift.trained_bins / drift.trained_bins.sum()
         now = drift.bins / drift.bins.sum()
         if isinstance(trained, NumericProfile):
             bars = _range_bars(trained.edges, before, now)

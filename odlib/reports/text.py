@@ -40,6 +40,12 @@ def describe(model: FittedModel) -> Iterator[str]:
     yield from (f"Warning: {warning}" for warning in summary.warnings)
     yield from (f"Hint: {hint}" for hint in summary.hints)
     yield from _describe_quality(model)
+    if model.lineage and model.lineage.nights:
+        yield f"Nights: {' to '.join(model.lineage.nights)}"
+    if model.lineage and model.lineage.comparison:
+        yield model.lineage.comparison
+    if model.reviews:
+        yield f"Reviews: {len(model.reviews.y):,} rows. The quality above was measured without them"
 
 
 def _describe_quality(model: FittedModel) -> Iterator[str]:

@@ -11,12 +11,23 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from odlib.history.keys import hash_keys
 from odlib.model.fitted import FittedModel
-from odlib.model.outputs import REASON_FIELDS, SCORE_FIELDS, SOURCE_FIELDS, output_name
+from odlib.model.outputs import (
+    AMOUNT,
+    ENTITY_RANK,
+    EXPECTED_LOSS,
+    REASON_FIELDS,
+    SCORE_FIELDS,
+    SOURCE_FIELDS,
+    output_name,
+)
 from odlib.options import AlertOptions
 from odlib.readers.partitions import Plan
+from odlib.scoring.amounts import amount_column
 from odlib.scoring.columns import ScoreColumns
 from odlib.scoring.keys import RowKeys
+from odlib.scoring.top_entities import entity_to_count, top_entities
 from odlib.storage.parquet import table_writer
 from odlib.storage.staging import Staging
 from odlib.tables.cells import Levels, read_levels
@@ -31,6 +42,7 @@ FILE_ROWS = 5000  # alerts that one worker explains and writes
 # The default cap. Explaining a row costs as much as scoring a hundred.
 _CAP_ROWS = 20_000
 _CAP_CELLS = 5_000_000
+_ROWS_PER_ENTITY = 20  # that are shortlisted, where they come to more than the cap
 _SHOWN = 50  # alerts that come back to the driver, for the report
 _TYPES = {
     "number": pa.float64(),
@@ -44,8 +56,9 @@ _TYPES = {
 class Shortlist:
     """The `limit` best of the rows that it is offered. It never holds more than three times as many."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, by: str = "score") -> None:
         self._limit = limit
+        self._by = by
         self._floor = -np.inf  # a row must score above it to make the list
         self._held: list[pa.RecordBatch] = []
 
@@ -60,20 +73,18 @@ class Shortlist:
         if sum(map(len, self._held)) >= 2 * self._limit:
             best = self._ranked()
             self._held = [best]
-            self._floor = best["score"][-1].as_py()
+            self._floor = best[self._by][-1].as_py()
 
     def save(self, staging: Staging, name: str) -> tuple[str, ...]:
         """Write the list, best first, unless it is empty. Gives the names written."""
         if not self._held:
             return ()
-        best = self._ranked()
-        with staging.writing(_path(name)) as stream, pa.ipc.new_file(stream, best.schema) as writer:
-            writer.write_table(pa.table(best), FILE_ROWS)
+        _save(self._ranked(), staging, name)
         return (name,)
 
     def _ranked(self) -> pa.RecordBatch:
         rows = pa.concat_batches(self._held)
-        return rows.take(_best(rows["score"].to_numpy(), self._limit))
+        return rows.take(_best(rows[self._by].to_numpy(), self._limit))
 
 
 def _best(score: np.ndarray, limit: int) -> np.ndarray:
@@ -83,6 +94,11 @@ def _best(score: np.ndarray, limit: int) -> np.ndarray:
         lowest_kept = np.partition(score, -limit)[-limit]
         rows = np.flatnonzero(score >= lowest_kept)
     return rows[np.argsort(-score[rows], kind="stable")[:limit]]
+
+
+def _save(rows: pa.RecordBatch, staging: Staging, name: str) -> None:
+    with staging.writing(_path(name)) as stream, pa.ipc.new_file(stream, rows.schema) as writer:
+        writer.write_table(pa.table(rows), FILE_ROWS)
 
 
 def _path(name: str) -> str:
@@ -99,12 +115,17 @@ class Alerts:
     staging: Staging
     stored: dict[str, str]  # the NumPy type of each number column in the first file
     derived: tuple[str, ...] = ()  # the columns that come from an entity's other rows
+    amount: Column | None = None
+    ranked_by: str = "score"  # or EXPECTED_LOSS
+    entity: str | None = None  # that the budget counts
+    entity_count: int = 0
 
     @classmethod
     def for_night(
-        cls, options: AlertOptions, keys: RowKeys, plan: Plan, staging: Staging, derived: tuple[str, ...] = ()
+        cls, options: AlertOptions, keys: RowKeys, plan: Plan, staging: Staging, model: FittedModel
     ) -> "Alerts":
         names = keys.schema.names
+        derived = model.derived_names
         stored = {}
         for segment in plan.segments[:1]:
             for name, position in positions(names, tuple(segment.schema.names)).items():
@@ -112,14 +133,41 @@ class Alerts:
                 if pa.types.is_integer(kind) or kind == pa.float32():
                     stored[name] = np.dtype(kind.to_pandas_dtype()).name
         cap = options.max_alerts or int(np.clip(_CAP_CELLS // len(names + derived), 5000, _CAP_ROWS))
+        amount = options.amount or model.options.get("amount")
+        entity = entity_to_count(model, options)
+        budget = options.top or 0
         return cls(
-            options.top or cap,
-            options.top is not None,
-            keys,
-            staging,
-            stored | dict.fromkeys(derived, "float32"),
-            derived,
+            limit=max(cap, _ROWS_PER_ENTITY * budget) if entity else budget or cap,
+            top=options.top is not None,
+            keys=keys,
+            staging=staging,
+            stored=stored | dict.fromkeys(derived, "float32"),
+            derived=derived,
+            amount=amount_column(model.schema, amount) if amount else None,
+            ranked_by=EXPECTED_LOSS if amount and model.decision.calibration else "score",
+            entity=entity,
+            entity_count=budget,
         )
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        if self.amount and self.ranked_by != EXPECTED_LOSS:
+            return ("The model gives no probability, so alerts rank by score and not by expected loss.",)
+        return ()
+
+    @property
+    def scores_schema(self) -> pa.Schema:
+        schema = self.keys.scores_schema
+        return schema.append(pa.field(AMOUNT, pa.float64())) if self.amount else schema
+
+    @property
+    def _shortlist_schema(self) -> pa.Schema:
+        """Without the values, which come last."""
+        schema = self.scores_schema
+        return schema.append(pa.field(EXPECTED_LOSS, pa.float64())) if self.ranked_by == EXPECTED_LOSS else schema
+
+    def shortlist(self) -> Shortlist:
+        return Shortlist(self.limit, self.ranked_by)
 
     @property
     def _columns(self) -> tuple[Column, ...]:
@@ -132,19 +180,34 @@ class Alerts:
     def schema(self) -> pa.Schema:
         inputs = self.keys.schema
         values = [(output_name(column.name, inputs), _output_type(column)) for column in self._columns]
-        return pa.schema([("rank", pa.int64()), *self.keys.scores_schema, *values, *REASON_FIELDS])
+        entity_rank = [(ENTITY_RANK, pa.int64())] if self.entity else []
+        return pa.schema([("rank", pa.int64()), *self._shortlist_schema, *entity_rank, *values, *REASON_FIELDS])
 
     def count(self, scored: int, flagged: int) -> int:
         return min(self.limit, scored if self.top else flagged)
 
-    def offer(self, shortlist: Shortlist, screened: Screened, columns: ScoreColumns, kinds: Classes) -> None:
-        rows = shortlist.contenders(columns.score, None if self.top else columns.is_outlier)
+    def offer(
+        self,
+        shortlist: Shortlist,
+        screened: Screened,
+        columns: ScoreColumns,
+        kinds: Classes,
+        amounts: np.ndarray | None,
+    ) -> None:
+        priority = columns.score
+        if amounts is not None and self.ranked_by == EXPECTED_LOSS:
+            priority = columns.probability * np.nan_to_num(amounts)
+        rows = shortlist.contenders(priority, None if self.top else columns.is_outlier)
         if not len(rows):
             return
         rows_in_batch = rows if screened.kept is None else screened.kept[rows]
         keys = self.keys.arrays(screened.batch, rows_in_batch)
         scores = [array.take(rows) for array in columns.arrays(kinds)]
-        scored = pa.record_batch([*keys, *scores], self.keys.scores_schema.names).cast(self.keys.scores_schema)
+        if amounts is not None:
+            scores.append(pa.array(amounts[rows], from_pandas=True))
+        if self.ranked_by == EXPECTED_LOSS:
+            scores.append(pa.array(priority[rows]))
+        scored = pa.record_batch([*keys, *scores], self._shortlist_schema.names).cast(self._shortlist_schema)
         values = []
         for column in self._columns:
             if column.name in screened.rows.values:
@@ -156,14 +219,29 @@ class Alerts:
 
     def merge(self, names: Sequence[str]) -> tuple[str, ...]:
         """Write one shortlist in place of these, which are in the table's order."""
-        shortlist = Shortlist(self.limit)
+        shortlist = self.shortlist()
         for name in names:
             for rows in self._read(name):
-                kept = shortlist.contenders(rows["score"].to_numpy())
+                kept = shortlist.contenders(rows[self.ranked_by].to_numpy())
                 if not len(kept):
                     break
                 shortlist.add(rows.take(kept))
         return shortlist.save(self.staging, f"{names[0]}+")
+
+    def group(self, name: str) -> tuple[str, int, int]:
+        """Write the rows of the best entities in place of the last shortlist. Gives its name, rows and entities."""
+        assert self.entity is not None
+        rows = pa.concat_batches(list(self._read(name)))
+        first_value = len(self._shortlist_schema)
+        value_names = [column.name for column in self._columns]
+        if self.entity in value_names:
+            keys = rows.column(first_value + value_names.index(self.entity))
+        else:
+            keys = rows.column(output_name(self.entity, self.keys.schema))
+        flagged = rows["is_outlier"].to_numpy(zero_copy_only=False)
+        chosen, ranks = top_entities(hash_keys(keys), flagged, self.entity_count)
+        _save(rows.take(chosen).add_column(first_value, ENTITY_RANK, pa.array(ranks)), self.staging, "grouped")
+        return "grouped", len(chosen), int(ranks[-1])
 
     def write(self, number: int, names: Sequence[str], model: FittedModel) -> pa.Table | None:
         """Explain and write one file's share of the last shortlist. The first also gives what the report shows."""
@@ -177,8 +255,9 @@ class Alerts:
             return None
         inputs = self.keys.schema
         key_names = [output_name(name, inputs) for name in dict.fromkeys((*inputs.ids, *inputs.entities))]
+        optional = [name for name in (EXPECTED_LOSS, ENTITY_RANK) if name in self.schema.names]
         shown = pa.table(columns, schema=self.schema).select(
-            ["rank", *key_names, *SOURCE_FIELDS.names, *SCORE_FIELDS.names, *REASON_FIELDS.names]
+            ["rank", *key_names, *SOURCE_FIELDS.names, *SCORE_FIELDS.names, *optional, *REASON_FIELDS.names]
         )
         return shown.take(np.arange(min(len(best), _SHOWN)))  # a slice would carry its whole buffers along
 

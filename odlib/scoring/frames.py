@@ -15,7 +15,7 @@ from odlib.scoring.columns import ScoreColumns
 from odlib.scoring.frame_past import past_of_frame
 from odlib.scoring.summary import NightSummary
 from odlib.tables.batches import batch_rows
-from odlib.tables.names import require
+from odlib.tables.names import positions, require
 from odlib.threads import in_threads
 from odlib.validation.contract import columns_to_read
 from odlib.validation.rules import Rule
@@ -74,21 +74,24 @@ def explain_frame(
 def drift_of_frame(
     model: FittedModel, frame: pd.DataFrame, decimal: str | None, history: pd.DataFrame | None
 ) -> pd.DataFrame:
-    table, rules = _table_and_rules(model, frame, decimal)
+    time = positions((model.drift_time,), column_names(frame)) if model.drift_time else {}
+    table, rules = _table_and_rules(model, frame, decimal, *time)
     past = past_of_frame(model, frame, decimal, history)
     summary = NightSummary.empty(model)
-    for screened, columns in scored_batches(table, model, rules, past):
+    for screened, columns in scored_batches(table, model, rules, past, *time):
         summary += NightSummary.from_batch(screened, columns, model, table.rows)
-    drifts = compare(model, summary.counts, summary.validation_stats)
+    drifts = compare(model, summary.counts, summary.hours, summary.validation_stats)
     return pa.table(drift_columns(drifts), schema=DRIFT).to_pandas()
 
 
-def _table_and_rules(model: FittedModel, frame: pd.DataFrame, decimal: str | None) -> tuple[Frame, tuple[Rule, ...]]:
+def _table_and_rules(
+    model: FittedModel, frame: pd.DataFrame, decimal: str | None, *more: str
+) -> tuple[Frame, tuple[Rule, ...]]:
     """The columns of a frame that scoring reads, and the user's rules that can reject its rows."""
     check_matrix_width(frame, model.schema)
     present = column_names(frame)
     rules = tuple(rule for rule in model.rules(present) if rule.rejects)
-    trained_names = columns_to_read(model.schema, rules, *model.schema.entities)
+    trained_names = columns_to_read(model.schema, rules, *model.schema.entities, *more)
     frame_names = input_names(trained_names, present, model.schema)
     table = Frame.from_pandas(frame, frame_names, decimal)
     if len(table.columns) < len(trained_names):

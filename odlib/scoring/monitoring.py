@@ -19,7 +19,7 @@ class Monitoring:
 
 
 def monitor_night(run: Run, summary: NightSummary, model: FittedModel, results: Results) -> Monitoring:
-    drifts = compare(model, summary.counts, summary.validation_stats)
+    drifts = compare(model, summary.counts, summary.hours, summary.validation_stats)
     *columns, score = drifts
     drifted_columns = tuple(drift.column for drift in columns if drift.drifted)
     run = replace(run, drifted_columns=drifted_columns, score_drifted=score.drifted)

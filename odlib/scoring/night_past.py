@@ -1,5 +1,6 @@
 """Looking back on the entities of a night's rows, and preparing the history that is published with it."""
 
+import datetime
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,9 +13,13 @@ from odlib.history.files import StoredEvents, record
 from odlib.history.nights import PublishedHistory, labels_end
 from odlib.history.past import EntityPast
 from odlib.history.shuffle import Shuffle, Shuffled, bucket_count
+from odlib.labels.ages import end_of_day
+from odlib.labels.keys import ids_repeat
+from odlib.labels.store import Labels, LabelStore
 from odlib.locations import Location
 from odlib.model.fitted import FittedModel
 from odlib.readers.partitions import Plan
+from odlib.scoring.late_labels import LateLabels, with_late_labels
 from odlib.storage.nights import GIVEN_HISTORY, HISTORY, Results
 from odlib.storage.staging import Staging
 from odlib.workers import Workers
@@ -41,8 +46,10 @@ def look_back(
     given_plan: Plan | None,
     results: Results,
     staging: Staging,
+    store: LabelStore,
+    rest_normal: bool,
 ) -> NightPast:
-    """`given_plan` is that of --history."""
+    """`given_plan` is that of --history, and `rest_normal` is for its rows. `store` has the labels that came late."""
     reader = past.reader(model.schema, model.kinds)
     for each in filter(None, (plan, given_plan)):
         each.require(reader.required_names)
@@ -64,15 +71,42 @@ def look_back(
         given[0].require_times(past.time, given_plan.rows, "the history")
         written.append(record(shuffle, given[0], own.first - past.reach, staging, GIVEN_HISTORY))
 
+    if past.label_delay is not None and (store.deliveries or rest_normal):
+        late = _late_labels(past, published, len(model.history), results, store, rest_normal)
+        if given_plan:  # it is read back as it was written, to take the same labels
+            stored.append(written.pop())
+            given = []
+        since = own.first - past.reach
+        stored = with_late_labels(workers, stored, late[: len(stored)], model.schema.ids, since, staging.spool / "late")
+
     edges = np.cumsum([0, *(segment.rows for segment in plan.segments)])[:-1].tolist()
     derived = derive(shuffle, past, own, plan.rows, [*stored, *given], watched=len(scored), edges=edges)
+    repeats = int(derived.repeats.sum())
     return NightPast(
         columns=derived.columns,
         tables=(HISTORY, GIVEN_HISTORY) if given_plan else (HISTORY,),
         expired=tuple(published.expired(past, results.date, own.middle)),
         failures=tuple(_repeated_files(plan, derived.repeats, written[0].rows)),
-        warnings=tuple(_warnings(past, published, results, own, [*stored, *written], int(derived.repeats.sum()))),
+        warnings=tuple(_warnings(past, published, results, own, [*stored, *written], repeats, bool(model.schema.ids))),
     )
+
+
+def _late_labels(
+    past: EntityPast, published: PublishedHistory, trained: int, results: Results, store: LabelStore, rest_normal: bool
+) -> list[LateLabels]:
+    """For each scored night, each of the model's `trained` sources, each --history, and last for tonight's."""
+    of_scored = []
+    for night in published.scored:
+        normal_before = np.inf if store.is_complete(night.date) else -np.inf
+        of_scored.append(LateLabels(store.of_night(night.date), normal_before))
+    if ids_repeat(results.folder):  # only its night says which row a label is of
+        of_trained = LateLabels(Labels())
+    else:
+        first_date = results.date - datetime.timedelta(seconds=2 * past.reach)
+        last = store.normal_through
+        of_trained = LateLabels(store.since(first_date), end_of_day(last) if last else -np.inf)
+    of_given = LateLabels(of_trained.labels, np.inf) if rest_normal else of_trained
+    return [*of_scored, *[of_trained] * trained, *[of_given] * (len(published.given) + 1)]
 
 
 def _repeated_files(plan: Plan, repeats: np.ndarray, events: int) -> Iterator[str]:
@@ -96,6 +130,7 @@ def _warnings(
     own: Shuffled,
     sources: Sequence[StoredEvents],
     repeats: int,
+    has_ids: bool,
 ) -> Iterator[str]:
     if missing := published.missing_nights(past, results.date, own.middle, sources):
         nights = ", ".join(map(str, missing[-_NAMED:]))
@@ -105,7 +140,8 @@ def _warnings(
             "quieter than they were. Score what is missing, or give its rows with --history."
         )
     if end := labels_end(past, own.middle, sources):
-        yield f"The history has no label for rows after {end}, and the model reads labels. Give them with --history."
+        remedy = "Record them with `odlib label`" if has_ids else "Train with --id to use those of `odlib label`"
+        yield f"The history has no label for rows after {end}, and the model reads labels. {remedy}, or give --history."
     if repeats:
         yield f"{repeats:,} rows were in an earlier night too. They are scored, and count once in the history."
     if own.unplaced[past.time]:

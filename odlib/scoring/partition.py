@@ -11,7 +11,8 @@ from odlib.model.fitted import FittedModel
 from odlib.model.persistence import load_model
 from odlib.options import NightOptions
 from odlib.readers.partitions import Partition
-from odlib.scoring.alerts import Alerts, Shortlist
+from odlib.scoring.alerts import Alerts
+from odlib.scoring.amounts import read_amounts
 from odlib.scoring.batches import scored_batches
 from odlib.scoring.keys import RowKeys
 from odlib.scoring.night_past import NightPast
@@ -50,16 +51,25 @@ def score_partition(partition: Partition, night: NightContext) -> NightSummary:
     model = night.model
     keys = night.keys
     summary = NightSummary.empty(model)
-    shortlist = Shortlist(night.alerts.limit)
-    also_read = *model.schema.ids, *model.schema.entities, night.label
+    amount = night.alerts.amount
+    shortlist = night.alerts.shortlist()
+    also_read = (
+        *model.schema.ids,
+        *model.schema.entities,
+        night.label,
+        amount.name if amount else None,
+        model.drift_time,
+    )
     with (
-        table_writer(night.staging, "scores", partition.number, keys.scores_schema) as write_scores,
+        table_writer(night.staging, "scores", partition.number, night.alerts.scores_schema) as write_scores,
         table_writer(night.staging, "rejected", partition.number, keys.rejected_schema) as write_rejected,
     ):
         for screened, columns in scored_batches(partition, model, night.rules, night.past.columns, *also_read):
             if screened.rows.size:
-                write_scores([*keys.arrays(screened.batch, screened.kept), *columns.arrays(model.kinds)])
-                night.alerts.offer(shortlist, screened, columns, model.kinds)
+                amounts = read_amounts(screened, amount) if amount else None
+                at_stake = [] if amounts is None else [pa.array(amounts, from_pandas=True)]
+                write_scores([*keys.arrays(screened.batch, screened.kept), *columns.arrays(model.kinds), *at_stake])
+                night.alerts.offer(shortlist, screened, columns, model.kinds, amounts)
             if screened.kept is not None:
                 write_rejected(keys.rejected(screened))
             summary += NightSummary.from_batch(screened, columns, model, night.rows)

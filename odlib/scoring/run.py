@@ -9,13 +9,15 @@ import pyarrow as pa
 from odlib.errors import listing
 from odlib.locations import Location
 from odlib.model.fitted import FittedModel
+from odlib.model.outputs import EXPECTED_LOSS
 from odlib.options import NightOptions, ScoreJob
 from odlib.readers.partitions import Plan
 from odlib.scoring.alerts import Alerts
+from odlib.scoring.amounts import amount_column
 from odlib.scoring.keys import RowKeys
 from odlib.scoring.partition import NightContext
 from odlib.scoring.summary import NightSummary
-from odlib.storage.nights import Results
+from odlib.storage.nights import DELIVERIES, Results
 from odlib.storage.parquet import table_writer
 from odlib.storage.staging import Staging
 from odlib.tables.names import plain
@@ -67,7 +69,7 @@ RUNS = pa.schema(
 
 @dataclass(frozen=True)
 class Run:
-    """The row in `runs`, and the result of each rule for the report."""
+    """The row in `runs`, and after it what only the report needs."""
 
     run_id: str
     status: str  # published or refused
@@ -99,10 +101,15 @@ class Run:
     recent_rows: tuple[float, float] | None = None  # the least and the greatest
     alert_level: str | None = None
     recent_alert_rates: tuple[float, float] | None = None
-    fingerprint: str | None = None  # of the input, the model and the options
+    fingerprint: str | None = None  # of the input
     odlib_version: str = __version__
     format: int = FORMAT
     rule_results: tuple[RuleResult, ...] = field(default=(), repr=False)
+    label_deliveries: int = field(default=0, repr=False)  # that the run saw
+    by_expected_loss: bool = field(default=False, repr=False)
+    top_entity: str | None = field(default=None, repr=False)
+    entities_alerted: int = field(default=0, repr=False)
+    workbook_rows: int = field(default=0, repr=False)
 
     def timed(self, stages: dict[str, float]) -> "Run":
         """The run with its time so far. What no stage took went mostly on starting workers."""
@@ -111,8 +118,19 @@ class Run:
         return replace(self, seconds=seconds, seconds_by_stage=stages | {"other": other})
 
     def write(self, staging: Staging) -> None:
-        with table_writer(staging, "runs", 0, RUNS) as write:
+        schema = RUNS.with_metadata({DELIVERIES: str(self.label_deliveries)})
+        with table_writer(staging, "runs", 0, schema) as write:
             write(pa.RecordBatch.from_pylist([vars(self)], RUNS).columns)
+
+    @property
+    def ranking(self) -> str | None:
+        """How the alerts were chosen, unless they are the flagged rows by score."""
+        measure = "expected losses" if self.by_expected_loss else "scores"
+        if self.top_entity:
+            return f"the rows of the {self.entities_alerted:,} {self.top_entity!r} values with the highest {measure}"
+        if self.top:
+            return f"the highest {measure}"
+        return "ranked by expected loss" if self.by_expected_loss else None
 
     def describe(self) -> Iterator[str]:
         yield (
@@ -122,7 +140,7 @@ class Run:
         for cause, rows in list(self.rejected_by_cause.items())[:_LISTED]:
             yield f"  {rows:,} {cause}"
         if not self.failures:
-            yield f"Alerts: {self.alerts:,}, the highest scores" if self.top else f"Alerts: {self.alerts:,}"
+            yield f"Alerts: {self.alerts:,}, {self.ranking}" if self.ranking else f"Alerts: {self.alerts:,}"
             for kind, rows in list(self.flagged_by_kind.items())[:_LISTED]:
                 yield f"  {rows:,} flagged as {kind!r}"
         if self.rows_labelled:
@@ -139,6 +157,8 @@ class Run:
                 f"The alerts table is capped at the {self.alerts:,} highest of {self.rows_flagged:,} flagged rows. "
                 "`scores` has them all, and --max-alerts raises the cap."
             )
+        if 0 < self.workbook_rows < self.alerts:
+            yield f"The workbook has the first {self.workbook_rows:,} alerts. With --top it has the whole budget."
         if drifted := self.drifted_columns:
             noun = "column" if len(drifted) == 1 else "columns"
             yield f"Drift in {len(drifted):,} {noun}: {listing(drifted, _LISTED)}."
@@ -169,7 +189,10 @@ def prepare_night(
     """Stops, before any row is scored, if a file lacks a column that is needed. `model` is under the job's options."""
     schema = model.schema
     rules = model.rules(plan.names(implied=True))
-    needed = columns_to_read(schema, rules, *schema.ids, *schema.entities)
+    amount = job.amount or model.options.get("amount")
+    needed = columns_to_read(
+        schema, rules, *schema.ids, *schema.entities, amount and amount_column(schema, amount).name
+    )
     plan.require(needed, optional=(column.name for column in schema.features if column.optional))
     keys = RowKeys.for_night(schema, plan, results.earlier_schema("scores"))
     return NightContext(
@@ -178,7 +201,7 @@ def prepare_night(
         rules=rules,
         keys=keys,
         staging=staging,
-        alerts=Alerts.for_night(job, keys, plan, staging, model.derived_names),
+        alerts=Alerts.for_night(job, keys, plan, staging, model),
         rows=plan.rows,
         label=_label_to_read(schema.label, plan),
     )
@@ -200,6 +223,7 @@ def check_night(
     job: ScoreJob,
     inputs: tuple[str, ...],
     started: datetime.datetime,
+    label_warnings: Sequence[str],
 ) -> Run:
     """Judge the night by its contract."""
     stats = summary.validation_stats
@@ -243,9 +267,11 @@ def check_night(
         precision=precision,
         recall=recall,
         failures=tuple(failures),
-        warnings=(*night.past.warnings, *_warnings(results)),
+        warnings=(*label_warnings, *night.past.warnings, *night.alerts.warnings, *_warnings(results)),
         started_at=started,
         rule_results=tuple(results),
+        by_expected_loss=night.alerts.ranked_by == EXPECTED_LOSS,
+        top_entity=night.alerts.entity,
     )
 
 

@@ -1,14 +1,17 @@
 """What the scoring pass counts beside writing scores. All of it adds up over batches and partitions, in any order."""
 
+import contextlib
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
+from odlib.errors import OdlibError
 from odlib.kernels.lanes import kernel
 from odlib.model.fitted import FittedModel
 from odlib.model.outputs import kind_names
 from odlib.model.profile import SCORE_BINS, ProfileCounts
+from odlib.model.weekly_profile import HOURS, hours_of_week
 from odlib.scoring.columns import ScoreColumns
 from odlib.stats.metrics import FlagMeasures
 from odlib.stats.sampling import uniform_by_position
@@ -27,6 +30,7 @@ class NightSummary:
     kinds: np.ndarray  # flagged rows, by their place in `kind_names`
     labelled: np.ndarray  # (2, 2): normal rows and outliers by their labels, each passed or flagged
     counts: ProfileCounts
+    hours: np.ndarray  # the counted rows by `hours_of_week`, if the model compares like with like
     shortlists: tuple[str, ...] = ()
 
     @classmethod
@@ -37,6 +41,7 @@ class NightSummary:
             kinds=np.zeros(len(kind_names(model.kinds)), np.int64),
             labelled=np.zeros((2, 2), np.int64),
             counts=model.profile.zero_counts,
+            hours=np.zeros(HOURS + 1, np.int64),
         )
 
     @classmethod
@@ -52,6 +57,7 @@ class NightSummary:
             kinds=np.bincount(columns.kind[columns.is_outlier], minlength=len(model.kinds.names) + 2),
             labelled=_labelled(screened, columns, model),
             counts=model.profile.count(model.schema.names, model.encoding, screened.rows, columns.score, drawn),
+            hours=_count_hours(screened, model, drawn),
         )
 
     def __add__(self, other: "NightSummary") -> "NightSummary":
@@ -61,6 +67,7 @@ class NightSummary:
             kinds=self.kinds + other.kinds,
             labelled=self.labelled + other.labelled,
             counts=self.counts + other.counts,
+            hours=self.hours + other.hours,
             shortlists=self.shortlists + other.shortlists,
         )
 
@@ -106,6 +113,19 @@ def _rows_to_count(screened: Screened, night_rows: int, columns: int) -> np.ndar
         return rows
     rows = rows[~screened.rejections.mask[rows]]
     return np.searchsorted(screened.kept, rows)
+
+
+def _count_hours(screened: Screened, model: FittedModel, drawn: np.ndarray | slice) -> np.ndarray:
+    """A time that is no feature may be absent or unreadable. The night is then compared with all of training."""
+    time = model.drift_time and model.schema.column(model.drift_time)
+    seconds = np.empty(0)
+    if time and time.name in screened.rows.values:
+        seconds = np.asarray(screened.rows.values[time.name])[drawn]
+    elif time:
+        with contextlib.suppress(OdlibError):
+            seconds = np.asarray(time.read(screened.batch)[0], np.float64)
+            seconds = (seconds if screened.kept is None else seconds[screened.kept])[drawn]
+    return np.bincount(hours_of_week(seconds), minlength=HOURS + 1)
 
 
 def _labelled(screened: Screened, columns: ScoreColumns, model: FittedModel) -> np.ndarray:

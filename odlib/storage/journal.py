@@ -46,7 +46,11 @@ class Swap:
 
 def parts_of(table: Location) -> list[Location]:
     """The files in a table's folder that odlib wrote."""
-    return [each for each in table.children() if _PART.fullmatch(each.name)]
+    return [each for each in table.children() if is_part(each)]
+
+
+def is_part(file: Location) -> bool:
+    return bool(_PART.fullmatch(file.name))
 
 
 @retrying

@@ -87,7 +87,7 @@ _FORMAT_1_IMPLIED: dict[str, dict[str, Any]] = {
     "number_encoder": {"placeholders": (), "floor": -math.inf, "ceiling": math.inf, "jump": 10000.0, "limit": 1e12},
     "numeric_profile": {"steps": 256},
     "quality": {"held_out": None, "keys": None, "no_better_than_chance": False, "other_keys": None},
-    "reviews": {"peak": 18.0, "probability_span": 0.45},
+    "reviews": {"peak": 18.0, "probability_span": 0.45, "values": None},
     "training_summary": {"learned_rules": (), "hints": ()},
     "unlabelled_detector": {"shares": (0.03, 0.15)},
     "voter/pnn": {"bend": 6.0, "class_weight": 0.4},

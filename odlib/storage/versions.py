@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import hashlib
 import json
+import math
 import re
 import secrets
 from collections.abc import Callable, Iterator
@@ -17,13 +18,16 @@ from odlib.errors import OdlibError
 from odlib.locations import Location
 from odlib.storage.migrations import migrate
 from odlib.storage.records import flatten, unflatten
-from odlib.storage.staging import FOLDER, staging_folder
+from odlib.storage.staging import FOLDER, Staging, staging_folder
 from odlib.version import __version__
 
 FORMAT = 2
 MANIFEST, REPORT = "manifest.json", "report.html"
+CURRENT, PINNED, PERFORMANCE = "current", "pinned", "performance.json"  # beside the versions
+WHY_PINNED = "the current version was chosen with `odlib models --use`, and stays until `odlib models --release`"
 _NAME = re.compile(r"\d{8}T\d{9}Z-[0-9a-f]{4}")
-EXAMPLES = "20000101T000000000Z-0000/schema.parquet", "current", FOLDER  # a path of each form that is written
+# A path of each form that is written.
+EXAMPLES = "20000101T000000000Z-0000/schema.parquet", CURRENT, PINNED, PERFORMANCE, FOLDER
 
 
 @dataclass(frozen=True)
@@ -34,10 +38,13 @@ class StoredModel:
     large_files: dict[str, Location | pa.Buffer] = field(default_factory=dict)
 
 
-def save(model: StoredModel, folder: Location, report: Callable[[str], str]) -> str:
+def save(
+    model: StoredModel, folder: Location, report: Callable[[str], str], promote: bool = True, extends: str | None = None
+) -> str:
     """Write a version, then point `current` at it. Readers see the old model until the new one is whole.
 
-    `report` gives the page for a version's name.
+    `report` gives the page for a version's name. A version that the user chose gives way only to one that `extends` it
+    by reviews, which is then the chosen one.
     """
     refuse_version_folder(folder)
     now = datetime.datetime.now(datetime.UTC)
@@ -59,12 +66,14 @@ def save(model: StoredModel, folder: Location, report: Callable[[str], str]) -> 
     files[REPORT] = report(version).encode(errors="replace")  # for people only: loading does not read it
     files[MANIFEST] = json.dumps(manifest, indent=1).encode()  # written last: it marks a whole version
     with staging_folder(folder, "save") as staging:
-        if (folder / "current").exists() and not names(folder) and not _NAME.match(_current(folder)):
+        if (folder / CURRENT).exists() and not names(folder) and not _NAME.match(current(folder) or ""):
             raise OdlibError(f"{folder} holds no model, but has something named `current`. Name another folder.")
         if not folder.is_local:
             _remove_torn_versions(folder)
         staging.place(model.large_files | files, folder / version)
-        staging.overwrite(folder / "current", f"{version}\n".encode())
+        was_pinned = is_pinned(folder)
+        if promote and (not was_pinned or extends == current(folder)):
+            _point_at(version, folder, staging, pin=was_pinned)
     return version
 
 
@@ -84,9 +93,44 @@ def _remove_torn_versions(folder: Location) -> None:
 
 
 def use(folder: Location, version: str) -> None:
-    """Make a version the current one."""
+    """Make a version the current one, and keep it so until it is released."""
     with staging_folder(folder, "save") as staging:
-        staging.overwrite(folder / "current", f"{version}\n".encode())
+        _point_at(version, folder, staging, pin=True)
+
+
+def release(folder: Location) -> None:
+    with staging_folder(folder, "save"):
+        (folder / PINNED).remove()
+
+
+def _point_at(version: str, folder: Location, staging: Staging, pin: bool) -> None:
+    if pin:
+        staging.overwrite(folder / PINNED, b"The current version was chosen with `odlib models --use`.\n")
+    staging.overwrite(folder / CURRENT, f"{version}\n".encode())
+
+
+def current(folder: Location) -> str | None:
+    pointer = folder / CURRENT
+    return pointer.read().decode(errors="replace").strip() if pointer.exists() else None
+
+
+def is_pinned(folder: Location) -> bool:
+    return (folder / PINNED).exists() and (folder / CURRENT).exists()
+
+
+def saved_at(version: str) -> float:
+    """In seconds since 1970. A folder that was renamed does not tell, and may be of any time."""
+    if not _NAME.fullmatch(version):
+        return math.inf
+    return datetime.datetime.strptime(version[:15], "%Y%m%dT%H%M%S").replace(tzinfo=datetime.UTC).timestamp()
+
+
+def real_performance(folder: Location) -> dict[str, dict[str, Any]]:
+    """By version, the figures that late labels gave. They are only a copy, so damage is let pass."""
+    try:
+        return json.loads((folder / PERFORMANCE).read())
+    except (FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError):
+        return {}
 
 
 def names(folder: Location) -> list[str]:
@@ -98,9 +142,11 @@ def find(folder: Location, version: str | None = None) -> Location:
     """The folder of the named version, or of the current one. A version's own folder is taken as it is."""
     if version is None and (folder / MANIFEST).exists():
         return folder
-    if version is None and not (folder / "current").exists():
+    name = version or current(folder)
+    if name is None and names(folder):
+        raise OdlibError(f"No version in {folder} is in use. `odlib models` says why, and --use picks one.")
+    if name is None:
         raise OdlibError(f"There is no model in {folder}. Check the path, or make one with `odlib train`.")
-    name = version or _current(folder)
     if not _NAME.fullmatch(name) or not (folder / name).exists():
         problem = (
             f"has no version {name!r}" if version else f"is damaged: `current` names {name[:40]!r}, which is not there"
@@ -152,10 +198,6 @@ def _manifest(version: Location) -> dict[str, Any]:
     if manifest["format"] > FORMAT:
         raise OdlibError(f"The model {version} was written by a later odlib ({manifest['odlib']}). Upgrade odlib.")
     return manifest
-
-
-def _current(folder: Location) -> str:
-    return (folder / "current").read().decode(errors="replace").strip()
 
 
 def _checksums(files: dict[str, bytes], forms: dict[str, Any]) -> dict[str, str]:

@@ -8,31 +8,32 @@ from itertools import chain
 import numpy as np
 
 from odlib.errors import OdlibError, listing
-from odlib.kernels.tiles import from_tiles
+from odlib.labels.meanings import is_decided, kinds_meant
+from odlib.labels.reading import label_column
 from odlib.model.fitted import FittedModel
-from odlib.model.outputs import input_names
+from odlib.model.lineage import Lineage
+from odlib.model.outputs import VERDICT, input_names
 from odlib.model.reference_sample import REVIEWED_NORMAL
-from odlib.model.reviews import Reviews
+from odlib.model.reviews import ReviewedValues, Reviews
 from odlib.options import ReviewOptions
 from odlib.tables.batches import Part, batch_rows
-from odlib.tables.cells import Levels, read_labels
-from odlib.tables.classes import MAX_CLASSES, Classes
+from odlib.tables.cells import read_labels
+from odlib.tables.classes import MAX_CLASSES
 from odlib.tables.names import plain, positions, require
 from odlib.tables.schema import Column, Rows, Schema
-from odlib.training.review_labels import kinds_meant
+from odlib.training.carried_reviews import encode_values
 from odlib.validation.filtering import filter_rows
 
 MOST_ROWS = 100_000
 _MANY_PATTERNS = 1000
 _CAUSES_SHOWN = 8
-_UNDECIDED = "unknown"  # the label of a row that the analyst could not judge
 
 
 @dataclass(frozen=True)
 class ReviewedRows:
     """The rows of a table that have a label and can be scored."""
 
-    x: np.ndarray  # (rows, features), encoded
+    rows: Rows
     labels: np.ndarray
     unlabelled: int
     rejected: Counter[str]  # by cause
@@ -55,21 +56,28 @@ def columns_of(model: FittedModel, present: Sequence[str], label: str | None, pl
     schema = model.schema
     present = tuple(present)
     *features, trained_label = input_names((*schema.names, schema.label or "label"), present, schema)
-    if label is None:
-        found = positions((trained_label, "label"), present)
-        label = "label" if list(found) == ["label"] else trained_label
+    no_feature = tuple(name for name in present if plain(name) != VERDICT or VERDICT not in map(plain, features))
+    label = label_column(no_feature, label, trained_label) or label or trained_label
 
     if plain(label) in map(plain, features):
         raise OdlibError(f"The column {label!r} is a feature. Put the labels in another, and give --label.")
     if not positions((label,), present):
         raise OdlibError(f"{place} has no column {label!r}. Add the labels under that name, or name theirs by --label.")
+    if not positions(tuple(features), present):
+        raise OdlibError(f"{place} has none of the model's columns. Give --out to find its rows among the alerts.")
     require(features, present, place)
     if absent := [name for name in model.derived_names if not positions((name,), present)]:
         raise OdlibError(
             f"{place} lacks the columns that were derived from each row's entities, such as {absent[0]!r}. "
-            "Review the alerts table, which has them."
+            "Review the alerts table, which has them, or give --out."
         )
     return *features, *model.derived_names, label
+
+
+def has_values(model: FittedModel, present: Sequence[str]) -> bool:
+    """Whether a table has all the columns that the model reads."""
+    wanted = (*input_names(model.schema.names, tuple(present), model.schema), *model.derived_names)
+    return len(positions(wanted, tuple(present))) == len(wanted)
 
 
 def read_reviewed(
@@ -82,7 +90,7 @@ def read_reviewed(
     schema = replace(schema, features=(*schema.features, *derived))
     trained_name = dict(zip(features, schema.names, strict=True))
     schema = _renamed(schema, features)
-    encoded: list[np.ndarray] = []
+    typed: list[Rows] = []
     labels: list[str] = []
     unlabelled = 0
     rejected: Counter[str] = Counter()
@@ -90,7 +98,7 @@ def read_reviewed(
     size = batch_rows(len(columns))
     for batch in chain.from_iterable(part.batches(columns, size) for part in parts):
         batch_labels = read_labels(batch.column(label))
-        is_labelled = _is_labelled(batch_labels, model.classes)
+        is_labelled = is_decided(batch_labels, model.classes)
         unlabelled += int(np.count_nonzero(~is_labelled))
 
         rows, rejections = filter_rows(batch, schema)
@@ -100,8 +108,7 @@ def read_reviewed(
         kept = np.flatnonzero(is_labelled & ~rejections.mask)
         if len(kept):
             values = {trained_name[name]: column for name, column in rows[kept].values.items()}
-            tiles = model.encoding(Rows(len(kept), values))
-            encoded.append(from_tiles(tiles, len(kept)))
+            typed.append(Rows(len(kept), values))
             labels += batch_labels[kept].text().to_pylist()
         if len(labels) > MOST_ROWS:
             raise OdlibError(f"There are more than {MOST_ROWS:,} labelled rows. Train a new model on them instead.")
@@ -109,7 +116,7 @@ def read_reviewed(
     if not labels:
         remedy = f"Its labelled rows have: {listing(rejected, 3)}. Mend them" if rejected else "Label some rows"
         raise OdlibError(f"No row has both a label in {label!r} and values that can be scored. {remedy}.")
-    return ReviewedRows(np.concatenate(encoded), np.array(labels, object), unlabelled, rejected)
+    return ReviewedRows(Rows.join(typed), np.array(labels, object), unlabelled, rejected)
 
 
 def learn(model: FittedModel, reviewed: ReviewedRows, options: ReviewOptions) -> LearnResult:
@@ -122,11 +129,18 @@ def learn(model: FittedModel, reviewed: ReviewedRows, options: ReviewOptions) ->
     code_of = {label: REVIEWED_NORMAL if kind is None else names.index(kind) for label, kind in meant.items()}
     codes = np.array([code_of[label] for label in reviewed.labels])
 
-    earlier = model.reviews or Reviews(reviewed.x[:0], np.empty(0, np.int32))
-    reviews = earlier.with_rows(reviewed.x, codes)
-    changed = not np.array_equal(reviews.y, earlier.y)
+    values = ReviewedValues.from_rows(reviewed.rows, [meant[label] for label in reviewed.labels])
+    x, _ = encode_values(values, model)
+    earlier = model.reviews or Reviews(x[:0], np.empty(0, np.int32))
+    if earlier.values:
+        values = earlier.values.followed_by(values)
+    values = values.latest(encode_values(values, model)[0])
+    reviews = replace(earlier.with_rows(x, codes), values=values)
+    # Reviews of format 1 gain their values by being learned again.
+    gains_values = len(values.kinds) > (len(earlier.values.kinds) if earlier.values else 0)
+    changed = gains_values or not np.array_equal(reviews.y, earlier.y)
     if changed:
-        trained = replace(model, reviews=None, version=None)
+        trained = replace(model, reviews=None, version=None, lineage=Lineage("learn", _saved_ancestor(model)))
         reviews = replace(reviews, new_kinds=names[len(model.classes.names) :])
         reviews = reviews.with_patterns(trained.predict, trained.reference_sample, trained.decision)
         model = replace(trained, reviews=reviews)
@@ -144,11 +158,10 @@ def _renamed(schema: Schema, names: Sequence[str]) -> Schema:
     return replace(schema, features=tuple(features))
 
 
-def _is_labelled(labels: Levels, trained: Classes) -> np.ndarray:
-    is_trained_class = _UNDECIDED in map(plain, trained.names)
-    is_decided = [is_trained_class or plain(name or "") != _UNDECIDED for name in labels.names.to_pylist()]
-    # An empty label has the level -1, which picks the last entry.
-    return np.array([*is_decided, False])[labels.codes]
+def _saved_ancestor(model: FittedModel) -> str | None:
+    """The version that these reviews are added to, though others may have been learned since it was loaded."""
+    is_learned = model.lineage is not None and model.lineage.made_by == "learn"
+    return model.version or (model.lineage.parent if model.lineage and is_learned else None)
 
 
 def _describe_rows(reviewed: ReviewedRows, new_rows: int) -> Iterator[str]:

@@ -1,22 +1,33 @@
 """The stages of training, in their order. The train flow, `odlib.fit` and `odlib evaluate` all run them from here."""
 
+import datetime
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from odlib.model.fitted import FittedModel
+from odlib.model.lineage import Lineage
 from odlib.model.methods import method_for
 from odlib.model.persistence import PreviousVersion
 from odlib.model.summary import TrainingSummary
 from odlib.options import FitOptions, TableOptions
+from odlib.scoring.amounts import amount_column
 from odlib.storage.staging import Staging
 from odlib.tables.batches import Table
+from odlib.tables.names import require
 from odlib.tables.schema import Column, Schema
-from odlib.training import fitting, sampling, survey
+from odlib.training import fitting, promotion, sampling, survey
+from odlib.training.carried_reviews import carry_over
 from odlib.training.checks import check_entity_options, check_table
 from odlib.training.entities import EntityStage
 from odlib.training.entity_key import with_keys_as_categories
 from odlib.training.hold_out import context_columns
+from odlib.training.labelled_table import LabelledTable, RestNormal, count_labels, has_column
+from odlib.training.later_nights import for_later_nights
 from odlib.training.sampling import ClassCounts
 from odlib.training.survey import TrainingSetup
 from odlib.training.time_column import without_time_feature
@@ -53,18 +64,71 @@ class Training:
         source: str,
         previous: PreviousVersion,
         history: Table | None = None,
+        today: datetime.date | None = None,
     ) -> FittedModel:
-        """`source` names the table in messages."""
+        """`source` names the table in messages. By `today`, --rest-normal tells a row's age."""
         options = previous.completing(options, table.names(implied=True))
         check_entity_options(options, has_history=history is not None)
         table_options = TableOptions.from_options(options, missing=options.missing or method_for(options).missing)
         rules = rules_of(user_suite)
-        setup = self.survey(table, table_options, rules, source, previous.schema, method_for(options).free_text)
+
+        def survey_of(table: Table) -> TrainingSetup:
+            return self.survey(table, table_options, rules, source, previous.schema, method_for(options).free_text)
+
+        if options.rest_normal:
+            table, history, setup = self.survey_with_rest_normal(survey_of, table, history, options, today)
+        else:
+            setup = survey_of(table)
+        if options.amount:
+            amount_column(setup.schema, options.amount)  # a column of text must fail now, and not at night
         drawn = self.draw_sample(table, setup, rules, options.seed, context_columns(setup.schema, options))
         drawn = self.add_entity_features(table, drawn, options, history)
         features = self.fit_features(drawn.sample, drawn.setup, options)
-        model = self.fit_detector(features, drawn.summary)
+        shards = self.build_shards(features)
+        model = self.merge(shards, features, drawn.summary)
+        seen_rows, weekly_profile = self._fetch(for_later_nights, drawn.sample, features, model.profile)
+        model = replace(model, seen_rows=seen_rows, weekly_profile=weekly_profile, lineage=Lineage("train"))
+        if current := previous.load():
+            model = self.succeed(current, model, table, history, (shards, features, drawn.sample))
         return replace(model, user_suite=user_suite, history=drawn.setup.history)
+
+    def survey_with_rest_normal(
+        self,
+        survey_of: Callable[[Table], TrainingSetup],
+        table: Table,
+        history: Table | None,
+        options: FitOptions,
+        today: datetime.date | None,
+    ) -> tuple[Table, Table | None, TrainingSetup]:
+        """Also gives the tables with their labels completed. Only the survey can tell how to read their times."""
+        assert options.label is not None
+        label = require((options.label,), table.names(implied=True), "The table")[options.label]
+        counts = map(self.workers.result, self._on_parts("Counting labels", count_labels, table, label))
+        rest = RestNormal.from_labels(sum(counts, Counter()), options)
+        setup = survey_of(LabelledTable(table, label, rest))
+        rest = rest.until(today or datetime.date.today(), setup.schema, options)
+        if history and has_column(history, label):
+            history = LabelledTable(history, label, rest)
+        # The survey took the young rows for normal ones, so they are sampled as those are.
+        rates = np.append(setup.rates[:-1], setup.rates.min())
+        return LabelledTable(table, label, rest), history, replace(setup, rates=rates)
+
+    def succeed(
+        self, current: FittedModel, model: FittedModel, table: Table, history: Table | None, handles: tuple[Any, ...]
+    ) -> FittedModel:
+        """The model, compared with the current version and with its reviews. `handles` are those of `held_rows`."""
+        lineage = Lineage("train", parent=current.version)
+        if model.quality.outliers:
+            held = self._fetch(promotion.held_rows, *handles, model)
+            spool = self.staging.spool / "current" if self.staging else None
+            compare = partial(promotion.compare_with_current, self.workers, held, current, table, history, spool)
+            comparison = self.stage("compare with the current version", compare)
+            lineage = replace(lineage, comparison=comparison.text, held_back=comparison.objection)
+        if current.reviews:
+            model, warnings = self.stage("carry reviews over", partial(carry_over, model, current.reviews))
+            summary = model.training_summary
+            model = replace(model, training_summary=replace(summary, warnings=(*summary.warnings, *warnings)))
+        return replace(model, lineage=lineage)
 
     def survey(
         self,
@@ -119,11 +183,16 @@ class Training:
         return self.stage("fit features", lambda: self.workers.call(fitting.fit_features, sample, setup, options))
 
     def fit_detector(self, features: Handle, summary: TrainingSummary) -> FittedModel:
-        def build_shards() -> list[Handle]:
+        return self.merge(self.build_shards(features), features, summary)
+
+    def build_shards(self, features: Handle) -> list[Handle]:
+        def run_jobs() -> list[Handle]:
             jobs = self._fetch(fitting.detector_jobs, features)
             return self.workers.map("Building shards", fitting.run_job, jobs, features)
 
-        shards = self.stage("build shards", build_shards)
+        return self.stage("build shards", run_jobs)
+
+    def merge(self, shards: list[Handle], features: Handle, summary: TrainingSummary) -> FittedModel:
         return self.stage("merge and calibrate", lambda: self._fetch(fitting.merge, shards, features, summary))
 
     def _on_parts(self, title: str, function: Callable[..., Any], table: Table, *shared: Any) -> list[Handle]:

@@ -181,3 +181,20 @@ def test_volume_and_alert_rate_against_recent_nights(rows, flagged, volume, rate
     assert recent_nights.volume(tonight, recent) == recent_nights.RangeCheck(volume, (9000, 11_000))
     assert recent_nights.alert_rate(tonight, recent).level == rate
     assert recent_nights.volume(tonight, recent[:2]) is None
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Tokyo"])
+def test_a_night_is_compared_with_the_same_hours_of_the_week(zone):
+    rng = np.random.default_rng(0)
+    at = pd.Series(pd.Timestamp("2026-01-05", tz=zone) + pd.to_timedelta(np.sort(rng.random(28_000)) * 35, "D"))
+    is_weekend = at.dt.day_of_week >= 5
+    rows = pd.DataFrame({"at": at, "weekend": is_weekend, "day": at.dt.day_name()}).assign(
+        amount=rng.normal(size=len(at)) + 2 * is_weekend, note=np.where(is_weekend, np.nan, rng.random(len(at)))
+    )
+    model = odlib.fit(rows[rows["at"].dt.month == 1], method="iforest", missing="keep")
+    nights = [night for _, night in rows[rows["at"].dt.month == 2].groupby(rows["at"].dt.day)][:7]
+    for night in nights:
+        drift = model.drift(night).set_index("column").drifted
+        assert not drift.drop("score").any(), night["at"].iloc[0]
+    sunday = model.drift(nights[0].assign(weekend=False, amount=nights[0].amount - 2)).set_index("column")
+    assert sunday.drifted[["weekend", "amount"]].all() and sunday.mean_shift["amount"] < -1

@@ -67,14 +67,17 @@ def test_backfill_carries_on_and_redoes_only_what_changed(cli, job, model, payme
 
     changes = [
         lambda: payments(50, seed=1).to_parquet(tmp_path / "in/2026-04-01.parquet"),
-        lambda: model.save(tmp_path / "model"),
-        lambda: job.write_text(job.read_text() + "\ncontamination: 0.2"),
         lambda: shutil.rmtree(tmp_path / "out/scores/run_date=2026-04-01"),
     ]
     for change in changes:
         assert "1 skipped" in backfill("--partition-rows", 7, to="2026-04-01")
         change()
         assert "1 published" in backfill(to="2026-04-01")
+    model.save(tmp_path / "model")
+    job.write_text(job.read_text() + "\ncontamination: 0.2")
+    assert "1 skipped" in backfill(to="2026-04-01")
+    assert "1 published" in backfill("--rescore", to="2026-04-01")
+    assert "1 skipped" in backfill("--rescore", to="2026-04-01")
     assert "1 published" in backfill("--force", to="2026-04-01")
 
 

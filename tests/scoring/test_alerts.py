@@ -11,6 +11,7 @@ import odlib
 from odlib.locations import Location
 from odlib.model.outputs import REASON_FIELDS
 from odlib.scoring.alerts import Shortlist
+from odlib.scoring.top_entities import top_entities
 from odlib.storage.staging import Staging
 
 
@@ -144,7 +145,7 @@ def test_the_alerts_table_can_be_scored_and_learned_from(night, cli, tmp_path):
     alerts.assign(label=["theft"] * 5 + [None] * 20).to_parquet(tmp_path / "reviewed.parquet")
     cli("learn", tmp_path / "reviewed.parquet", "--model", tmp_path / "model", "--new-kind", "theft")
     assert odlib.load(tmp_path / "model").score(alerts[:5]).kind.tolist() == ["theft"] * 5
-    assert dict(night(frame, model=tmp_path / "model")("runs").flagged_by_kind[0])["theft"] >= 5
+    assert dict(night(frame, "--rescore", model=tmp_path / "model")("runs").flagged_by_kind[0])["theft"] >= 5
 
 
 @pytest.mark.parametrize(("rows", "why"), [(0, "The input has no rows"), (200, "missing value in &#39;age&#39;")])
@@ -158,3 +159,43 @@ def test_a_refused_night_leaves_a_report(night, payments, tmp_path, rows, why):
 def test_top_and_a_cap_together_are_refused(cli):
     said = cli("score", "x", "--model", "m", "--out", "o", "--top", 5, "--max-alerts", 9, status=2)
     assert "Give only one" in said.err
+
+
+def test_with_an_amount_alerts_rank_by_expected_loss(night, payments):
+    frame = payments(600, 1)
+    frame["cost"] = np.where(frame.index % 7 == 0, np.nan, -frame.age * 10.0)  # no feature, and written as debits
+    read = night(frame, "--amount", "cost", "--top", 25, "--partition-rows", 100)
+    scores = read("scores")
+    np.testing.assert_array_equal(scores.amount_at_stake, frame.cost.abs())
+    losses = (scores.probability * scores.amount_at_stake).nlargest(25)
+    assert read("alerts").source_row.tolist() == losses.index.tolist() != best(scores).source_row[:25].tolist()
+    assert read("alerts").expected_loss.tolist() == losses.tolist() and "highest expected losses" in read.said
+    night(frame, "--amount", "shop", status=2)
+    night(frame, "--amount", "absent", status=2)
+
+
+@given(st.lists(st.integers(0, 6), min_size=1, max_size=30), st.integers(0, 30), st.integers(1, 5))
+def test_a_budget_of_entities_takes_the_best_with_all_their_flagged_rows(keys, flagged_rows, count):
+    rows = pd.DataFrame({"key": [key or -1 - n for n, key in enumerate(keys)]})  # 0 is no key
+    chosen, ranks = top_entities(np.array(keys), rows.index < flagged_rows, count)
+    firsts = rows.drop_duplicates().head(count)
+    wanted = rows[(rows.index < flagged_rows) | (rows.index <= firsts.index[-1])]
+    assert chosen.tolist() == [row for key in firsts.key for row in wanted.index[wanted.key == key]]
+    assert ranks.tolist() == [firsts.key.tolist().index(key) + 1 for key in rows.key[chosen]]
+
+
+def test_with_entities_top_counts_them(night, card_payments, tmp_path):
+    rows = card_payments(days=6)
+    odlib.fit(rows[:600], "fraud", ids="id", entities=["terminal", "card"], time="paid_at").save(tmp_path / "model")
+    for entity, flags in ("terminal", ()), ("card", ("--top-entity", "card", "--partition-rows", 70)):
+        alerts = night(rows[600:], "--top", 40, *flags, model=tmp_path / "model", out=entity)("alerts")
+        scores = pd.read_parquet(tmp_path / entity / "scores").merge(rows, on="id")
+        expected = best(scores)[entity].drop_duplicates().head(40).astype(str)
+        assert alerts[entity].tolist() == expected.iloc[alerts.entity_rank - 1].tolist()
+        assert alerts.entity_rank.is_monotonic_increasing and len(alerts) > alerts[entity].nunique() == 40
+    night(rows[600:], "--top", 3, "--top-entity", "amount", model=tmp_path / "model", status=2)
+
+
+def test_the_values_in_reasons_are_rounded(model, payments):
+    row = payments(1).assign(amount=1234567.891, distance=52.391200000000026)
+    assert set(model.explain(row).filter(like="_value").iloc[0]) >= {"1234567.89", "52.3912"}

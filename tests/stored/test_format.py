@@ -33,13 +33,15 @@ def saved_with_checksums(stored, folder):
     return folder
 
 
-def test_every_part_survives_saving_under_its_tag(model, card_payments, tmp_path):
+def test_every_part_survives_saving_under_its_tag(model, payments, card_payments, tmp_path):
     batches = pd.DataFrame({"batch": [f"B{n % 4}" for n in range(40)]})
-    with_entities = [odlib.fit(card_payments(days=5), entities="card", time=time) for time in (None, "paid_at")]
-    with_entities.append(odlib.fit(card_payments(days=5).eval("sent_at = paid_at")))
-    with_entities.append(odlib.fit(pd.DataFrame({"remark": [f"the parcel came {n} days late" for n in range(40)]})))
+    others = [odlib.fit(card_payments(days=5), entities="card", time=time) for time in (None, "paid_at")]
+    by_weekday = odlib.fit(card_payments(days=7).assign(day=lambda rows: rows.paid_at.dt.day_of_week), method="iforest")
+    others += [by_weekday, model.learn(payments(3))]
+    others.append(odlib.fit(card_payments(days=5).eval("sent_at = paid_at")))
+    others.append(odlib.fit(pd.DataFrame({"remark": [f"the parcel came {n} days late" for n in range(40)]})))
     tags = set()
-    for n, saved in enumerate([*map(odlib.load, FOLDERS), model, odlib.fit(batches), *with_entities]):
+    for n, saved in enumerate([*map(odlib.load, FOLDERS), model, odlib.fit(batches), *others]):
         version = saved.save(folder := tmp_path / str(n))
         manifest = (folder / version / "manifest.json").read_text()
         assert json.loads(manifest)["format"] == 2 and '"odlib.' not in manifest

@@ -1,19 +1,61 @@
 """What an analyst's labels mean to a trained model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from odlib.errors import OdlibError, listing
 from odlib.model.fitted import FittedModel
-from odlib.options import ReviewOptions
-from odlib.tables.cells import read_labels
+from odlib.options import LabelOptions
+from odlib.tables.cells import Levels, read_labels
 from odlib.tables.classes import MAX_CLASSES, Classes
 from odlib.tables.label_words import answer_is_yes, word_means_outlier
 from odlib.tables.names import plain
 
+NORMAL_WORD, OUTLIER_WORD = "normal", "outlier"
+_UNDECIDED = "unknown"  # the label of a row that the analyst could not judge
 
-def kinds_meant(labels: Sequence[str], model: FittedModel, options: ReviewOptions) -> dict[str, str | None]:
+
+class Meaning(NamedTuple):
+    name: str  # of the class that training takes it for
+    is_outlier: bool | None  # None where there is no model to tell
+
+
+def meanings(
+    labels: Sequence[str], model: FittedModel, options: LabelOptions, earlier: Mapping[str, Meaning]
+) -> dict[str, Meaning]:
+    """The class of each late label. `earlier` says, by their plain form, how labels were taken before.
+
+    A model's only outlier kind takes "fraud" and the like, or retraining would split it by who gave the label.
+    """
+    classes = model.classes
+    given = set(map(plain, _as_labels((*options.normal, *options.new_kind))))
+    settled = given | set(map(plain, classes.names))
+    found = {label: earlier[plain(label)] for label in labels if plain(label) in earlier.keys() - settled}
+    normal_classes = classes.named(outlier=False)
+    outlier_kinds = classes.named(outlier=True)
+    for label, kind in kinds_meant([label for label in labels if label not in found], model, options).items():
+        if kind is None:
+            same = [name for name in normal_classes if plain(name) == plain(label)]
+            found[label] = Meaning([*same, *normal_classes, NORMAL_WORD][0], False)
+        elif len(outlier_kinds) == 1 and word_means_outlier(label) and plain(label) not in given:
+            found[label] = Meaning(outlier_kinds[0], True)
+        else:
+            found[label] = Meaning(kind, True)
+    return found
+
+
+def is_decided(labels: Levels, trained: Classes) -> np.ndarray:
+    """The mask of the rows that have a label."""
+    is_trained_class = _UNDECIDED in map(plain, trained.names)
+    by_level = [is_trained_class or plain(name or "") != _UNDECIDED for name in labels.names.to_pylist()]
+    # An empty label has the level -1, which picks the last entry.
+    return np.array([*by_level, False])[labels.codes]
+
+
+def kinds_meant(labels: Sequence[str], model: FittedModel, options: LabelOptions) -> dict[str, str | None]:
     """For each label, the outlier kind that it names, or None if it means a normal row.
 
     The options come first, then the model's own classes, then a label's usual meaning. Nothing else is guessed: a
@@ -23,6 +65,7 @@ def kinds_meant(labels: Sequence[str], model: FittedModel, options: ReviewOption
         raise OdlibError(f"The labels make more than {MAX_CLASSES} classes. Check --label, or merge rare ones.")
     known = _meanings_of_classes(model.kinds) | _meanings_given(model, options)
 
+    trained_kinds = model.classes.named(outlier=True)
     unknown = []
     for label in labels:
         if plain(label) in known:
@@ -31,6 +74,8 @@ def kinds_meant(labels: Sequence[str], model: FittedModel, options: ReviewOption
         is_outlier = word_means_outlier(label)
         if answer is not None:
             known[plain(label)] = _kind_answered(label, answer, model.classes)
+        elif plain(label) == OUTLIER_WORD and len(trained_kinds) == 1:  # the workbook's own word names no new kind
+            known[plain(label)] = trained_kinds[0]
         elif is_outlier is not None:
             known[plain(label)] = label if is_outlier else None
         else:
@@ -49,7 +94,7 @@ def _meanings_of_classes(classes: Classes) -> dict[str, str | None]:
     return {plain(name): name if name in kinds else None for name in classes.names}
 
 
-def _meanings_given(model: FittedModel, options: ReviewOptions) -> dict[str, str | None]:
+def _meanings_given(model: FittedModel, options: LabelOptions) -> dict[str, str | None]:
     """What --normal and --new-kind say. They cannot turn a trained class round."""
     trained = _meanings_of_classes(model.classes)
     learned = _meanings_of_classes(model.kinds)

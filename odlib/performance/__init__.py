@@ -1,0 +1,1 @@
+"""How published nights did against the labels that came later."""

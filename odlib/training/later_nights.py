@@ -1,0 +1,24 @@
+"""What a model keeps of its training rows so that later ones can be set against them."""
+
+from odlib.model.lineage import SeenRows
+from odlib.model.profile import Profile
+from odlib.model.weekly_profile import WeeklyProfile
+from odlib.stats.sampling import in_proportion
+from odlib.training.fitting import Features
+from odlib.training.sampling import Sample
+from odlib.training.time_column import find_time
+
+_CELLS, _FEWEST_ROWS, _MOST_ROWS = 2_000_000, 5000, 100_000
+
+
+def for_later_nights(sample: Sample, features: Features, profile: Profile) -> tuple[SeenRows, WeeklyProfile | None]:
+    schema = features.schema
+    time = find_time(sample, schema, features.options)
+    if time is None or time.is_doubtful:
+        return SeenRows.fit(sample.rows, schema, times=None), None
+    seen = SeenRows.fit(sample.rows, schema, time.times)
+    if time.column.kind != "timestamp":
+        return seen, None
+    chosen = in_proportion(sample.weights, 0, min(max(_CELLS // len(schema.features), _FEWEST_ROWS), _MOST_ROWS))
+    rows = sample.rows[chosen]
+    return seen, WeeklyProfile.fit(rows, time.column.name, time.times[chosen], schema, features.encoding, profile)
