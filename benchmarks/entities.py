@@ -76,16 +76,22 @@ def history_trial(frame: pd.DataFrame, events: Events) -> dict[str, Any]:
     return {
         "odlib, printed": model.quality.average_precision,
         "odlib": average_precision_score(test.label, model.score(test, missing="keep").score),
-        "LightGBM on SQL": average_precision_score(test.label, lightgbm_scores(frame, events, train.index, test.index)),
         "odlib, no labels": average_precision_score(test.label, unlabelled.score(test, missing="keep").score),
     }
 
 
+def peer_trial(frame: pd.DataFrame, events: Events) -> dict[str, Any]:
+    train, test = by_time(frame, events.time)
+    scores = lightgbm_scores(frame, events, train.index, test.index)
+    return {"LightGBM on SQL": average_precision_score(test.label, scores)}
+
+
 def history(trials: Trials) -> Iterator[str]:
-    results = {
-        name: trials.result(f"history/{name}", history_trial, read(trials, name), events)
-        for name, events in TABLES.items()
-    }
+    results = {}
+    for name, events in TABLES.items():
+        frame = read(trials, name)
+        results[name] = trials.result(f"history/{name}", history_trial, frame, events)
+        results[name] |= trials.result(f"history/{name}-peer", peer_trial, frame, events)
     found = pd.DataFrame(results).T
     excess = (found["odlib, printed"] - found["odlib"]).max()
     found.loc["mean"] = mean = found.mean()

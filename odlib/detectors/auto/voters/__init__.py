@@ -5,6 +5,7 @@ To add one, write a frozen dataclass that meets `base.Voter`, and give it a line
 
 from odlib.detectors.auto.voters.base import Voter
 from odlib.detectors.auto.voters.boosted_trees import BoostedTrees
+from odlib.detectors.auto.voters.linear import LinearModel
 from odlib.detectors.auto.voters.pnn import CondensedPNN
 from odlib.detectors.auto.voters.random_trees import RandomTrees
 
@@ -12,4 +13,5 @@ VOTERS: dict[str, type[Voter]] = {
     "pnn": CondensedPNN,
     "boosted_trees": BoostedTrees,
     "random_trees": RandomTrees,
+    "linear": LinearModel,
 }
