@@ -116,4 +116,5 @@ class _WeightedTraining(Training):
 
 
 def _reweighted(sample: Sample, factors: Sequence[float]) -> Sample:
-    return replace(sample, weights=sample.weights * np.append(factors, 1.0)[sample.y])  # UNLABELLED comes last
+    weights = sample.weights * np.append(factors, 1.0)[sample.y]  # UNLABELLED comes last
+    return replace(sample, weights=weights, is_oversampled=True)

@@ -14,7 +14,7 @@ _LARGEST = 0.1  # of its class; a row that is commoner is a pattern of its own
 _MANY = 1 / 3  # of a class; real tables often repeat fewer rows by nature
 
 
-def copy_groups(rows: Rows, y: np.ndarray) -> np.ndarray | None:
+def copy_groups(rows: Rows, y: np.ndarray, however_few: bool = False) -> np.ndarray | None:
     """For each row, the position of the first row that it is a copy of, or its own. None if copies do not matter."""
     columns = [values.codes if isinstance(values, Levels) else values for values in rows.values.values()]
     step = rows.size // 5000 + 1
@@ -30,6 +30,7 @@ def copy_groups(rows: Rows, y: np.ndarray) -> np.ndarray | None:
     classes = y + 1  # 0 for unlabelled rows
     class_sizes = np.bincount(classes)
     is_copy = (original != own) & (sizes[groups] <= _LARGEST * class_sizes[classes])
-    has_many_copies = np.bincount(classes, is_copy) >= _MANY * class_sizes
-    is_copy &= has_many_copies[classes]
+    if not however_few:
+        has_many_copies = np.bincount(classes, is_copy) >= _MANY * class_sizes
+        is_copy &= has_many_copies[classes]
     return np.where(is_copy, original, own) if is_copy.any() else None

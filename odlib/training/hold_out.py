@@ -80,7 +80,7 @@ def _by_time(sample: Sample, time: TimeColumn, targets: np.ndarray, options: Fit
 
 def _by_key(sample: Sample, key: EntityKey, targets: np.ndarray, seed: int) -> HoldOut:
     has_new_key = key.half_of_the_keys(targets == 1, seed)
-    copies = copy_groups(sample.rows, sample.y)
+    copies = copy_groups(sample.rows, sample.y, however_few=sample.is_oversampled)
     single_rows = np.arange(len(targets)) if copies is None else copies
     groups = np.where(has_new_key, len(targets) + key.keys, single_rows)
     description = f"random folds; half of the {key.name!r} values with all their rows, as if they were new"
@@ -88,7 +88,7 @@ def _by_key(sample: Sample, key: EntityKey, targets: np.ndarray, seed: int) -> H
 
 
 def _at_random(sample: Sample) -> HoldOut:
-    copies = copy_groups(sample.rows, sample.y)
+    copies = copy_groups(sample.rows, sample.y, however_few=sample.is_oversampled)
     description = "random folds" if copies is None else "random folds, with copies of a row kept together"
     return HoldOut(StratifiedFolds(copies), description)
 

@@ -41,9 +41,11 @@ class Sample:
     y: np.ndarray  # a class, or UNLABELLED
     weights: np.ndarray  # how many of the table's kept rows each stands for
     positions: np.ndarray  # in the table
+    is_oversampled: bool = False  # whether equal rows are known to be copies, such as those made for sample weights
 
     def take(self, rows: np.ndarray) -> "Sample":
-        return Sample(self.rows[rows], self.context[rows], self.y[rows], self.weights[rows], self.positions[rows])
+        taken = Sample(self.rows[rows], self.context[rows], self.y[rows], self.weights[rows], self.positions[rows])
+        return replace(taken, is_oversampled=self.is_oversampled)
 
     def targets(self, classes: Classes) -> np.ndarray:
         """1 for an outlier, 0 for a normal row, and NaN for a row with no label."""

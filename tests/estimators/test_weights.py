@@ -66,3 +66,11 @@ def test_rows_with_lists_can_be_weighted():
 def test_a_negative_weight_is_refused(X):
     with pytest.raises(ValueError, match=r"Negative values .*sample_weight"):
         OutlierDetector().fit(X, sample_weight=np.linspace(-1, 1, len(X)))
+
+
+def test_a_few_heavy_rows_do_not_leak_into_the_held_out_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 4))
+    y = rng.random(1500) < 0.1  # nothing foretells it
+    fitted = OutlierClassifier().fit(X, y, sample_weight=1 + (rng.random(1500) < 0.25))
+    assert fitted.model_.quality.average_precision < 0.2
