@@ -7,7 +7,7 @@ The output is Markdown, with a line for each target. The peers come with `pip in
 
 from collections.abc import Sequence
 
-from benchmarks import analyst, drift, entities, labelled, later_rows, unlabelled
+from benchmarks import analyst, business, drift, entities, labelled, later_rows, normal_only, unlabelled
 from benchmarks.arguments import parse, parser_for
 from benchmarks.trials import Trials
 
@@ -22,6 +22,9 @@ PARTS = {
         entities.history,
         entities.peer_groups,
         entities.handbook_nights,
+        business.business,
+        business.free_text,
+        normal_only.normal_only,
         unlabelled.no_labels,
         unlabelled.unseen_kinds,
         unlabelled.novelty_cost,

@@ -58,10 +58,11 @@ def no_labels(trials: Trials) -> Iterator[str]:
     frames = ((name, trials.table(name)) for name in TWO_CLASS_TABLES)
     table, means = compared(trials, "Average precision without labels", frames)
     yield table
-    lead = means["auto"] - means.drop("auto").max()
-    yield verdict(f"0.03 above the best peer ({lead:+.3f})", lead >= 0.03)
+    yield verdict("a mean of 0.41", means["auto"] >= 0.41)
     frames = ((name, two_classes(trials.table(name))) for name in SEVERAL_KINDS_TABLES)
-    yield compared(trials, "Other tables without labels, their rare classes as the outliers", frames)[0]
+    table, means = compared(trials, "Other tables without labels, their rare classes as the outliers", frames)
+    yield table
+    yield verdict("ahead of ECOD", means["auto"] > means["ECOD"])
 
 
 def nsl_kdd(trials: Trials, seed: int) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
@@ -93,7 +94,7 @@ def unseen_kinds(trials: Trials) -> Iterator[str]:
     lines = ([name, *(f"{share:.0%}" for share in row.agg(["mean", "min", "max"]))] for name, row in found.iterrows())
     title = f"NSL-KDD: rows of unseen kinds found at 1% false alarms, {len(SEEDS)} seeds"
     yield markdown(title, ["ranked by", "mean", "lowest", "highest"], lines)
-    yield verdict(f"at least 35% ({found.loc['auto'].mean():.0%})", found.loc["auto"].mean() >= 0.35)
+    yield verdict("at least 50% on each sample", found.loc["auto"].min() >= 0.5)
 
 
 def cost_trial(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, Any]:

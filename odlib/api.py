@@ -368,7 +368,7 @@ def fit(
         Earlier rows of the entities, which the training rows look back on. They are not learned from.
     rest_normal : bool, optional
         Take a row with no label for a normal one, as where only chargebacks are listed. Rows that are younger than
-        `label_delay` today count as unlabelled.
+        `label_delay` today count as unlabelled. Without `label`, the whole table is a clean history.
     amount : str, optional
         The column that says what a missed outlier costs. Nights rank their alerts by it, times `probability`.
     number, category, timestamp : list of str, optional

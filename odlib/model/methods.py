@@ -74,7 +74,9 @@ def method_for(options: FitOptions) -> Method:
     name = options.method
     labelled = options.label is not None
     if name == "auto":
-        return _AUTO if labelled else _AUTO_UNLABELLED
+        if labelled:
+            return _AUTO
+        return _AUTO_NORMAL if options.rest_normal else _AUTO_UNLABELLED
     extractor, _, detector = name.rpartition("-")
     extractor = extractor or "raw"
     if extractor not in EXTRACTORS or detector not in DETECTORS:
@@ -84,5 +86,7 @@ def method_for(options: FitOptions) -> Method:
             f"or an extractor ({', '.join(EXTRACTORS)}) and a detector joined by '-'."
         )
     if DETECTORS[detector].needs_labels and not labelled:
-        raise OdlibError(f"The method {name!r} learns from labels. Give --label, or use auto or an iforest method.")
+        raise OdlibError(
+            f"The method {name!r} learns from labelled outliers. Give --label, or use auto or an iforest method."
+        )
     return _PUBLISHED_VARIANTS.get(name) or Method(EXTRACTORS[extractor], DETECTORS[detector])

@@ -13,7 +13,7 @@ Missing = Literal["auto", "drop", "keep"]
 Scaling = Literal["robust", "standard", "minmax", "none"]
 
 _MOST_ENTITIES = 8
-REST_NORMAL = "a row with no label is normal, once it is older than the label delay"
+REST_NORMAL = "a row with no label is normal, once it is older than the label delay; without --label, all are"
 
 
 class ThresholdOptions(Options):
@@ -109,12 +109,6 @@ class FitOptions(MethodOptions, ThresholdOptions, TableOptions):
     @property
     def has_labels(self) -> bool:
         return self.label is not None
-
-    @model_validator(mode="after")
-    def _rest_normal_needs_labels(self) -> Self:
-        if self.rest_normal and not self.has_labels:
-            raise ValueError("--rest-normal completes a list of outliers, so it needs --label or --labels.")
-        return self
 
     @model_validator(mode="after")
     def _normal_needs_label(self) -> Self:

@@ -75,7 +75,7 @@ def _confusion(model: FittedModel) -> tuple[list[str], list[str], list[list[int]
 
 
 def _scores(model: FittedModel) -> Markup:
-    names = ("other rows", "labelled outliers") if model.classes.names else ("passed", "flagged")
+    names = ("other rows", "labelled outliers") if model.classes.has_outliers else ("passed", "flagged")
     return score_chart(model.diagnostics.edges, model.diagnostics.histogram, names, model.decision.threshold)
 
 
@@ -92,7 +92,7 @@ def _feature_map(model: FittedModel) -> Markup:
 def _groups(
     model: FittedModel, diagnostics: Diagnostics
 ) -> Iterator[tuple[str, np.ndarray, int | Literal["normal", "outlier"]]]:
-    if not model.classes.names:
+    if not model.classes.has_outliers:
         yield "passed", ~diagnostics.point_flags, "normal"
         yield "flagged", diagnostics.point_flags, "outlier"
         return

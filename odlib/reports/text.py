@@ -49,8 +49,8 @@ def describe(model: FittedModel) -> Iterator[str]:
 
 
 def _describe_quality(model: FittedModel) -> Iterator[str]:
-    if not model.classes.names:
-        yield f"Unsupervised: {model.quality}"
+    if not model.classes.has_outliers:
+        yield f"{'Normal rows only' if model.options.get('rest_normal') else 'Unsupervised'}: {model.quality}"
         return
     if model.quality.held_out:
         yield f"Held out: {model.quality.held_out}"

@@ -30,10 +30,14 @@ class Classes:
         _check_class_limit(counts, label)
         merged = _merge_spellings(counts)
         sizes = {name: merged[name] for name in sorted(merged, key=_numbers_first)}
-        if len(sizes) < 2:
-            found = f"one class only, {listing(sizes)}" if sizes else "no labels"
+        if not sizes:
+            raise OdlibError(f"The column {label!r} holds no labels. Label some rows, or train without --label.")
+        if len(sizes) == 1 and normal:
+            return cls(tuple(sizes), tuple(_all_but_normal(sizes, label, normal)))
+        if len(sizes) == 1:
             raise OdlibError(
-                f"The column {label!r} holds {found}. Label both normal rows and outliers, or train without --label."
+                f"The column {label!r} holds one class only, {listing(sizes)}. If these rows are all normal, name it "
+                "with --normal. Otherwise label both normal rows and outliers, or train without --label."
             )
 
         outlier = _all_but_normal(sizes, label, normal) if normal else _inferred_outliers(sizes, label, unlabelled)
@@ -52,6 +56,10 @@ class Classes:
         level_codes = [code_of.get(plain(name or ""), unseen) for name in labels.names.to_pylist()]
         # An empty label has the level -1, which picks the last entry.
         return np.array([*level_codes, -1], np.int32)[labels.codes]
+
+    @property
+    def has_outliers(self) -> bool:
+        return any(self.outlier)
 
     def only(self, codes: Sequence[int]) -> "Classes":
         names = tuple(self.names[code] for code in codes)

@@ -51,7 +51,7 @@ def _require_enough_rows(class_counts: ClassCounts, setup: TrainingSetup) -> Non
     kept = class_counts.kept.sum()
     if kept < 2:
         raise _too_little_left(f"Too few rows to learn from ({kept} of {class_counts.read.sum():,}) are", class_counts)
-    if not setup.classes.names:
+    if not setup.classes.has_outliers:
         return
     is_outlier = np.array(setup.classes.outlier, bool)
     kept_by_class = class_counts.kept[:-1]  # the last count is of unlabelled rows

@@ -64,7 +64,9 @@ class Features:
 def fit_features(sample: Sample, setup: TrainingSetup, options: FitOptions) -> Features:
     schema = setup.schema
     sample, classes = _without_absent_classes(sample, setup.classes)
-    outlier = np.array(classes.outlier, bool)
+    outlier = np.array(classes.outlier if classes.has_outliers else (), bool)
+    if not classes.has_outliers:
+        sample = replace(sample, y=np.full_like(sample.y, UNLABELLED))
     targets = sample.targets(classes) if len(outlier) else None
     hold_out = choose_hold_out(sample, schema, targets, options)
 

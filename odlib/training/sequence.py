@@ -75,10 +75,14 @@ class Training:
         def survey_of(table: Table) -> TrainingSetup:
             return self.survey(table, table_options, rules, source, previous.schema, method_for(options).free_text)
 
-        if options.rest_normal:
+        if options.rest_normal and options.label is not None:
             table, history, setup = self.survey_with_rest_normal(survey_of, table, history, options, today)
         else:
             setup = survey_of(table)
+        if setup.classes.names and not setup.classes.has_outliers:
+            # It is trained as a table that is all normal. Rows with no label may not be, so they are left out.
+            options = FitOptions.from_options(options, label=None, normal=(), rest_normal=True)
+            setup = replace(setup, rates=np.append(setup.rates[:-1], 0))
         if options.amount:
             amount_column(setup.schema, options.amount)  # a column of text must fail now, and not at night
         drawn = self.draw_sample(table, setup, rules, options.seed, context_columns(setup.schema, options))
@@ -124,6 +128,8 @@ class Training:
             compare = partial(promotion.compare_with_current, self.workers, held, current, table, history, spool)
             comparison = self.stage("compare with the current version", compare)
             lineage = replace(lineage, comparison=comparison.text, held_back=comparison.objection)
+        elif current.classes.has_outliers and model.classes.names and not model.classes.has_outliers:
+            lineage = replace(lineage, held_back="its table has no labelled outlier, and the current version's had")
         if current.reviews:
             model, warnings = self.stage("carry reviews over", partial(carry_over, model, current.reviews))
             summary = model.training_summary
@@ -156,7 +162,7 @@ class Training:
 
         def filter_table() -> tuple[TrainingSetup, Handle, ClassCounts]:
             sample, counts = read(setup)
-            schema = self._fetch(with_keys_as_categories, sample, setup) if setup.classes.names else setup.schema
+            schema = self._fetch(with_keys_as_categories, sample, setup) if setup.classes.has_outliers else setup.schema
             if schema == setup.schema:
                 return setup, sample, counts
             with_keys = replace(setup, schema=schema)

@@ -40,6 +40,7 @@ def test_every_part_survives_saving_under_its_tag(model, payments, card_payments
     others += [by_weekday, model.learn(payments(3))]
     others.append(odlib.fit(card_payments(days=5).eval("sent_at = paid_at")))
     others.append(odlib.fit(pd.DataFrame({"remark": [f"the parcel came {n} days late" for n in range(40)]})))
+    others.append(odlib.fit(card_payments(days=5), entities="card", rest_normal=True))
     tags = set()
     for n, saved in enumerate([*map(odlib.load, FOLDERS), model, odlib.fit(batches), *others]):
         version = saved.save(folder := tmp_path / str(n))

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from odlib.detectors.auto.folds import member_count
+from odlib.detectors.auto.mixture import VALUE_COMPONENTS, Mixture
 from odlib.detectors.auto.views import EntityFloor, fit_blend, rank_space, rows_to_fit, value_space
 from odlib.detectors.base import Detection, HeldOut, detect
 from odlib.features.base import Examples
@@ -21,7 +22,7 @@ from odlib.kernels.tiles import Tiles, apply, empty_tiles
 from odlib.options import MethodOptions
 from odlib.stats.scaling import without_wild_rows
 
-_WEIGHTS = np.array([2.0, 0.7, 1.2])  # the PNN of values, that of ranks, and the autoencoder
+_WEIGHTS = np.array([2.0, 0.7, 1.2, 1.2])  # the PNN of values, that of ranks, the autoencoder, and the mixture
 _VALUE_PATTERNS, _RANK_PATTERNS = 512, 256
 _ROWS_PER_PATTERN = 2
 _SIGMA = 0.2  # of the usual distance to the nearest pattern
@@ -53,13 +54,14 @@ class Density:
 
 @dataclass(frozen=True)
 class NormalDensity:
-    """The PNNs see a row that is unlike any normal one. The autoencoder sees one that breaks what they all obey."""
+    """The PNNs see a row that is unlike any normal one. The autoencoder and the mixture see a broken relation."""
 
     needs_labels: ClassVar[bool] = False
 
     values: Density
     ranks: Density
     network: tuple[Dense, ...]  # in the space of the values
+    mixture: Mixture
     blend: Dense
     entity_floor: EntityFloor | None = None
 
@@ -95,10 +97,11 @@ class NormalDensity:
 
     def views(self, x: Tiles) -> Tiles:
         points = self.values.space(x)
-        views = empty_tiles(len(x), 3)
+        views = empty_tiles(len(x), 4)
         views[:, :1] = self.values(points)
         views[:, 1:2] = self.ranks(self.ranks.space(x))
-        views[:, 2:] = distances(points, through(self.network, points))
+        views[:, 2:3] = distances(points, through(self.network, points))
+        views[:, 3:] = self.mixture(x)
         return views
 
     def __call__(self, x: Tiles, features: Tiles) -> Detection:
@@ -147,5 +150,6 @@ def _joined(results: Sequence[Any], x: np.ndarray, options: MethodOptions) -> No
         values=Density.join(value_space(x), of_values, x, options.sigma),
         ranks=Density.join(rank_space(x), of_ranks, x, None),
         network=network,
+        mixture=Mixture.fit(value_space(x), x, VALUE_COMPONENTS, np.random.default_rng(options.seed)),
         blend=Dense.from_arrays(_WEIGHTS[None], np.zeros(1)),
     )

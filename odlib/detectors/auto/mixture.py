@@ -20,7 +20,7 @@ from odlib.stats.pca import principal_components
 from odlib.stats.scaling import column_scales, without_wild_rows
 
 _WEIGHTS = np.array([1.0, 1.0, 1.0])  # the mixture of values, that of ranks, and the columns' rarity
-_VALUE_COMPONENTS, _RANK_COMPONENTS = 16, 4
+VALUE_COMPONENTS, _RANK_COMPONENTS = 16, 4
 _ROWS_PER_COMPONENT = 60
 _MOST_AXES = 48
 _RIDGE = 0.02  # of the mean variance within components
@@ -115,7 +115,7 @@ def _fitted(examples: Examples, seed: int) -> TrimmedMixtures:
     core = _core(rows, squash_curves(scales.medians, scales.deviations, bend=2), rarity, rng)
 
     unscaled = TrimmedMixtures(
-        values=Mixture.fit(value_space(core), core, _VALUE_COMPONENTS, rng),
+        values=Mixture.fit(value_space(core), core, VALUE_COMPONENTS, rng),
         ranks=Mixture.fit(rank_space(rows), core, _RANK_COMPONENTS, rng),
         rarity=rarity,
         blend=Dense.from_arrays(_WEIGHTS[None], np.zeros(1)),
