@@ -17,7 +17,7 @@ from odlib.workers import Workers
 _KEPT_NIGHTS = 45  # at the least, whatever the times say: a night of wrong dates must not wipe the history
 _NAMED_NIGHTS = 30  # that are looked for, where times are no dates
 _THIN = 0.25  # of a usual day's rows
-_LEAST_USUAL = 20  # rows. A quieter day may be empty by chance
+_LEAST_USUAL = 5  # rows. A quieter day may be empty by chance
 _EPOCH = datetime.date(1970, 1, 1)
 
 
