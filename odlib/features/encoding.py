@@ -1,15 +1,20 @@
 """Typed rows as a matrix of finite, scaled numbers."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias, cast
 
 import numpy as np
 
 from odlib.errors import OdlibError
 from odlib.features.categories import CategoryEncoder
+from odlib.features.combinations import NAME as COMBINATIONS
+from odlib.features.combinations import Codes, Combinations
 from odlib.features.context import EncodingContext
 from odlib.features.derived import DerivedEncoder
+from odlib.features.integer_codes import CodeEncoder, are_integer_codes
 from odlib.features.intervals import Interval, find_intervals
 from odlib.features.numbers import NumberEncoder
 from odlib.features.text import TextEncoder
@@ -19,9 +24,13 @@ from odlib.kernels.curves import Curves
 from odlib.kernels.lanes import WIDTH
 from odlib.kernels.tiles import Tiles, empty_tiles, from_tiles
 from odlib.tables.cells import Levels
-from odlib.tables.schema import Rows, Schema
+from odlib.tables.schema import Column, Rows, Schema
 
-ColumnEncoder = NumberEncoder | TimestampEncoder | CategoryEncoder | TextEncoder | DerivedEncoder
+ColumnEncoder = (
+    NumberEncoder | TimestampEncoder | CategoryEncoder | CodeEncoder | TextEncoder | DerivedEncoder | Combinations
+)
+
+_HasLevels: TypeAlias = CategoryEncoder | CodeEncoder
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,9 @@ class Encoding:
                 encoders.append(encoder)
             elif column.kind == "timestamp":
                 encoders.append(TimestampEncoder.fit(values))
+            elif _may_hold_codes(column, context) and are_integer_codes(values, context):
+                code_encoder, cross_fitted[number] = CodeEncoder.fit(values, context)
+                encoders.append(code_encoder)
             else:
                 encoders.append(NumberEncoder.fit(values, context))
         intervals = find_intervals(rows, schema) if context.intervals else ()
@@ -62,15 +74,28 @@ class Encoding:
         for name, scale in derived.items():
             encoders.append(DerivedEncoder.fit(np.asarray(rows.values[name]), scale, context))
         names = (*(column.name for column in columns), *(interval.name for interval in intervals), *derived)
+        if context.learns_outliers and not schema.column(COMBINATIONS):
+            with_levels = [name for name, each in zip(names, encoders, strict=True) if isinstance(each, _HasLevels)]
+            if found := Combinations.fit(cls(names, tuple(encoders)).codes(rows, with_levels), context):
+                combinations, cross_fitted[len(encoders)] = found
+                encoders.append(combinations)
+                names += (COMBINATIONS,)
         encoding = cls(names, tuple(encoders), intervals)
         x = np.ascontiguousarray(from_tiles(encoding(rows), rows.size))
         for number, features in cross_fitted.items():
-            x[:, encoding.firsts[number] : encoding.firsts[number + 1]] = features.T
+            end = encoding.firsts[number + 1]
+            x[:, end - len(features) : end] = features.T
         return encoding, x
 
     @cached_property
     def by_name(self) -> dict[str, ColumnEncoder]:
         return dict(zip(self.names, self.encoders, strict=True))
+
+    @property
+    def combinations(self) -> Combinations | None:
+        """If there are any, they are the last encoded column."""
+        last = self.encoders[-1]
+        return last if isinstance(last, Combinations) else None
 
     @cached_property
     def firsts(self) -> list[int]:
@@ -101,10 +126,23 @@ class Encoding:
             return rows
         return Rows(rows.size, {**{each.name: each(rows) for each in self.intervals}, **rows.values})
 
+    def codes(self, rows: Rows, names: Sequence[str]) -> Codes:
+        """The levels in these columns of categories or integer codes."""
+        encoders = {name: cast(_HasLevels, self.by_name[name]) for name in names}
+        return {name: each.codes(rows.values[name]) for name, each in encoders.items()}  # type: ignore[arg-type]
+
     def __call__(self, rows: Rows) -> Tiles:
         rows = self.with_intervals(rows)
         out = empty_tiles(math.ceil(rows.size / WIDTH), self.firsts[-1])
         out[-1:] = 0
         for name, encoder, first in zip(self.names, self.encoders, self.firsts[:-1], strict=True):
-            encoder.write(rows.values[name], out, first)  # type: ignore[arg-type]
+            if isinstance(encoder, Combinations):
+                encoder.write(self.codes(rows, encoder.columns), out, first)
+            else:
+                encoder.write(rows.values[name], out, first)  # type: ignore[arg-type]
         return out
+
+
+def _may_hold_codes(column: Column, context: EncodingContext) -> bool:
+    """Neither a duration does, nor a column that --number names."""
+    return context.integer_codes and column.kind == "number" and not column.chosen and column.date_format is None

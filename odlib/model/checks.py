@@ -3,6 +3,7 @@
 import numpy as np
 
 from odlib.features.categories import CategoryEncoder
+from odlib.features.integer_codes import CodeEncoder
 from odlib.features.text import TextEncoder
 from odlib.kernels.checks import check_array, check_indices, check_that
 from odlib.kernels.lanes import WIDTH
@@ -24,6 +25,11 @@ def _check_columns(model: FittedModel) -> None:
     encoded = [name for name in model.schema.names if not (entities and name in entities.replaced)]
     encoded += [interval.name for interval in model.encoding.intervals]
     encoded += entities.scales if entities else ()
+    if combined := model.encoding.combinations:
+        encoded.append(model.encoding.names[-1])
+        for name in combined.columns:
+            has_levels = isinstance(model.encoding.by_name.get(name), CategoryEncoder | CodeEncoder)
+            check_that(has_levels, "a combination is of a column that has no levels")
     check_that(model.encoding.names == tuple(encoded), "the encoding is of other columns")
     for column, profile in zip(features, model.profile.columns, strict=True):
         is_category = column.kind == "category"

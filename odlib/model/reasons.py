@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from odlib.features.combinations import Combinations
 from odlib.features.encoding import Encoding
 from odlib.features.text import TextEncoder
 from odlib.history import wording
@@ -24,6 +25,7 @@ _FINALISTS = 12  # columns that are tried again, for the second and third reason
 _CELLS = 2**20  # features of trial rows held at once
 _TYPICAL_ROWS = 20_000
 _TYPICAL_TEXT = "ordinary wording"  # a model keeps no row's text
+_WITH, _EMPTY = " with ", "empty"  # in the reason that a pair of columns gives
 
 Scorer = Callable[[Tiles], np.ndarray]
 
@@ -40,10 +42,13 @@ class TypicalValues:
         """`normal` holds the positions of the normal rows."""
         rows = encoding.with_intervals(rows[np.random.default_rng(0).permutation(normal)[:_TYPICAL_ROWS]])
         typical = {}
-        texts = []
+        texts: list[str | None] = []
         for column in _encoded_columns(schema, encoding):
-            values = rows.values[column.name]
             encoder = encoding.by_name[column.name]
+            if isinstance(encoder, Combinations):
+                texts.append(None)  # a reason shows its two columns' own
+                continue
+            values = rows.values[column.name]
             if isinstance(encoder, TextEncoder):
                 features = np.where(is_empty(values), np.nan, encoder(cast(Levels, values)))
                 typical[column.name] = values[_typical_row(column, features)]
@@ -52,7 +57,10 @@ class TypicalValues:
                 typical[column.name] = values[_typical_row(column, values)]
                 texts.append(_texts(column, typical[column.name])[0].as_py())
         features = from_tiles(encoding(Rows(1, typical)), 1)[0]
-        return cls(features.copy(), tuple(texts))
+        features = features.copy()
+        if combined := encoding.combinations:  # the commonest levels together may be a rare or risky combination
+            features[-combined.width :] = np.median(combined(encoding.codes(rows, combined.columns)), axis=0)
+        return cls(features, tuple(texts))
 
 
 def reason_columns(
@@ -84,7 +92,10 @@ def reason_columns(
         if name in intervals:
             lengths = pa.array(map(_length, intervals[name](rows[own])), pa.string())
             return [_repeated(name, len(own)), lengths, _repeated(_length(float(usual or "nan")), len(own))]
-        if isinstance(encoder := encoding.encoders[number], TextEncoder):
+        encoder = encoding.encoders[number]
+        if isinstance(encoder, Combinations):
+            return _pair_reasons(rows[own], encoder, encoding, columns, typical)
+        if isinstance(encoder, TextEncoder):
             words = encoder.telling_words(cast(Levels, rows.values[name][own]))
             return [_repeated(name, len(own)), words, _repeated(usual, len(own))]
         return [_repeated(name, len(own)), _texts(columns[number], rows.values[name][own]), _repeated(usual, len(own))]
@@ -98,6 +109,23 @@ def reason_columns(
         in_row_order = np.argsort(np.argsort(numbers, kind="stable"))
         arrays += [pa.concat_arrays(parts).take(in_row_order) for parts in zip(*texts, strict=True)]
     return arrays
+
+
+def _pair_reasons(
+    rows: Rows, combined: Combinations, encoding: Encoding, columns: list[Column], typical: TypicalValues
+) -> list[pa.Array]:
+    """For each row, the name, the values and the typical values of its most telling pair of columns."""
+    telling = combined.telling_pairs(encoding.codes(rows, combined.columns))
+    reasons = np.empty((3, rows.size), object)
+    for place in np.unique(telling):
+        own = np.flatnonzero(telling == place)
+        names = combined.pairs[place].columns
+        numbers = [encoding.names.index(name) for name in names]
+        values = [_texts(columns[n], rows.values[columns[n].name][own]).fill_null(_EMPTY).to_pylist() for n in numbers]
+        reasons[0, own] = _WITH.join(names)
+        reasons[1, own] = [_WITH.join(both) for both in zip(*values, strict=True)]
+        reasons[2, own] = _WITH.join(typical.texts[n] or _EMPTY for n in numbers)
+    return [pa.array(texts, pa.string()) for texts in reasons]
 
 
 def _encoded_columns(schema: Schema, encoding: Encoding) -> list[Column]:

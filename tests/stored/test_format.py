@@ -19,6 +19,7 @@ from odlib.model.tags import PARTS
 from odlib.storage import versions
 from odlib.storage.migrations import migrate
 from odlib.storage.records import Record, flatten, unflatten
+from tests.features.test_combinations import requests
 from tests.stored.damage import STORED, records_in
 
 FOLDERS = sorted(STORED.glob("models/*"))
@@ -41,6 +42,7 @@ def test_every_part_survives_saving_under_its_tag(model, payments, card_payments
     others.append(odlib.fit(card_payments(days=5).eval("sent_at = paid_at")))
     others.append(odlib.fit(pd.DataFrame({"remark": [f"the parcel came {n} days late" for n in range(40)]})))
     others.append(odlib.fit(card_payments(days=5), entities="card", rest_normal=True))
+    others.append(odlib.fit(requests(0), label="denied"))
     tags = set()
     for n, saved in enumerate([*map(odlib.load, FOLDERS), model, odlib.fit(batches), *others]):
         version = saved.save(folder := tmp_path / str(n))
