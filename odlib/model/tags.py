@@ -15,9 +15,11 @@ from odlib.detectors.auto.views import EntityFloor
 from odlib.detectors.auto.voters import VOTERS
 from odlib.detectors.novelty import Novelty
 from odlib.features.categories import CategoryEncoder, LevelSequence
+from odlib.features.combinations import Combinations, Effects
 from odlib.features.derived import DerivedEncoder
 from odlib.features.encoding import Encoding
 from odlib.features.hybrid import ScaledReduction
+from odlib.features.integer_codes import CodeEncoder
 from odlib.features.intervals import Interval
 from odlib.features.numbers import NumberEncoder
 from odlib.features.text import TextEncoder
@@ -71,6 +73,9 @@ PARTS: dict[str, type] = {
     "timestamp_encoder": TimestampEncoder,
     "category_encoder": CategoryEncoder,
     "level_sequence": LevelSequence,
+    "code_encoder": CodeEncoder,
+    "combinations": Combinations,
+    "effects": Effects,
     "text_encoder": TextEncoder,
     "interval": Interval,
     "derived_encoder": DerivedEncoder,
