@@ -25,7 +25,7 @@ def test_the_survey_keeps_little_of_long_texts_and_gives_them_their_roles(paymen
     frame = payments().assign(note=[f"{start}{n}" for n in range(600)], form=[f"{start}{n % 3}" for n in range(600)])
     found, schema = surveyed(frame.assign(padded=frame.age.astype(str).str.rjust(1000)))
     assert sum(batch.cells[name].nbytes for batch in found.sample for name in ("note", "form")) < 600_000
-    assert schema.left_out["note"] == roles.FREE_TEXT and "form" in schema.names
+    assert (schema.column("note").kind, schema.column("form").kind) == ("text", "category")
     assert schema.column("padded").kind == "number"
 
 
