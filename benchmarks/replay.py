@@ -5,17 +5,15 @@ the last eight weeks whose labels are in. All the lists are on disk from the sta
 reading one too early. Two things go wrong:
 
 - For one week the lists name payments at random. They are corrected after that week's retraining.
-- From night 47 on, two thirds of the frauds are of a new kind that looks like any other payment.
+- From night 47 on, about two thirds of the frauds are of a new kind that looks like any other payment.
 
-Each sound retraining is also tried with another seed, on a copy of the model. The checks at the end use pandas and
-scikit-learn alone. With --minutes it stops early, and --resume goes on.
+The checks at the end use pandas and scikit-learn alone. With --minutes it stops early, and --resume goes on.
 """
 
 import datetime
 import hashlib
 import json
 import os
-import shutil
 import sys
 import time
 from pathlib import Path
@@ -50,7 +48,7 @@ train:
   time: TX_DATETIME
   entity: [CUSTOMER_ID, TERMINAL_ID]
   label_delay: 7d
-  sample_rows: 50000  # a sixth of the default, since there are 16 trainings
+  sample_rows: 50000  # a sixth of the default, since there are nine trainings
 """
 
 
@@ -92,7 +90,6 @@ def steps(folder: Path) -> list[tuple[str, datetime.date, list]]:
             found.append(("shuffled retraining", night, ["train"]))
             found.append(("correction", night, ["label", folder / "corrections.csv"]))
         elif night in RETRAINED:
-            found.append(("other seed", night, ["train", "--seed", 1, "--model", folder / "copy"]))
             found.append(("retraining", night, ["train"]))
     return found
 
@@ -107,9 +104,6 @@ def replay(folder: Path, log: list[dict], seconds: float) -> bool:
         for name, date, arguments in steps(folder)[len(log) :]:
             if time.monotonic() > stop:
                 return False
-            if name == "other seed":
-                shutil.rmtree(folder / "copy", ignore_errors=True)
-                shutil.copytree(folder / "model", folder / "copy")
             start = time.monotonic()
             status = run([*map(str, [*arguments, "--config", folder / "job.yaml", "--date", date, "--notify", block])])
             step = {"step": name, "date": str(date), "status": status, "seconds": time.monotonic() - start}
@@ -170,7 +164,7 @@ def report(rows: pd.DataFrame, folder: Path, log: list[dict]) -> bool:
     out = folder / "results"
     nights, error = largest_error(rows, out)
     early = early_labels(rows, folder, log)
-    sound = [step["status"] == 0 for step in log if step["step"] in ("retraining", "other seed")]
+    sound = [step["status"] == 0 for step in log if step["step"] == "retraining"]
     (shuffled,) = [step for step in log if step["step"] == "shuffled retraining"]
     falls = [step["date"] for step in log for message in step["messages"] if "has fallen" in message]
     page = (out / "reports/index.html").read_text()

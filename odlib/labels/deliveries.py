@@ -31,7 +31,8 @@ def prepare_labels(
     nights = results.nights("scores")
     recording = Recording(LabelStore.open(results.folder), staging, without_password(job.labels), results.date)
     _read(files, recording, results, model, job)
-    if not (recording.counts or job.rest_normal):
+    is_empty_list = job.rest_normal and all(file.size for file in files)  # a header, on a day with no outliers
+    if not (recording.counts or is_empty_list):
         raise OdlibError(f"No row of {recording.source} has a label. Fill some in, and save the file.")
     if recording.counts and not recording.nights and not _is_of_history(recording, results, model):
         raise OdlibError(f"All {recording.unmatched_text}. Check the ids and --out, and score those nights first.")

@@ -27,7 +27,9 @@ from odlib.tables.batches import Batch
 from odlib.tables.cells import Cells, as_arrow, as_text, is_instant, read_labels, read_timestamps
 from odlib.tables.classes import Classes
 from odlib.tables.names import plain, positions
+from odlib.tables.schema import Column
 from odlib.tables.time_text import DAY
+from odlib.tables.zones import NO_ZONE
 
 RUN_DATE = "run_date"
 _ANY_DATE = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
@@ -116,7 +118,12 @@ class LabelTable:
         return as_instants(cells, self.date_format) if name in self.layout.times else cells
 
     def _nights(self, cells: Cells) -> np.ndarray:
-        seconds, unreadable = read_timestamps(cells, self.date_format)
+        try:
+            seconds, unreadable = Column(RUN_DATE, "timestamp", date_format=self.date_format, zone=NO_ZONE).parse(
+                cells, None
+            )
+        except OdlibError as error:
+            raise OdlibError(f"In the {RUN_DATE} of {self.source}, {error}.") from None
         if unreadable is not None:
             text = as_text(cells).filter(unreadable)[0].as_py()
             raise OdlibError(f"In {self.source}, {text!r} is no {RUN_DATE}. Write YYYY-MM-DD, or give --date-format.")
@@ -162,14 +169,18 @@ def _label_column(
 
 
 def files_until(source: str, date: datetime.date) -> list[InputFile]:
-    """The files of a job's `labels`. With {date}, those of this date and of all before it."""
+    """The files of a job's `labels`. With {date}, those of this date and of all before it.
+
+    A file without even a header is what a failed export leaves. It must not pass for a day with no outliers.
+    """
     if "{date}" not in source:
-        return list_files(source, date)
-    files = []
-    with contextlib.suppress(NoInput):
-        for file in list_files(source.replace("{date}", _ANY_DATE), date, quiet=True):
-            if date_of(file, source) <= str(date):
-                files.append(file)
+        files = list_files(source, date)
+    else:
+        files = []
+        with contextlib.suppress(NoInput):
+            every_date = list_files(source.replace("{date}", _ANY_DATE), date, quiet=True)
+            files = [file for file in every_date if date_of(file, source) <= str(date)]
+    files = [file for file in files if file.size]
     if not files:
         raise NoInput(f"There are no files of labels in {source} up to {date}. Check the path.")
     return files

@@ -101,7 +101,8 @@ class Recording:
         return f"{self.unmatched:,} labels match no published row, such as {', '.join(self.unmatched_examples)}"
 
     def _next_delivery(self) -> Delivery:
-        return Delivery(len(self.store.deliveries) + 1, self.staging.run_id, str(self.date), self.source)
+        recorded_on = max(self.date, datetime.date.today())  # a backfill may read labels of nights after its own
+        return Delivery(len(self.store.deliveries) + 1, self.staging.run_id, str(recorded_on), self.source)
 
     def _deliver(self, given: GivenLabels) -> None:
         delivery = self._next_delivery()

@@ -39,7 +39,7 @@ class Delivery:
 
     number: int  # from 1
     run_id: str
-    date: str  # on which they were known
+    date: str  # on which they were recorded
     source: str
     files: list[str] = field(default_factory=list)  # that were read, each with its size and stamp
     nights: list[str] = field(default_factory=list)  # whose rows they are of

@@ -87,7 +87,7 @@ class ScoreJob(AlertOptions, NightOptions, TableJob):
     max_rejected: float = option(0.1, "refuse a night with a larger share of rejected rows", "SHARE", ge=0, le=1)
     alerts_table: str | None = option(None, "a PostgreSQL table that gets the alerts too", "TABLE")
     alerts_database: str | None = option(None, "the database of that table (default: DATA, if it is one)", "URL")
-    rest_normal: bool = option(False, f"in --labels and --history, {REST_NORMAL}")
+    rest_normal: bool = option(False, REST_NORMAL)
     rescore: bool = option(False, "score a published night with the current version, not with its first one")
 
     @model_validator(mode="after")

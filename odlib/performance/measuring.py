@@ -11,10 +11,8 @@ from odlib.labels.keys import id_hashes, published_batches
 from odlib.labels.store import Labels
 from odlib.locations import Location
 from odlib.model.outputs import AMOUNT
+from odlib.performance.flags import FlagFigures
 from odlib.storage.nights import Results
-
-_NEARLY_ALL = 0.9  # of the flagged rows
-_ALIKE = 0.5  # the share of the passed rows with a label, as a share of that among the flagged ones
 
 PERFORMANCE = pa.schema(
     {
@@ -86,31 +84,21 @@ def measure(results: Results, run_id: str, model_version: str, labels: Labels, r
         outliers_alerted += int(np.sum(rows.label == OUTLIER))
         amounts_caught += _outliers_amount(rows)
 
-    hits = int(counts[OUTLIER, 1])
-    outliers = int(counts[OUTLIER].sum())
-    flagged_labelled = hits + int(counts[NORMAL, 1])
-    bias = _bias(counts)
-    has_precision = flagged_labelled > 0 and (bias is None or _flagged_rows_are_judged(counts))
-    has_recall = outliers > 0 and bias is None
+    figures = FlagFigures.from_counts(counts)
     average_precision = None
-    if has_recall:
+    if figures.recall is not None:
         all_rows = _labelled(results.table("scores"), labels, rest_normal)
         average_precision = _average_precision(np.concatenate(outlier_scores), all_rows)
     return Performance(
         run_id=run_id,
         model_version=model_version,
         rows_scored=int(counts.sum()),
-        rows_labelled=int(counts[:UNKNOWN].sum()),
         rest_normal=rest_normal,
-        outliers=outliers,
-        flagged_labelled=flagged_labelled,
-        precision=hits / flagged_labelled if has_precision else None,
-        recall=hits / outliers if has_recall else None,
         average_precision=average_precision,
         outliers_alerted=outliers_alerted,
         amount_caught=sum(amounts_caught, 0.0) if amounts else None,
-        amount_missed=max(sum(amounts) - sum(amounts_caught), 0.0) if amounts and bias is None else None,
-        withheld=bias,
+        amount_missed=max(sum(amounts) - sum(amounts_caught), 0.0) if amounts and not figures.withheld else None,
+        **vars(figures),
     )
 
 
@@ -127,29 +115,6 @@ def _labelled(table: Location, labels: Labels, rest_normal: bool) -> Iterator[_R
 
 def _outliers_amount(rows: _Rows) -> list[float]:
     return [] if rows.amount is None else [float(np.nansum(rows.amount[rows.label == OUTLIER]))]
-
-
-def _bias(counts: np.ndarray) -> str | None:
-    """Why the labelled rows cannot stand for the night, if they cannot."""
-    if not counts[UNKNOWN].any():
-        return None
-    if not counts[:UNKNOWN].any():
-        return "no row has a label"
-    if not counts[NORMAL].any():
-        return "only outliers have a label"
-    if not counts[OUTLIER].any():
-        return "only normal rows have a label"
-    of_passed, of_flagged = counts[:UNKNOWN].sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
-    if not counts[NORMAL, 0] or of_passed < _ALIKE * of_flagged:
-        return "the labels are mostly of alerts"
-    return None
-
-
-def _flagged_rows_are_judged(counts: np.ndarray) -> bool:
-    """A list of outliers alone may cover nearly all of them too, and would always give a precision of 1."""
-    flagged = counts[:, 1]
-    has_both_sides = flagged[NORMAL] > 0 and flagged[OUTLIER] > 0
-    return bool(flagged[UNKNOWN] <= has_both_sides * (1 - _NEARLY_ALL) * flagged.sum() + 1e-9)
 
 
 def _average_precision(outlier_scores: np.ndarray, batches: Iterator[_Rows]) -> float:

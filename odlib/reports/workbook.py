@@ -50,7 +50,7 @@ def alerts_workbook(table: Location, rows: int, date: datetime.date, entities: S
         heading = book.add_format({"bold": True, "bottom": 1})
         for place, (name, cells) in enumerate(columns.items()):
             sheet.set_column(place, place, _width(name, cells), _column_format(book, name, cells))
-            sheet.write_string(0, place, name, heading)
+            sheet.write_string(0, place, _plain(name), heading)
             _write_cells(sheet, place, cells)
         last_row = max(len(alerts), 1)
         choices = {"validate": "list", "source": [OUTLIER_WORD, NORMAL_WORD], "show_error": False}

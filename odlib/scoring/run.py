@@ -106,6 +106,7 @@ class Run:
     format: int = FORMAT
     rule_results: tuple[RuleResult, ...] = field(default=(), repr=False)
     label_deliveries: int = field(default=0, repr=False)  # that the run saw
+    withheld: str | None = field(default=None, repr=False)  # why precision or recall is not given
     by_expected_loss: bool = field(default=False, repr=False)
     top_entity: str | None = field(default=None, repr=False)
     entities_alerted: int = field(default=0, repr=False)
@@ -157,6 +158,8 @@ class Run:
                 f"The alerts table is capped at the {self.alerts:,} highest of {self.rows_flagged:,} flagged rows. "
                 "`scores` has them all, and --max-alerts raises the cap."
             )
+        if self.rows_labelled and self.withheld:
+            yield f"Figures that would mislead are withheld, since {self.withheld}. See --rest-normal."
         if 0 < self.workbook_rows < self.alerts:
             yield f"The workbook has the first {self.workbook_rows:,} alerts. With --top it has the whole budget."
         if drifted := self.drifted_columns:
@@ -245,7 +248,7 @@ def check_night(
             f"more than --max-rejected {job.max_rejected:g} allows; {rows:,} for: {cause}"
         )
     alerts = 0 if failures else night.alerts.count(summary.scored, summary.flagged)
-    precision, recall = summary.precision_and_recall
+    figures = summary.figures(job.rest_normal and _labels_are_in(summary, night.model, job))
     return Run(
         run_id=night.staging.run_id,
         status="refused" if failures else "published",
@@ -263,9 +266,10 @@ def check_night(
         alerts=alerts,
         alerts_capped=not (failures or job.top) and alerts < summary.flagged,
         top=job.top,
-        rows_labelled=int(summary.labelled.sum()),
-        precision=precision,
-        recall=recall,
+        rows_labelled=figures.rows_labelled,
+        precision=figures.precision,
+        recall=figures.recall,
+        withheld=figures.withheld,
         failures=tuple(failures),
         warnings=(*label_warnings, *night.past.warnings, *night.alerts.warnings, *_warnings(results)),
         started_at=started,
@@ -273,6 +277,12 @@ def check_night(
         by_expected_loss=night.alerts.ranked_by == EXPECTED_LOSS,
         top_entity=night.alerts.entity,
     )
+
+
+def _labels_are_in(summary: NightSummary, model: FittedModel, job: ScoreJob) -> bool:
+    """Whether the input has labels, and the night is as old as the label delay."""
+    age = job.date_at() - (job.date or job.date_at())
+    return bool(summary.labelled.any()) and age >= (model.label_delay or datetime.timedelta.min)
 
 
 def _warnings(results: Sequence[RuleResult]) -> tuple[str, ...]:

@@ -12,8 +12,8 @@ from odlib.model.fitted import FittedModel
 from odlib.model.outputs import kind_names
 from odlib.model.profile import SCORE_BINS, ProfileCounts
 from odlib.model.weekly_profile import HOURS, hours_of_week
+from odlib.performance.flags import FlagFigures
 from odlib.scoring.columns import ScoreColumns
-from odlib.stats.metrics import FlagMeasures
 from odlib.stats.sampling import uniform_by_position
 from odlib.validation.screening import Screened
 from odlib.validation.statistics import ValidationStats
@@ -86,14 +86,14 @@ class NightSummary:
             found[name] += rows  # a class may be named "unknown" too
         return {name: rows for name, rows in found.most_common() if rows}
 
-    @property
-    def precision_and_recall(self) -> tuple[float | None, float | None]:
-        """Of the threshold, on the scored rows that have labels. None where no row can tell."""
-        is_outlier, flagged = np.indices((2, 2)).reshape(2, -1)
-        measures = FlagMeasures.from_flags(is_outlier, flagged, weights=self.labelled.ravel())
-        precision = measures.precision if self.labelled[:, 1].any() else None
-        recall = measures.recall if self.labelled[_OUTLIER].any() else None
-        return precision, recall
+    def figures(self, rest_normal: bool) -> FlagFigures:
+        """Of the threshold, by the labels in the input."""
+        unlabelled = self.histogram.sum(axis=1) - self.labelled.sum(axis=0)
+        counts = np.vstack([self.labelled, unlabelled])
+        if rest_normal:
+            counts[_NORMAL] += unlabelled
+            counts[_UNLABELLED] = 0
+        return FlagFigures.from_counts(counts)
 
 
 def _rows_to_count(screened: Screened, night_rows: int, columns: int) -> np.ndarray | slice:

@@ -106,13 +106,15 @@ def test_a_one_sided_list_needs_rest_normal_and_nights_old_enough(label, rows, t
     assert np.isnan(performance(tmp_path).precision[DATES[2]])
 
 
-def test_a_wrong_list_is_one_message_and_records_nothing(label, rows, tmp_path):
+def test_a_wrong_list_is_one_message_and_records_nothing(cli, job, label, rows, tmp_path):
     assert "match no published row" in label(pd.DataFrame({"id": [1, 2], "label": 1}), "--rest-normal", status=2)
     assert "must name each row by 'id'" in label(rows[["age", "label"]], status=2)
     assert "what is meant by 'maybe'" in label(rows[["id"]].assign(label="maybe"), status=2)
     assert "has a label but no 'id'" in label(pd.DataFrame({"id": [str(rows.id[0]), ""], "label": 1}), status=2)
     assert "has no column" in label(rows[["id", "age", "shop"]], status=2)
     assert "No night is published" in label(rows[["id", "label"]], "--out", tmp_path / "other", status=2)
+    (tmp_path / "failed.csv").touch()
+    assert "has a label" in cli("label", tmp_path / "failed.csv", *job, "--rest-normal", status=2).err
     assert not (tmp_path / "out/labels").exists()
 
 
@@ -121,7 +123,7 @@ def test_ids_that_repeat_each_night_need_their_date(cli, label, job, rows, tmp_p
     first.drop(columns="label").to_parquet(tmp_path / "again.parquet")
     cli("score", tmp_path / "again.parquet", *job, "--date", "2026-04-04")
     assert "Add the column run_date" in label(first[["id", "label"]], status=2)
-    label(first[["id", "label"]].assign(run_date=DATES[2]))
+    label(first[["id", "label"]].assign(run_date="3 Apr 2026"))
     assert list(performance(tmp_path).index) == [DATES[2]]
 
 
@@ -142,6 +144,35 @@ def test_a_source_is_read_each_night_never_stops_one_and_tells_of_a_fall(cli, la
     shuffled.to_csv(tmp_path / "source.csv", index=False)  # exported again, which must not undo the correction
     assert "fallen" not in night(DATES[2])
     assert_true_figures(tmp_path, rows, DATES)
+
+
+def test_a_backfill_takes_one_list_that_names_nights_still_to_come(cli, job, rows, tmp_path):
+    rows[["id", "label"]].to_csv(tmp_path / "all.csv", index=False)
+    shutil.rmtree(tmp_path / "out")
+    cli("backfill", *job, "--from", DATES[0], "--to", DATES[1], "--labels", tmp_path / "all.csv")
+    assert_true_figures(tmp_path, rows, DATES[:2])
+
+
+def test_chargebacks_joined_to_a_night_give_no_precision_of_1(cli, job, rows, tmp_path):
+    night = rows[rows.night == DATES[0]]
+    night.assign(label=night.label.where(night.label == "fraud")).to_parquet(data := tmp_path / "joined.parquet")
+    assert "only outliers have a label" in cli("score", data, *job, "--date", DATES[0]).out
+    assert pd.read_parquet(tmp_path / "out/runs").precision.isna().all()
+    cli("score", data, *job, "--date", DATES[0], "--rest-normal")
+    flagged = pd.read_parquet(tmp_path / "out/alerts").merge(night, on="id")
+    assert pd.read_parquet(tmp_path / "out/runs").precision[0] == (flagged.label == "fraud").mean() < 1
+
+
+def test_labels_and_a_rerun_in_an_object_store(cli, label, job, rows, s3):
+    s3.mkdir("labelled")
+    out = "--out", "s3://labelled/out"
+    cli("score", *job, *out, "--date", DATES[0])
+    assert "500 of 500 rows labelled, precision 0." in label(rows[["id", "label"]], *out)
+    cli("score", *job, *out, "--date", DATES[0], "--top", 3)
+    s3.invalidate_cache()
+    (night,) = s3.find("labelled/out/performance")
+    assert pd.read_parquet(f"s3://{night}").outliers_alerted[0] <= 3
+    assert len(s3.find("labelled/out/replaced")) == 4 and b"No fall" in s3.cat("labelled/out/reports/index.html")
 
 
 def test_a_night_of_format_1_takes_labels_and_is_on_the_page(cli, tmp_path):

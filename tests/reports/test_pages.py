@@ -53,6 +53,20 @@ def test_reports_ask_for_nothing_show_markup_as_text_and_fit_a_phone(browser, cl
             *flags,
             status=status,
         )
+    labels = night[["id"]].assign(label=night.label.sample(frac=1, random_state=0).to_numpy(), run_date="2026-03-02")
+    labels.to_csv(tmp_path / "late.csv", index=False)
+    cli("label", tmp_path / "late.csv", "--model", tmp_path / "model", "--out", tmp_path)
+    overview = tmp_path / "reports/index.html"
+    for width in 1280, 375:
+        assert browser.open(overview, width) == {overview.as_uri()}
+        assert browser.evaluate("document.querySelectorAll('script, img').length") == 0
+        assert browser.evaluate(
+            "[...document.querySelectorAll('html, .table')].every(e => e.scrollWidth <= e.clientWidth)"
+        )
+        assert "Performance has fallen" in browser.evaluate("document.body.innerText")
+    links = browser.evaluate("[...document.links].map(link => link.getAttribute('href'))")
+    assert len(links) == 4 and all((overview.parent / link).exists() for link in links)
+
     (trained,) = (tmp_path / "model").glob("*/report.html")
     assert f"Report: {trained}" in said.out
 

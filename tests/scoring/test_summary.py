@@ -24,4 +24,4 @@ def test_an_empty_label_is_left_out_and_a_new_one_is_an_outlier(model):
     ((screened, columns),) = scored_batches(Frame.from_pandas(frame, tuple(frame)), model.fitted, (), None, "label")
     summary = NightSummary.from_batch(screened, columns, model.fitted, 6)
     assert summary.labelled.tolist() == [[1, 0], [1, 1]]
-    assert (summary.scored, summary.flagged, summary.precision_and_recall) == (5, 2, (1.0, 0.5))
+    assert (summary.scored, summary.flagged, summary.figures(rest_normal=True).precision) == (5, 2, 0.5)
