@@ -25,6 +25,7 @@ _VALUES_FOR_A_SHAPE = 7  # with fewer, any frequencies can be a measurement's
 _WIDE_GAP = 20  # steps, between neighbouring values
 _UNEVEN = 1.0  # the variance of the square roots of the counts. Chance alone gives a quarter
 _RELATED = 0.25  # the correlation of neighbouring values' frequencies
+_TREND = 0.3  # the share of what the values say of the labels that a straight line says too
 _STRETCHES = 6
 _SHAPED = 4.0  # the F statistic of the frequencies, between stretches of the range
 
@@ -88,9 +89,10 @@ def are_integer_codes(values: np.ndarray, context: EncodingContext) -> bool:
 
 
 def _labels_ignore_the_order(levels: np.ndarray, targets: np.ndarray) -> bool:
-    """Whether rows of one value share their labels, and those of neighbouring values do not."""
-    _, levels = np.unique(levels, return_inverse=True)
-    return levels.max(initial=0) + 1 >= _LEAST_VALUES and label_clustering(levels, targets, ordered=True) > 0
+    """Whether rows of one value share their labels, and neither its neighbours nor a trend explain that."""
+    distinct, levels = np.unique(levels, return_inverse=True)
+    clustering = label_clustering(levels, targets, ordered=True) if len(distinct) >= _LEAST_VALUES else 0.0
+    return bool(clustering > 0 and np.corrcoef(levels, targets)[0, 1] ** 2 < _TREND * clustering)
 
 
 def _have_a_shape(counts: np.ndarray) -> bool:
