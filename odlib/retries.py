@@ -14,6 +14,7 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 PATIENCE = 30.0  # seconds from the first failure, which the store's client reports only after tries of its own
+_LEAST_TRIES = 3  # however long each takes
 
 
 def retrying(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
@@ -23,14 +24,16 @@ def retrying(function: Callable[Parameters, Result]) -> Callable[Parameters, Res
     def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         deadline = None
         pause = PATIENCE / 64
+        tries = 0
         while True:
+            tries += 1
             try:
                 return function(*args, **kwargs)
             except Exception as error:
                 if isinstance(error, OdlibError) or not is_passing(error):
                     raise
                 deadline = deadline or time.monotonic() + PATIENCE
-                if time.monotonic() + pause > deadline:
+                if tries >= _LEAST_TRIES and time.monotonic() + pause > deadline:
                     raise store_failure(error) from None
                 log.info("The object store failed: %s. Trying again.", str(error).rstrip("."))
             time.sleep(pause)

@@ -37,6 +37,8 @@ class Dense:
 
 def through(layers: Sequence[Dense], x: Tiles) -> Tiles:
     """The last layer's output. A tile passes through all the layers before the next starts, and so stays in cache."""
+    if not layers:
+        return x
     width = x.shape[1]
     for layer in layers:
         if width != layer.weights.shape[1]:

@@ -88,7 +88,7 @@ def _count_keys(values: Values, column: Column | None) -> int:
     if column.kind == "number" and (_has_fractions(distinct) or not _look_issued(raw[~is_empty(values)])):
         return 0
     # A measurement with few values fills its range too, but unevenly, while neighbouring keys have nothing in common.
-    if column.kind == "number" and np.ptp(sizes) and np.corrcoef(sizes[:-1], sizes[1:])[0, 1] > _SMOOTH:
+    if column.kind == "number" and np.ptp(sizes[1:-1]) and np.corrcoef(sizes[:-1], sizes[1:])[0, 1] > _SMOOTH:
         return 0
     return len(distinct) if has_many_small_levels(sizes) else 0
 

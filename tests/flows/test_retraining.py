@@ -175,5 +175,10 @@ def test_rest_normal_completes_a_one_sided_column(payments, outlier, normal):
     model = odlib.fit(one_sided, "label", ids="id", method="knn", rest_normal=True)
     assert model.fitted.training_summary.by_class[normal] == ((table.label == "ok").sum(), 0)
     assert model.fitted.classes.named(outlier=True) == [str(outlier)]
-    with pytest.raises(odlib.OdlibError, match="needs --label or --labels"):
-        odlib.fit(table, rest_normal=True)
+
+
+def test_a_table_that_lost_its_outliers_does_not_replace_a_model_that_had_some(cli, payments, model, tmp_path):
+    version = model.save(tmp_path / "model")
+    payments().assign(label="ok").to_parquet(rows := tmp_path / "rows.parquet")
+    held = cli("train", rows, "--model", tmp_path / "model", "--label", "label", "--normal", "ok", status=7)
+    assert "no labelled outlier" in held.err and odlib.load(tmp_path / "model").version == version

@@ -33,5 +33,5 @@ def test_a_night_of_a_lake_table_is_unchanged_by_other_nights(tmp_path):
     prints = []
     for ids in range(4, 7), range(8, 12), [7]:
         write_deltalake(tmp_path, sample(ids), mode="append")
-        prints.append(fingerprint(job, find_input(job, datetime.date(2027, 1, 2)), "version"))
+        prints.append(fingerprint(find_input(job, datetime.date(2027, 1, 2))))
     assert prints[0] == prints[1] != prints[2]

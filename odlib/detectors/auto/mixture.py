@@ -112,17 +112,24 @@ def _fitted(examples: Examples, seed: int) -> TrimmedMixtures:
     scales = column_scales(rows)
     sorted_columns = np.sort(rows.T).astype(np.float64)
     rarity = Curves.through(map(_rarity_curve, sorted_columns, scales.deviations))
-    core = _core(rows, squash_curves(scales.medians, scales.deviations, bend=2), rarity, rng)
+    distinct = _distinct(rows)
+    core = _core(distinct, squash_curves(scales.medians, scales.deviations, bend=2), rarity, rng)
 
     unscaled = TrimmedMixtures(
         values=Mixture.fit(value_space(core), core, VALUE_COMPONENTS, rng),
-        ranks=Mixture.fit(rank_space(rows), core, _RANK_COMPONENTS, rng),
+        ranks=Mixture.fit(rank_space(distinct), core, _RANK_COMPONENTS, rng),
         rarity=rarity,
         blend=Dense.from_arrays(_WEIGHTS[None], np.zeros(1)),
     )
     views = apply(unscaled.views, rows)
     blend = fit_blend(views, _WEIGHTS)
     return replace(unscaled, blend=blend, entity_floor=EntityFloor.fit(examples.z_scores, apply(blend, views)[:, 0]))
+
+
+def _distinct(rows: np.ndarray) -> np.ndarray:
+    """Copies would shrink the clouds around them. How common a value is shows in its rarity."""
+    hashes = np.einsum("rc,c->r", rows.astype(np.float64), np.random.default_rng(0).random(rows.shape[1]))
+    return rows[np.sort(np.unique(hashes, return_index=True)[1])]
 
 
 def _core(rows: np.ndarray, squash: Curves, rarity: Curves, rng: np.random.Generator) -> np.ndarray:

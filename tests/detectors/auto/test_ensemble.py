@@ -166,7 +166,13 @@ def test_a_new_voter_needs_only_its_line_in_the_table(monkeypatch, payments, tmp
     monkeypatch.setattr(persistence, "PARTS", parts)
     monkeypatch.setattr(persistence, "_TAGS", {part: tag for tag, part in parts.items()})
     model, night = odlib.fit(payments(), label="label", shards=1), payments(50, seed=1)
-    assert list(model.fitted.detector.blend.slopes) == ["pnn", "boosted_trees", "random_trees", "nearest_mean"]
+    assert list(model.fitted.detector.blend.slopes) == [
+        "pnn",
+        "boosted_trees",
+        "random_trees",
+        "linear",
+        "nearest_mean",
+    ]
     model.save(tmp_path)
     pd.testing.assert_frame_equal(odlib.load(tmp_path).score(night), model.score(night), check_exact=True)
     parts.pop("voter/nearest_mean")
