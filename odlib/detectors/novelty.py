@@ -1,6 +1,6 @@
 """How unlike the normal training rows a row is, whatever the method and whatever outliers it was shown."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from odlib.stats.sampling import in_proportion
 from odlib.stats.scaling import column_scales, without_wild_rows
 
 UNPRECEDENTED = 6.0  # the novelty of a row far beyond all normal ones
+_BOUNDLESS = np.float32(1e15)  # the deviation of a feature that is ignored
 _CENTRES = 96
 _ROWS_PER_CENTRE = 40  # with fewer, the training rows would look much more familiar than new ones
 _FIT_CELLS, _TAIL_CELLS = 1_000_000, 4_000_000
@@ -38,10 +39,12 @@ class Novelty:
     levels: Curves  # from each measure to novelty
 
     @classmethod
-    def fit(cls, examples: Examples, options: MethodOptions) -> "Novelty":
+    def fit(cls, examples: Examples, options: MethodOptions, ignored: np.ndarray | bool = False) -> "Novelty":
+        """`ignored` marks the features that it must not read."""
         rng = np.random.default_rng(options.seed)
         width = examples.x.shape[1]
-        rows = without_wild_rows(examples.x[normal_sample(examples, rng, max(_TAIL_CELLS // width, 4000))])
+        rows = examples.x[normal_sample(examples, rng, max(_TAIL_CELLS // width, 4000))]
+        rows = without_wild_rows(np.where(ignored, np.float32(0), rows))
         few = rows[: np.clip(_FIT_CELLS // width, 2000, 16_000)]
         ranks = Curves.through(map(rank_curve, np.sort(few.T)))
         centres = Centres.fit(apply(ranks, few), int(np.clip(len(few) // _ROWS_PER_CENTRE, 1, _CENTRES)), rng)
@@ -63,7 +66,9 @@ class Novelty:
                 _level_curve(spikes, spike_limit, _SPIKE_BLAME),
             ]
         )
-        return cls(ranks, centres, column_scales(rows), levels)
+        scales = column_scales(rows)
+        deviations, reaches = (np.where(ignored, _BOUNDLESS, each) for each in (scales.deviations, scales.reaches))
+        return cls(ranks, centres, replace(scales, deviations=deviations, reaches=reaches), levels)
 
     def __call__(self, x: Tiles) -> np.ndarray:
         """The novelty of each row of the tiles, padding included."""

@@ -107,6 +107,17 @@ class Encoding:
         """For each feature, the number of its column."""
         return np.repeat(np.arange(len(self.encoders)), np.diff(self.firsts))
 
+    @property
+    def guessed_features(self) -> np.ndarray:
+        """Marks those that take numbers for codes, or pair levels. A new value there need be nothing odd."""
+        is_guessed = np.zeros(self.firsts[-1], bool)
+        for encoder, end in zip(self.encoders, self.firsts[1:], strict=True):
+            if isinstance(encoder, CodeEncoder):
+                is_guessed[end - len(encoder.table) : end] = True
+            elif isinstance(encoder, Combinations):
+                is_guessed[end - encoder.width : end] = True
+        return is_guessed
+
     def z_scores(self, entities: EntityFeatures | None) -> Curves | None:
         """From each feature to how many deviations the row is from its entity's usual value. 0 for the others."""
         scales = entities.scales if entities else {}

@@ -141,7 +141,7 @@ def merge(results: Sequence[Any], features: Features, summary: TrainingSummary) 
         held.is_outlier[labelled], held_out.detection.score[labelled], held.weights[labelled]
     )
 
-    novelty = Novelty.fit(examples, options)
+    novelty = Novelty.fit(examples, options, ignored=features.encoding.guessed_features)
     held_novelty = novelty(to_tiles(held.x))[: len(held.x)]
     decision = Decision.fit(held_out, held_novelty, examples, options, by_chance)
     predictions = decision(held_out.detection, held_novelty)

@@ -1,8 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import odlib
 from odlib.detectors.novelty import UNPRECEDENTED, Novelty
 from odlib.features.base import Examples
 from odlib.kernels.excursions import ColumnScales
@@ -54,3 +56,16 @@ def test_novelty_keeps_rising_with_a_wild_value():
     probes = np.zeros((11, 3))
     probes[:, 0] = 10.0 ** np.arange(2, 13)
     np.testing.assert_allclose(np.diff(fitted(np.random.default_rng(0).normal(size=(999, 3)))(probes)), 1, atol=0.05)
+
+
+def test_numbers_that_pass_for_codes_are_no_more_novel_for_it():
+    """Byte counts repeat as codes do. Were a new count novel, normal rows would hide the attacks of new kinds."""
+    random = np.random.default_rng(0)
+    sizes = random.choice(10_000, 15, replace=False)
+    frame = pd.DataFrame({"size": random.choice(sizes, 2000), "x": random.normal(size=2000)})
+    frame["label"] = frame["size"].isin(sizes[:1])
+    as_codes, as_number = (odlib.fit(frame, "label", number=number) for number in (None, "size"))
+    assert as_codes.fitted.encoding.guessed_features.any()
+    tonight = frame[~frame.label].eval("size = size + 1")
+    novelty = [model.score(tonight).novelty for model in (as_codes, as_number)]
+    assert abs(novelty[0].mean() - novelty[1].mean()) < 0.1
