@@ -8,7 +8,7 @@ from odlib.detectors.novelty import UNPRECEDENTED
 from odlib.kernels.lanes import kernel
 
 _NEVER = 100.0  # no row is this novel
-_UNSEEN_SHARE = 0.08  # of future outliers, those taken to be of a new kind
+_UNSEEN_SHARE = 0.2  # of future outliers, those taken to be of a new kind
 _LESS_NOVEL = 0.5  # by how much a new kind may be less novel than the labelled ones
 _NUISANCE = 0.15  # the cost of a false alarm that outranks no outlier, against that of a missed outlier
 _MOST_INTRUDERS = 0.15  # normal rows lifted, for each outlier
