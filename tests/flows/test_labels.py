@@ -185,6 +185,13 @@ def test_a_night_of_format_1_takes_labels_and_is_on_the_page(cli, tmp_path):
     assert performance(tmp_path).precision[date] == 1 and date in (tmp_path / "out/reports/index.html").read_text()
     assert " learn " in cli("models", tmp_path / "model").out
 
+    first = odlib.load(tmp_path / "model")
+    first.save(tmp_path / "model")
+    rerun = cli(
+        "score", STORED / "night.parquet", "--model", tmp_path / "model", "--out", tmp_path / "out", "--date", date
+    )
+    assert f"model {first.version}" in rerun.out and performance(tmp_path).precision[date] == 1
+
 
 def sheet(path):
     header, *body = CalamineWorkbook.from_path(path).get_sheet_by_name("Alerts", load_merged_cells=False).to_python()
