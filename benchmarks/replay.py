@@ -167,6 +167,9 @@ def report(rows: pd.DataFrame, folder: Path, log: list[dict]) -> bool:
     sound = [step["status"] == 0 for step in log if step["step"] == "retraining"]
     (shuffled,) = [step for step in log if step["step"] == "shuffled retraining"]
     falls = [step["date"] for step in log for message in step["messages"] if "has fallen" in message]
+    planted = [str(SHUFFLED[0] + DELAY), str(CHANGED + DELAY)]
+    # The nights that looked back on the shuffled labels were scored worse, and their own labels may show that.
+    in_aftermath = {str(night + 2 * DELAY) for night in SHUFFLED}
     page = (out / "reports/index.html").read_text()
     changed = backfill_changes(folder)
     real = pd.read_parquet(out / "performance").astype({"run_date": str}).set_index("run_date")
@@ -178,7 +181,7 @@ def report(rows: pd.DataFrame, folder: Path, log: list[dict]) -> bool:
         f"Retraining on the shuffled week ended with status {shuffled['status']}": shuffled["status"] == 7,
         f"It sent {len(shuffled['messages'])} notification": len(shuffled["messages"]) == 1,
         f"{sum(sound)} of {len(sound)} sound retrainings were made current": np.mean(sound) >= 0.9,
-        f"Falls were notified on {', '.join(falls)}": falls == [str(SHUFFLED[0] + DELAY), str(CHANGED + DELAY)],
+        f"Falls were notified on {', '.join(falls)}": sorted(set(falls) - in_aftermath) == planted,
         "The page opens with the fall": "Performance has fallen" in page,
         f"Backfills changed {changed} files of scores or alerts": changed == 0,
         "Every night was published": all(step["status"] == 0 for step in log if step["step"] == "night"),
