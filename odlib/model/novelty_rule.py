@@ -8,7 +8,8 @@ from odlib.detectors.novelty import UNPRECEDENTED
 from odlib.kernels.lanes import kernel
 
 _NEVER = 100.0  # no row is this novel
-_UNSEEN_SHARE = 0.2  # of future outliers, those taken to be of a new kind
+# Of future outliers, those taken to be of a new kind. The more kinds training has seen, the likelier another is.
+_UNSEEN_SHARE, _FOR_EACH_KIND, _MOST_UNSEEN = 0.08, 0.012, 0.2
 _LESS_NOVEL = 0.5  # by how much a new kind may be less novel than the labelled ones
 _NUISANCE = 0.15  # the cost of a false alarm that outranks no outlier, against that of a missed outlier
 _MOST_INTRUDERS = 0.15  # normal rows lifted, for each outlier
@@ -37,14 +38,17 @@ class NoveltyRule:
     slope_below: float = 1.0
 
     @classmethod
-    def fit(cls, cut: float, novelty: np.ndarray, is_outlier: np.ndarray, weights: np.ndarray) -> "NoveltyRule":
-        """From the held-out rows that have labels."""
+    def fit(
+        cls, cut: float, novelty: np.ndarray, is_outlier: np.ndarray, weights: np.ndarray, kinds: int = 1
+    ) -> "NoveltyRule":
+        """From the held-out rows that have labels. `kinds` counts the labelled kinds of outlier."""
         if not is_outlier.any():
             return cls(cut, UNPRECEDENTED)
         share = np.average(is_outlier, weights=weights)
         outliers = novelty[is_outlier]
         alarm = float(np.clip(-np.log10(_FALSE_ALARMS * share), _LOWEST_ALARM, UNPRECEDENTED))
-        lifted = _worth_lifting(outliers, novelty[~is_outlier], share)
+        unseen_share = min(_UNSEEN_SHARE + _FOR_EACH_KIND * (kinds - 1), _MOST_UNSEEN)
+        lifted = _worth_lifting(outliers, novelty[~is_outlier], share, unseen_share)
         return cls(cut, alarm, lifted, max(UNPRECEDENTED, float(outliers.max()) + 0.5))
 
     @property
@@ -72,7 +76,7 @@ class NoveltyRule:
         return tipped & ((score <= np.float64(self.cut)) | (novelty > self.strangest))
 
 
-def _worth_lifting(outliers: np.ndarray, normal: np.ndarray, share: float) -> float:
+def _worth_lifting(outliers: np.ndarray, normal: np.ndarray, share: float, unseen_share: float) -> float:
     """The novelty from which lifting rows to the top should gain the most average precision, if it gains any.
 
     Half of the new kinds are taken to be as novel as the labelled outliers, and half somewhat less. The normal rows
@@ -88,7 +92,7 @@ def _worth_lifting(outliers: np.ndarray, normal: np.ndarray, share: float) -> fl
     surely = above(outliers, _LESS_NOVEL) / (len(outliers) + 2)
     intruders = np.maximum((above(normal) + 3) / (len(normal) + 3), 10**-levels) / share
     loss = intruders * (np.log((1 + intruders) / (caught + intruders)) + _NUISANCE)
-    gain = _UNSEEN_SHARE * (caught + surely) / 2 - loss
+    gain = unseen_share * (caught + surely) / 2 - loss
     gain[intruders > _MOST_INTRUDERS] = 0
     return float(levels[gain.argmax()]) if gain.max() > 0 else _NEVER
 
