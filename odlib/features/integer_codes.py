@@ -26,6 +26,7 @@ _WIDE_GAP = 20  # steps, between neighbouring values
 _UNEVEN = 1.0  # the variance of the square roots of the counts. Chance alone gives a quarter
 _RELATED = 0.25  # the correlation of neighbouring values' frequencies
 _TREND = 0.3  # the share of what the values say of the labels that a straight line says too
+_STRONG = 0.05  # the clustering of labels that outweighs frequencies shaped like a measurement's
 _STRETCHES = 6
 _SHAPED = 4.0  # the F statistic of the frequencies, between stretches of the range
 
@@ -77,22 +78,23 @@ def are_integer_codes(values: np.ndarray, context: EncodingContext) -> bool:
     distinct, levels, counts = np.unique(numbers, return_inverse=True, return_counts=True)
     if len(distinct) < _LEAST_VALUES or counts[counts > 1].sum() < _LEAST_REPEATED * len(numbers):
         return False
+    has_a_shape = _have_a_shape(counts)
     if context.targets is not None and context.learns_outliers:
         targets = context.targets[present]
         # A measurement may pile up at its bounds, where its rows are of another sort than those next to them.
         judged = ~np.isnan(targets) & (levels > 0) & (levels < len(distinct) - 1)
-        if _labels_ignore_the_order(levels[judged], targets[judged]):
+        if _labels_ignore_the_order(levels[judged], targets[judged], _STRONG if has_a_shape else 0.0):
             return True
-    if _have_a_shape(counts):
+    if has_a_shape:
         return False
     return _lie_far_apart(distinct, counts) or _neighbours_are_unrelated(counts)
 
 
-def _labels_ignore_the_order(levels: np.ndarray, targets: np.ndarray) -> bool:
-    """Whether rows of one value share their labels, and neither its neighbours nor a trend explain that."""
+def _labels_ignore_the_order(levels: np.ndarray, targets: np.ndarray, least: float) -> bool:
+    """Whether rows of one value share their labels by more than `least`, and no neighbour or trend explains that."""
     distinct, levels = np.unique(levels, return_inverse=True)
     clustering = label_clustering(levels, targets, ordered=True) if len(distinct) >= _LEAST_VALUES else 0.0
-    return bool(clustering > 0 and np.corrcoef(levels, targets)[0, 1] ** 2 < _TREND * clustering)
+    return bool(clustering > least and np.corrcoef(levels, targets)[0, 1] ** 2 < _TREND * clustering)
 
 
 def _have_a_shape(counts: np.ndarray) -> bool:
