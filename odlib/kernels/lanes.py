@@ -19,9 +19,15 @@ from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-_FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else ("" if config.CPU_NAME else None)
+_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 # Four registers' worth: enough independent work to hide latency, few enough to stay in registers.
-WIDTH = 64 if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES) else 32
+WIDTH = 64 if "+avx512f" in _FEATURES else 32
+# The instruction by which each lane of a register picks an entry of another, and the bits in an entry's number.
+_PERMUTE, _PERMUTE_BITS = None, 0
+if "+avx512f" in _FEATURES:
+    _PERMUTE, _PERMUTE_BITS = "llvm.x86.avx512.permvar.sf.512", 4
+elif "+avx2" in _FEATURES:
+    _PERMUTE, _PERMUTE_BITS = "llvm.x86.avx2.permps", 3
 
 inlined = njit(inline="always", error_model="numpy")
 
@@ -160,6 +166,60 @@ def where(_: Any, condition: Any, a: Any, b: Any) -> Any:
 def any_lane(_: Any, condition: Any) -> Any:
     whole = ir.IntType(WIDTH)
     return types.boolean(condition), _lowering(lambda b, bits: b.icmp_unsigned("!=", b.bitcast(bits, whole), whole(0)))
+
+
+def _registers(builder: Any, vector: Any, size: int) -> list[Any]:
+    """A vector, cut into parts of this size."""
+    kind = ir.VectorType(ir.IntType(32), size)
+    firsts = range(0, vector.type.count, size)
+    return [builder.shuffle_vector(vector, vector, kind(list(range(first, first + size)))) for first in firsts]
+
+
+def _joined(builder: Any, parts: list[Any]) -> Any:
+    while len(parts) > 1:
+        size = 2 * parts[0].type.count
+        both = ir.VectorType(ir.IntType(32), size)(list(range(size)))
+        parts = [builder.shuffle_vector(a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
+def _permuted(builder: Any, address: Any, numbers: Any) -> Any:
+    """For each lane, the entry of its number among the few that start at this address."""
+    size = 2**_PERMUTE_BITS
+    kind = ir.VectorType(ir.FloatType(), size)
+    entries = builder.load(builder.bitcast(address, kind.as_pointer()), align=4, typ=kind)
+    if _PERMUTE is None:
+        return builder.shuffle_vector(entries, entries, _INTS(None))
+    parts = _registers(builder, numbers, size)
+    permute = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind, parts[0].type]), _PERMUTE)
+    return _joined(builder, [builder.call(permute, [entries, part]) for part in parts])
+
+
+@intrinsic
+def pick(_: Any, table: Any, first: Any, bits: Any) -> Any:
+    """For each lane, table.flat[first + n], where n has this tuple of at least four masks as its bits, lowest first.
+
+    The low bits steer a permute, and the others choose among the results. That is much quicker than a gather.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(table)(context, builder, arguments[0]).data
+        start = builder.gep(data, [context.cast(builder, arguments[1], first, types.intp)])
+        masks = cgutils.unpack_tuple(builder, arguments[2])
+        numbers = _INTS(None)
+        for place, bit in enumerate(masks[:_PERMUTE_BITS]):
+            numbers = builder.select(bit, builder.or_(numbers, _INTS([2**place] * WIDTH)), numbers)
+
+        def chosen(offset: int, count: int) -> Any:
+            """Among the entries from this offset on, by the lowest so many bits."""
+            if count == _PERMUTE_BITS:
+                return _permuted(builder, builder.gep(start, [ir.IntType(32)(offset)]), numbers)
+            low, high = chosen(offset, count - 1), chosen(offset + 2 ** (count - 1), count - 1)
+            return builder.select(masks[count - 1], high, low)
+
+        return chosen(0, len(masks))
+
+    return (lanes(table, first, bits), emit) if table.layout == "C" and table.dtype == types.float32 else None
 
 
 @intrinsic
