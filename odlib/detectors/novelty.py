@@ -47,7 +47,7 @@ class Novelty:
         rows = without_wild_rows(np.where(ignored, np.float32(0), rows))
         few = rows[: np.clip(_FIT_CELLS // width, 2000, 16_000)]
         ranks = Curves.through(map(rank_curve, np.sort(few.T)))
-        centres = Centres.fit(apply(ranks, few), int(np.clip(len(few) // _ROWS_PER_CENTRE, 1, _CENTRES)), rng)
+        centres = _weighed_centres(apply(ranks, few), rng)
         distances = apply(lambda x: centres.nearest(ranks(x)), rows)[:, 0]
 
         # A row widens the deviations that it is part of, so each half is measured by the other.
@@ -94,6 +94,13 @@ def rank_curve(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     knots = np.union1d(knots, ordered[beside.clip(0, last)])
     mid_ranks = (np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, "right")) / 2
     return knots, mid_ranks / len(ordered) - 0.5
+
+
+def _weighed_centres(points: np.ndarray, rng: np.random.Generator) -> Centres:
+    """As in a PNN, a centre of few rows vouches for less than one of many."""
+    centres = Centres.fit(points, int(np.clip(len(points) // _ROWS_PER_CENTRE, 1, _CENTRES)), rng)
+    distances = apply(centres.nearest, points)[:, 0]
+    return replace(centres, handicap=float(np.mean(np.square(distances, dtype=np.float64))))
 
 
 def _top(measure: np.ndarray) -> float:

@@ -22,6 +22,7 @@ class Centres:
     points: np.ndarray  # (centres, columns), float32
     shares: np.ndarray  # of the rows, float32
     halvings: int = 8  # of the interval in which `distance_to_shares` looks for a quantile
+    handicap: float = 0.0  # added to a squared distance, for each factor of e by which its centre is rarer than others
 
     @classmethod
     def fit(cls, rows: np.ndarray, count: int, rng: np.random.Generator, kept: float = 1.0) -> "Centres":
@@ -76,6 +77,8 @@ class Centres:
         """The slopes and norms in |x - c|**2 = |x|**2 + slopes . x + norm."""
         slopes = np.ascontiguousarray(-2 * self.points)
         norms = np.square(self.points, dtype=np.float64).sum(axis=1)
+        if self.handicap:
+            norms += self.handicap * np.log(self.shares.max() / self.shares)
         return slopes, norms.astype(np.float32)
 
 

@@ -75,10 +75,7 @@ class Decision:
 
         novelty_rule = None
         if method_for(options).scores_novelty:
-            kinds = int(examples.outlier.sum())
-            novelty_rule = NoveltyRule.fit(
-                threshold, novelty[labelled], held.is_outlier[labelled], weights[labelled], kinds
-            )
+            novelty_rule = NoveltyRule.fit(threshold, novelty[labelled], held.is_outlier[labelled], weights[labelled])
             score = novelty_rule(score, novelty)
             threshold = novelty_rule.threshold
         all_rows = normal_rows = ScoreQuantiles.fit(score, weights)

@@ -72,7 +72,7 @@ _FORMAT_1_FIELD_NAMES = {
 _FORMAT_1_IMPLIED: dict[str, dict[str, Any]] = {
     "categorical_profile": {"shared_bins": 8},
     "category_encoder": {"sequence": None},
-    "centres": {"halvings": 8},
+    "centres": {"halvings": 8, "handicap": 0.0},
     "column": {"zone": None, "chosen": False, "longest": None},
     "column_scales": {"shared": 0.8},
     "encoding": {"intervals": ()},
@@ -81,6 +81,7 @@ _FORMAT_1_IMPLIED: dict[str, dict[str, Any]] = {
         "lift": 2.0,
         "ramp": 0.5,
         "further": 0.75,
+        "doubt": 0.0,
         "slope_above": 0.05,
         "slope_below": 1.0,
     },
