@@ -1,4 +1,4 @@
-"""Public tables, through scikit-learn, shaped for outlier detection: features, `label` and a row `id`."""
+"""Tables to try odlib on: public ones through scikit-learn, each with a `label` and an `id`, and generated payments."""
 
 import numpy as np
 import pandas as pd
@@ -6,6 +6,12 @@ from sklearn import datasets
 
 _LODGEPOLE_PINE = 2
 _COTTONWOOD = 4
+
+_DAY = 86_400  # seconds
+_DAYS = 73  # from 1 January to 14 March
+_CARDS = 300
+_SHOPS = ("groceries", "fuel", "restaurant", "clothes", "electronics")
+_SHOP_SHARES = (0.4, 0.2, 0.2, 0.15, 0.05)
 
 
 def forest_cover() -> pd.DataFrame:
@@ -79,6 +85,50 @@ def digits(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
     night = table.groupby("label").sample(frac=0.3, random_state=seed).sort_index()
     history = table.drop(night.index)
     return history, night
+
+
+def card_payments(seed: int = 0) -> pd.DataFrame:
+    """Generate card payments from 1 January to 14 March 2026, about 400 a day.
+
+    Each card has its own usual amount. A thief pays a few times within hours, for more than that card usually does.
+
+    Parameters
+    ----------
+    seed : int, default 0
+        The random seed.
+
+    Returns
+    -------
+    DataFrame
+        In order of time: `payment_id`, `paid_at`, `card`, `shop`, `amount`, and `fraud`, which is 1 for a thief's.
+
+    Examples
+    --------
+    >>> len(card_payments())
+    29784
+    """
+    random = np.random.default_rng(seed)
+    by_owners = pd.DataFrame({"second": random.integers(_DAYS * _DAY, size=_DAYS * 400), "fraud": 0})
+    by_owners["card"] = random.integers(_CARDS, size=len(by_owners))
+
+    thefts = pd.DataFrame({"second": random.integers(_DAYS * _DAY - 7200, size=_DAYS * 2), "fraud": 1})
+    thefts["card"] = random.integers(_CARDS, size=len(thefts))
+    by_thieves = pd.concat([thefts] * 4)
+    by_thieves["second"] += random.integers(7200, size=len(by_thieves))
+
+    rows = pd.concat([by_owners, by_thieves]).sort_values("second", kind="stable", ignore_index=True)
+    usual_amount = random.lognormal(3.3, 0.8, _CARDS)[rows.card]
+    times_usual = random.lognormal(np.where(rows.fraud, 1.3, 0), 0.4)
+    return pd.DataFrame(
+        {
+            "payment_id": 100_000 + rows.index,
+            "paid_at": pd.Timestamp("2026-01-01") + pd.to_timedelta(rows.second, "s"),
+            "card": rows.card.map("C{:03}".format),
+            "shop": random.choice(_SHOPS, len(rows), p=_SHOP_SHARES),
+            "amount": (usual_amount * times_usual).round(2),
+            "fraud": rows.fraud,
+        }
+    )
 
 
 def _with_id_and_label(features: pd.DataFrame, label: pd.Series) -> pd.DataFrame:
