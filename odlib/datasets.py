@@ -100,7 +100,7 @@ def card_payments(seed: int = 0) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        In order of time: `payment_id`, `paid_at`, `card`, `shop`, `amount`, and `fraud`, which is 1 for a thief's.
+        In order of time: `payment_id`, `paid_at`, `card`, `shop`, `amount`, and `outcome`, which is "ok" or "fraud".
 
     Examples
     --------
@@ -108,10 +108,10 @@ def card_payments(seed: int = 0) -> pd.DataFrame:
     29784
     """
     random = np.random.default_rng(seed)
-    by_owners = pd.DataFrame({"second": random.integers(_DAYS * _DAY, size=_DAYS * 400), "fraud": 0})
+    by_owners = pd.DataFrame({"second": random.integers(_DAYS * _DAY, size=_DAYS * 400), "fraud": False})
     by_owners["card"] = random.integers(_CARDS, size=len(by_owners))
 
-    thefts = pd.DataFrame({"second": random.integers(_DAYS * _DAY - 7200, size=_DAYS * 2), "fraud": 1})
+    thefts = pd.DataFrame({"second": random.integers(_DAYS * _DAY - 7200, size=_DAYS * 2), "fraud": True})
     thefts["card"] = random.integers(_CARDS, size=len(thefts))
     by_thieves = pd.concat([thefts] * 4)
     by_thieves["second"] += random.integers(7200, size=len(by_thieves))
@@ -126,7 +126,7 @@ def card_payments(seed: int = 0) -> pd.DataFrame:
             "card": rows.card.map("C{:03}".format),
             "shop": random.choice(_SHOPS, len(rows), p=_SHOP_SHARES),
             "amount": (usual_amount * times_usual).round(2),
-            "fraud": rows.fraud,
+            "outcome": np.where(rows.fraud, "fraud", "ok"),
         }
     )
 
