@@ -40,17 +40,18 @@ def _options_page() -> Iterator[str]:
     yield "# Commands and options"
     yield (
         "`odlib COMMAND --help` prints the same, and `odlib --version` the version. The flag `--max-rejected` is\n"
-        "`max_rejected` in a [job file](job-file.md) and in a [flow's job](python.md#flows). A command takes a job file\n"
-        "as `--config JOB.yaml`, and then needs no option that the file gives. Repeat a flag marked … for several\n"
-        "values. The [glossary](../glossary.md) explains night, kind and the other terms."
+        "`max_rejected` in a [job file](job-file.md) and in a [flow's job](python.md#flows). With\n"
+        "`--config JOB.yaml`, a command needs no option that the file gives. An option marked … may be repeated.\n"
+        "The [glossary](../glossary.md) explains night, kind and the other terms."
     )
     groups: dict[type, dict[str, Any]] = defaultdict(dict)
     takers: dict[tuple[type, str], list[str]] = defaultdict(list)
     for name, command in COMMANDS.items():
         for group, fields in flags.fields_by_group(command.options):
-            groups[group] |= fields
-            for field in fields:
-                takers[group, field].append(name)
+            for field_name, field in fields.items():
+                if field_name not in command.positional:
+                    groups[group][field_name] = field
+                    takers[group, field_name].append(name)
 
     yield _table(
         ("command", "what it does"),
@@ -69,20 +70,20 @@ def _options_page() -> Iterator[str]:
 def _command(name: str) -> Iterator[str]:
     command = COMMANDS[name]
     headings: dict[type, str] = {each.options: f"odlib {word}" for word, each in COMMANDS.items()}
-    rows = []
+    all_fields = command.options.model_fields
+    rows = [_option(word, all_fields[word], is_positional=True) for word in command.positional if word in all_fields]
     links = []
     for group, fields in flags.fields_by_group(command.options):
-        if group is not command.options:
+        if group is command.options:
+            rows += [_option(word, field) for word, field in fields.items() if word not in command.positional]
+        else:
             heading = headings.get(group) or flags.title(group)
             links.append(f"[{heading[0].lower()}{heading[1:]}](#{anchor(heading)})")
-        for field_name, field in fields.items():
-            if group is command.options or field_name in command.positional:
-                rows.append(_option(field_name, field, field_name in command.positional))
     yield f"## odlib {name}"
     yield f"```text\nodlib {name} {command.usage}\n```"
     yield _table(("option", "meaning"), rows)
     if links:
-        yield "It also takes:\n" + ";\n".join(links) + "."
+        yield "It also takes the options under:\n" + ";\n".join(links) + "."
 
 
 def _option(name: str, field: Any, is_positional: bool = False) -> tuple[str, str]:

@@ -117,12 +117,12 @@ def _refresh(page: Path, outputs: dict[str, list[str]]) -> None:
     """Replace each shown line with the printed line that is most like it."""
     text = page.read_text()
     for step in steps(page):
-        unused = list(outputs[step.command])
-        fresh = []
+        printed = outputs[step.command]
+        fresh: list[str] = []
         for shown in step.shown:
-            [closest] = difflib.get_close_matches(shown, unused, n=1, cutoff=0)
-            unused.remove(closest)
-            fresh.append(closest)
+            unused = [line for line in printed if line not in fresh]
+            fresh += difflib.get_close_matches(shown, unused, n=1, cutoff=0)
+        fresh.sort(key=printed.index)
         text = text.replace("\n".join([step.command, *step.shown]), "\n".join([step.command, *fresh]))
     page.write_text(text)
 

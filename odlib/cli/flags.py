@@ -12,11 +12,8 @@ from odlib.options import Options
 
 def add_flags(parser: argparse.ArgumentParser, options: type[Options], positional: Sequence[str]) -> None:
     """Values stay text, and absent flags stay absent: the options class checks and completes them."""
-    for group, fields in _fields_by_group(options):
-        # A group's flags are listed under the first sentence of its docstring, and the command's own at the top.
-        section: Any = parser
-        if group is not options and group.__doc__:
-            section = parser.add_argument_group(group.__doc__.split(". ")[0].rstrip("."))
+    for group, fields in fields_by_group(options):
+        section = parser if group is options else parser.add_argument_group(title(group))
         for name, field in fields.items():
             if name in positional:
                 _add_positional(parser, name, field)
@@ -24,7 +21,31 @@ def add_flags(parser: argparse.ArgumentParser, options: type[Options], positiona
                 _add_flag(parser if field.is_required() else section, name, field)
 
 
-def _fields_by_group(options: type[Options]) -> Iterator[tuple[type, dict[str, FieldInfo]]]:
+def usage(options: type[Options], positional: Sequence[str]) -> str:
+    """Only what is required. argparse would list every flag, and each as optional."""
+    fields = options.model_fields
+    words = []
+    for name in filter(fields.__contains__, positional):
+        word = metavar(fields[name])
+        words.append(word if fields[name].is_required() else f"[{word}]")
+    flags = {name: field for name, field in fields.items() if name not in positional}
+    words += [written(name, field) for name, field in flags.items() if field.is_required()]
+    if not all(field.is_required() for field in flags.values()):
+        words.append("[options]")
+    return " ".join(words)
+
+
+def title(group: type) -> str:
+    """The first sentence of its docstring."""
+    return str(group.__doc__).split(". ")[0].rstrip(".")
+
+
+def written(name: str, field: FieldInfo) -> str:
+    """A flag with the word for its value."""
+    return _flag(name) if field.annotation is bool else f"{_flag(name)} {metavar(field)}"
+
+
+def fields_by_group(options: type[Options]) -> Iterator[tuple[type, dict[str, FieldInfo]]]:
     """Each class that the options inherit from, with the fields that it is the last to define."""
     remaining = dict(options.model_fields)
     for group in options.__mro__:
@@ -35,31 +56,38 @@ def _fields_by_group(options: type[Options]) -> Iterator[tuple[type, dict[str, F
 
 
 def _add_positional(parser: argparse.ArgumentParser, name: str, field: FieldInfo) -> None:
-    count = "*" if _takes_several(field) else "?"  # a job file may give the value in its place
-    parser.add_argument(name, nargs=count, metavar=_metavar(field), help=_help(field), default=argparse.SUPPRESS)
+    count = "*" if takes_several(field) else "?"  # a job file may give the value in its place
+    parser.add_argument(name, nargs=count, metavar=metavar(field), help=_help(field), default=argparse.SUPPRESS)
 
 
 def _add_flag(section: Any, name: str, field: FieldInfo) -> None:
-    flag = "--" + name.rstrip("_").replace("_", "-")
     if field.annotation is bool:
         how = {"action": "store_true"}
     else:
-        how = {"action": "append" if _takes_several(field) else "store", "metavar": _metavar(field)}
-    section.add_argument(flag, dest=name, help=_help(field), default=argparse.SUPPRESS, **how)
+        how = {"action": "append" if takes_several(field) else "store", "metavar": metavar(field)}
+    section.add_argument(_flag(name), dest=name, help=_help(field), default=argparse.SUPPRESS, **how)
 
 
-def _takes_several(field: FieldInfo) -> bool:
+def _flag(name: str) -> str:
+    return "--" + name.rstrip("_").replace("_", "-")
+
+
+def takes_several(field: FieldInfo) -> bool:
     return typing.get_origin(field.annotation) is tuple
 
 
 def _help(field: FieldInfo) -> str:
+    return meaning(field).replace("%", "%%")
+
+
+def meaning(field: FieldInfo) -> str:
     text = str(field.description)
     if not field.is_required() and field.default:
         text += f" (default: {field.default})"
-    return text.replace("%", "%%")
+    return text
 
 
-def _metavar(field: FieldInfo) -> str:
+def metavar(field: FieldInfo) -> str:
     if choices := _choices(field.annotation):
         return "{" + "|".join(choices) + "}"
     extra: Any = field.json_schema_extra

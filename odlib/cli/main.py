@@ -14,7 +14,7 @@ from pkgutil import resolve_name
 from typing import Any, NoReturn
 
 from odlib import options
-from odlib.cli.flags import add_flags
+from odlib.cli.flags import add_flags, usage
 from odlib.errors import OdlibError, explain
 from odlib.tasks.console import log_to_console
 from odlib.version import __version__
@@ -27,6 +27,12 @@ class Command:
     positional: tuple[str, ...] = ("data",)
     runs_flows: bool = True
     section: str | None = None  # of a job file, for a command that takes one
+
+    @property
+    def usage(self) -> str:
+        if self.section and "job_file" in self.positional:
+            return "JOB.yaml --from DATE --to DATE [options]"  # the file holds the rest
+        return usage(self.options, self.positional)
 
 
 COMMANDS = {
@@ -61,7 +67,9 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, command in COMMANDS.items():
         about = command.options.__doc__
-        flags = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+        flags = commands.add_parser(
+            name, help=about, description=about, usage=f"%(prog)s {command.usage}", allow_abbrev=False
+        )
         add_flags(flags, command.options, command.positional)
         if command.section and "job_file" in command.positional:
             flags.add_argument(

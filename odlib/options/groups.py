@@ -95,8 +95,8 @@ class TableOptions(ReadOptions, ContractOptions):
         return self
 
 
-class FitOptions(MethodOptions, ThresholdOptions, TableOptions):
-    """All that decides a model."""
+class FitOptions(TableOptions, ThresholdOptions, MethodOptions):
+    """The method, and what it aims for. With the groups that it inherits, this is all that decides a model."""
 
     method: str = option("auto", "auto, or an extractor and a detector such as sae-pnn or pca-iforest", "NAME")
     rest_normal: bool = option(False, REST_NORMAL)

@@ -33,7 +33,7 @@ def is_database(url: str) -> bool:
 
 
 class TableJob(DateOptions, RunOptions):
-    """The input, and failures. What training and scoring share."""
+    """The input and the model. What training and scoring share."""
 
     data: Text = option(..., "a file, folder, glob, fsspec URL or database URL; it may hold {date}", "DATA", path=True)
     model: Text = option(..., "the model's folder", "DIR", path=True)
@@ -132,7 +132,7 @@ class ModelsJob(Options):
     release: bool = option(False, "let training replace the current version again")
 
 
-class EvaluateJob(MethodOptions, ThresholdOptions, TableOptions, RunOptions):
+class EvaluateJob(TableOptions, ThresholdOptions, MethodOptions, RunOptions):
     """Compare methods on labelled tables, on rows that they did not learn from."""
 
     data: Texts = option(..., "the tables: each a file, folder, glob or fsspec URL", "DATA", path=True, min_length=1)
