@@ -18,7 +18,7 @@ Derivatives = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 class Boosting:
     trees: int
     rate: float
-    tried_columns: int  # drawn anew for each tree
+    tried_columns: int  # drawn anew for each tree, with a bias to those that tell much by themselves
     penalty: float = 3.0  # on a leaf's squared value
 
     def fit(self, x: np.ndarray, derivatives: Derivatives, rng: np.random.Generator) -> ObliviousForest:
@@ -30,8 +30,9 @@ class Boosting:
         cuts = np.empty((self.trees, DEPTH), np.int32)
         values = np.empty((self.trees, LEAVES), np.float32)
         sums = np.zeros(len(x), np.float32)
+        chances = _chances(bins, *derivatives(sums), self.penalty)
         for tree in range(self.trees):
-            tried = rng.permutation(len(columns))[: self.tried_columns]
+            tried = rng.choice(len(columns), min(self.tried_columns, len(columns)), replace=False, p=chances)
             gradients, hessians = derivatives(sums)
             leaves = _split(bins, tried, gradients, hessians, self.penalty, features[tree], cuts[tree])
             steps = np.bincount(leaves, gradients, LEAVES) / (np.bincount(leaves, hessians, LEAVES) + self.penalty)
@@ -48,6 +49,17 @@ def _edges(column: np.ndarray) -> np.ndarray:
     below = ordered[(shares * last).astype(int)]
     above = ordered[np.searchsorted(ordered, below, "right").clip(max=last)]
     return (below + above) / 2
+
+
+def _chances(bins: np.ndarray, gradients: np.ndarray, hessians: np.ndarray, penalty: float) -> np.ndarray:
+    """For each column: half by the gain of its best single split, and half equal, since some tell only in company."""
+    gains = np.zeros((len(bins), _BINS - 1), np.float32)
+    for own, by_cut in zip(bins, gains, strict=True):
+        histogram = np.bincount(own, gradients, _BINS) + 1j * np.bincount(own, hessians, _BINS)
+        _add_gains(histogram.astype(np.complex64), np.float32(penalty), by_cut)
+    best = gains.max(axis=1).astype(np.float64) - gains.min()
+    weights = best + (best.mean() or 1)
+    return weights / weights.sum()
 
 
 @kernel

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from odlib.kernels.lanes import WIDTH
+from odlib.kernels.lanes import WIDTH, kernel
 
 Tiles: TypeAlias = np.ndarray
 
@@ -43,6 +43,22 @@ def take_rows(tiles: Tiles, rows: np.ndarray) -> np.ndarray:
     """Some of the tiles' rows, as a (rows, columns) matrix."""
     tile, lane = np.divmod(rows, WIDTH)
     return tiles[tile, :, lane]
+
+
+def take_tiles(tiles: Tiles, rows: np.ndarray) -> Tiles:
+    """Some of the tiles' rows, as tiles."""
+    out = empty_tiles(math.ceil(len(rows) / WIDTH), tiles.shape[1])
+    out[-1:] = 0
+    _copy_rows(tiles, rows, out)
+    return out
+
+
+@kernel
+def _copy_rows(tiles: Tiles, rows: np.ndarray, out: Tiles) -> None:
+    for place, row in enumerate(rows):
+        source, target = tiles[row // WIDTH, :, row % WIDTH], out[place // WIDTH, :, place % WIDTH]
+        for column in range(len(source)):
+            target[column] = source[column]
 
 
 def apply(step: Callable[[Tiles], Tiles], matrix: np.ndarray, chunk: int = 16_384) -> np.ndarray:

@@ -8,6 +8,7 @@ from odlib.detectors.auto.blending import Blend
 from odlib.detectors.auto.density import Density, NormalDensity
 from odlib.detectors.auto.encoder import Encoder, TunedEncoder
 from odlib.detectors.auto.ensemble import Ensemble
+from odlib.detectors.auto.first_pass import DistilledTrees, OpeningVotes
 from odlib.detectors.auto.members import Member
 from odlib.detectors.auto.mixture import Mixture, TrimmedMixtures
 from odlib.detectors.auto.unlabelled import UnlabelledDetector
@@ -35,6 +36,7 @@ from odlib.kernels.density import Patterns
 from odlib.kernels.excursions import ColumnScales
 from odlib.kernels.gaussians import Gaussians
 from odlib.kernels.neighbours import LabelledPoints
+from odlib.kernels.oblivious import ObliviousForest
 from odlib.kernels.trees import Forest
 from odlib.model.decision import Decision
 from odlib.model.diagnostics import Diagnostics
@@ -66,6 +68,7 @@ PARTS: dict[str, type] = {
     "forest": Forest,
     "gaussians": Gaussians,
     "labelled_points": LabelledPoints,
+    "oblivious_forest": ObliviousForest,
     "patterns": Patterns,
     # The encoding
     "encoding": Encoding,
@@ -96,6 +99,8 @@ PARTS: dict[str, type] = {
     "ensemble": Ensemble,
     "member": Member,
     "blend": Blend,
+    "distilled_trees": DistilledTrees,
+    "opening_votes": OpeningVotes,
     **{f"voter/{name}": part for name, part in VOTERS.items()},
     "trimmed_mixtures": TrimmedMixtures,
     "mixture": Mixture,

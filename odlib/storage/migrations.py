@@ -131,11 +131,19 @@ def _with_named_voters(ensemble: dict[str, Any]) -> dict[str, Any]:
         }
         weighed = {name: voters[name] for name in blend.fields["slopes"]}
         members.append(Record("member", {"encoder": old["encoder"], "voters": weighed}))
+    first = ensemble["members"][0].fields
+    opening_votes = {
+        "encoder": first["encoder"],
+        "pnn": first["network"],
+        "opening": first["opening"],
+        "blend": named_blend(ensemble["first_pass"]),
+    }
     return {
         "members": tuple(members),
         "outlier": ensemble["outlier"],
-        "first_pass": named_blend(ensemble["first_pass"]),
+        "first_pass": Record("opening_votes", opening_votes),
         "clearly_normal": ensemble["clearly_normal"],
+        "clearly_outlying": math.inf,
         "blend": blend,
     }
 

@@ -22,7 +22,7 @@ class Encoder:
 
 @dataclass(frozen=True)
 class TunedEncoder:
-    """One encoder for each member that is trained. Only the first reads every row, so its code is the features."""
+    """One encoder for each member that is trained. The first one's code is the features, as charts show them."""
 
     encoders: tuple[Encoder, ...]
 

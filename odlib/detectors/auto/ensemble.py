@@ -1,7 +1,7 @@
 """The default detector with labels: the members' votes, weighed by how well they did on rows they never saw."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -9,31 +9,32 @@ import numpy as np
 
 from odlib.detectors.auto.blending import Blend, HeldOutLabels
 from odlib.detectors.auto.encoder import TunedEncoder
+from odlib.detectors.auto.first_pass import DistilledTrees, OpeningVotes, high_cut, low_cut, may_spare_rows
 from odlib.detectors.auto.members import Member, MemberScores, TrainedMember, class_support, pooled_votes, train_member
 from odlib.detectors.auto.voters.base import Vote
 from odlib.detectors.base import Detection, HeldOut
 from odlib.features.base import Examples
 from odlib.kernels.checks import check_array, check_that
 from odlib.kernels.lanes import WIDTH
-from odlib.kernels.tiles import Tiles, take_rows, to_tiles
+from odlib.kernels.tiles import Tiles, apply, take_tiles, to_tiles
 from odlib.options import MethodOptions
-
-# The first pass sends on at least this share of the normal rows, this many of the held-out ones, and these log-odds.
-_PASSED_SHARE, _PASSED_ROWS, _PASSED_ODDS = 0.03, 2000, -2.5
+from odlib.threads import in_threads
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    """In a first pass, the first member's quick votes score every row. Clearly normal rows keep that score, and the
+    """A first pass scores every row. Rows that it finds clearly normal or clearly outlying keep that score, and the
     others are put to all members. Both scores are log-odds, so they rank together."""
 
     needs_labels: ClassVar[bool] = True
 
     members: tuple[Member, ...]
     outlier: np.ndarray
-    first_pass: Blend
-    clearly_normal: float  # the first pass's log-odds below which a row goes no further
     blend: Blend
+    first_pass: DistilledTrees | OpeningVotes | None = None
+    # The first pass's log-odds below which, and above which, a row goes no further.
+    clearly_normal: float = -np.inf
+    clearly_outlying: float = np.inf
 
     @classmethod
     def jobs(
@@ -46,33 +47,57 @@ class Ensemble:
     def merge(
         cls, results: Sequence[TrainedMember], examples: Examples, extractor: Any, options: MethodOptions
     ) -> tuple["Ensemble", HeldOut]:
-        members = [result.member for result in results if result.kept]
-        voters = members[0].voters
+        voters = results[0].member.voters
         held_out = MemberScores.join([result.held_out for result in results])
         labels = HeldOutLabels.from_examples(examples, held_out.rows)
 
         usual_slopes = {name: voter.usual_slope for name, voter in voters.items()}
-        scores = held_out.full
+        scores = held_out.scores
         blend = labels.fit_blend(scores, usual_slopes)
-        for costly in (name for name, voter in voters.items() if voter.is_costly and not voter.first_pass_slope):
+        for costly in (name for name, voter in voters.items() if voter.is_costly):
             other_scores = {name: score for name, score in scores.items() if name != costly}
             cheaper = labels.fit_blend(other_scores, usual_slopes)
             if labels.ranks_as_well(cheaper(other_scores), blend(scores)):
-                members = [member.without(costly) for member in members]
                 blend = cheaper
                 scores = other_scores
 
-        first_pass_slopes = {name: voter.first_pass_slope for name, voter in voters.items()}
-        first_pass = labels.fit_blend(held_out.first_pass, first_pass_slopes)
-        quick_score = first_pass(held_out.first_pass)
-        full_score = blend(scores)
-        # Telling several normal classes apart takes every member.
-        one_normal_class = np.sum(~examples.outlier) == 1
-        clearly_normal = _clearly_normal(quick_score, full_score, labels) if one_normal_class else -np.inf
+        members = tuple(result.member.only(scores) for result in results if result.kept)
+        ensemble = cls(members, examples.outlier, blend)
+        detection = ensemble._detection(Vote(blend(scores), held_out.class_support))
+        if may_spare_rows(examples, labels):
+            first_pass, quick = ensemble._distil(results, examples, options.seed)
+            ensemble = ensemble._with_first_pass(first_pass, quick, detection.score, labels)
+            spared = np.flatnonzero(~ensemble._is_doubtful(quick))
+            detection.put(spared, ensemble._detection(first_pass.vote(quick[spared])))
+        return ensemble, HeldOut(held_out.rows, detection)
 
-        ensemble = cls(tuple(members), examples.outlier, first_pass, clearly_normal, blend)
-        score = np.where(quick_score < clearly_normal, quick_score, full_score)
-        return ensemble, HeldOut(held_out.rows, ensemble._detection(score, held_out.class_support))
+    def _distil(
+        self, results: Sequence[TrainedMember], examples: Examples, seed: int
+    ) -> tuple[DistilledTrees, np.ndarray]:
+        """The first pass, and its like for the held-out rows: scores by trees that imitate only the member that was
+        tested on those rows, and that never saw them either."""
+        tested = [result for result in results if len(result.held_out.rows)]
+        teachers = [replace(self, members=(result.member.only(self.blend.slopes),)) for result in tested]
+        hidden = [result.held_out.rows for result in tested]
+
+        def imitate(task: tuple[Ensemble, np.ndarray]) -> DistilledTrees:
+            teacher, unseen = task
+            rows = np.delete(np.arange(len(examples.y)), unseen)
+            return DistilledTrees.fit(teacher._log_odds, examples, rows, np.random.default_rng(seed))
+
+        first_pass, *students = in_threads(imitate, [(self, np.empty(0, int)), *zip(teachers, hidden, strict=True)])
+        quick = [apply(student.forest, examples.x[rows]) for student, rows in zip(students, hidden, strict=True)]
+        return first_pass, np.concatenate(quick)[:, 0]
+
+    def _with_first_pass(
+        self, first_pass: DistilledTrees, quick: np.ndarray, full: np.ndarray, labels: HeldOutLabels
+    ) -> "Ensemble":
+        low = low_cut(quick, full, labels)
+        # Naming one of several kinds takes the members.
+        high = high_cut(quick, full, labels, low) if self.outlier.sum() == 1 else np.inf
+        if low == -np.inf and high == np.inf:
+            return self
+        return replace(self, first_pass=first_pass, clearly_normal=low, clearly_outlying=high)
 
     @property
     def highest_class(self) -> int:
@@ -87,41 +112,31 @@ class Ensemble:
         check_that(self._ask_all(to_tiles(np.zeros((1, width)))).score.shape == (WIDTH,), "a vote has the wrong shape")
 
     def __call__(self, x: Tiles, features: Tiles) -> Detection:
-        if self.clearly_normal == -np.inf:
+        """Each member has an encoder of its own, so `features` is not read."""
+        if self.first_pass is None:
             return self._ask_all(x)
-        voters = self.members[0].voters
-        votes = {name: voters[name].first_pass(x, features) for name in self.first_pass.slopes}
-        detection = self._blended(self.first_pass, votes)
-        passed = np.flatnonzero(detection.score >= self.clearly_normal)
+        detection = self._detection(self.first_pass(x))
+        passed = np.flatnonzero(self._is_doubtful(detection.score))
         if len(passed):
             # Rows that score alike take much the same paths, so in this order the tree walker skips more.
             passed = passed[np.argsort(detection.score[passed])]
-            detection.put(passed, self._ask_all(to_tiles(take_rows(x, passed))))
+            detection.put(passed, self._ask_all(take_tiles(x, passed)))
         return detection
 
+    def _is_doubtful(self, quick: np.ndarray) -> np.ndarray:
+        return (quick >= self.clearly_normal) & (quick <= self.clearly_outlying)
+
+    def _log_odds(self, matrix: np.ndarray) -> np.ndarray:
+        return apply(lambda x: self._ask_all(x).score.reshape(-1, 1, WIDTH), matrix)[:, 0]
+
     def _ask_all(self, x: Tiles) -> Detection:
-        return self._blended(self.blend, pooled_votes(self.members, x))
+        votes = pooled_votes(self.members, x)
+        score = self.blend({name: vote.score for name, vote in votes.items()})
+        return self._detection(Vote(score, class_support(votes)))
 
-    def _blended(self, blend: Blend, votes: dict[str, Vote]) -> Detection:
-        score = blend({name: vote.score for name, vote in votes.items()})
-        return self._detection(score, class_support(votes))
-
-    def _detection(self, score: np.ndarray, support: np.ndarray | None) -> Detection:
+    def _detection(self, vote: Vote) -> Detection:
         def likeliest(classes: np.ndarray) -> np.ndarray:
-            if support is None or len(classes) == 1:
-                return np.full(len(score), classes[0])
-            return classes[support[classes].argmax(axis=0)]
+            best = 0 if vote.class_support is None or len(classes) == 1 else vote.class_support[classes].argmax(axis=0)
+            return np.full(len(vote.score), classes[best], np.int16)
 
-        return Detection(score, likeliest(np.flatnonzero(~self.outlier)), likeliest(np.flatnonzero(self.outlier)))
-
-
-def _clearly_normal(quick_score: np.ndarray, full_score: np.ndarray, labels: HeldOutLabels) -> float:
-    """The highest cut, of those tried, that costs the held-out rows next to no average precision."""
-    normal = quick_score[labels.is_normal]
-    passed = max(_PASSED_SHARE, _PASSED_ROWS / max(len(normal), 1))
-    while passed < 1:
-        cut = min(float(np.quantile(normal, 1 - passed)), _PASSED_ODDS)
-        if labels.ranks_as_well(np.where(quick_score < cut, quick_score, full_score), full_score):
-            return cut
-        passed *= 2
-    return -np.inf
+        return Detection(vote.score, likeliest(np.flatnonzero(~self.outlier)), likeliest(np.flatnonzero(self.outlier)))

@@ -1,6 +1,6 @@
 """A member of the default ensemble: an encoder and one of each voter, all trained without some of the labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -24,8 +24,8 @@ class Member:
         code = self.encoder(x)
         return {name: voter(x, code) for name, voter in self.voters.items()}
 
-    def without(self, name: str) -> "Member":
-        return Member(self.encoder, {other: voter for other, voter in self.voters.items() if other != name})
+    def only(self, names: Iterable[str]) -> "Member":
+        return Member(self.encoder, {name: self.voters[name] for name in names})
 
 
 def pooled_votes(members: Sequence[Member], x: Tiles) -> dict[str, Vote]:
@@ -44,23 +44,16 @@ class MemberScores:
     """What members said of rows that they never saw. The scores are by voter."""
 
     rows: np.ndarray
-    full: dict[str, np.ndarray]
-    first_pass: dict[str, np.ndarray]
+    scores: dict[str, np.ndarray]
     class_support: np.ndarray | None
 
     @classmethod
     def measure(cls, member: Member, examples: Examples, rows: np.ndarray) -> "MemberScores":
-        x = to_tiles(examples.x[rows])
-        code = member.encoder(x)
-        votes = {name: voter.pool([voter(x, code)]) for name, voter in member.voters.items()}
-        first_pass = {
-            name: voter.first_pass(x, code) for name, voter in member.voters.items() if voter.first_pass_slope
-        }
+        votes = pooled_votes([member], to_tiles(examples.x[rows]))
         support = class_support(votes)
         return cls(
             rows,
-            full={name: vote.score[: len(rows)] for name, vote in votes.items()},
-            first_pass={name: vote.score[: len(rows)] for name, vote in first_pass.items()},
+            scores={name: vote.score[: len(rows)] for name, vote in votes.items()},
             class_support=None if support is None else support[:, : len(rows)],
         )
 
@@ -70,10 +63,7 @@ class MemberScores:
         supports = [part.class_support for part in parts if part.class_support is not None]
         return cls(
             np.concatenate([part.rows for part in parts]),
-            full={name: np.concatenate([part.full[name] for part in parts]) for name in parts[0].full},
-            first_pass={
-                name: np.concatenate([part.first_pass[name] for part in parts]) for name in parts[0].first_pass
-            },
+            scores={name: np.concatenate([part.scores[name] for part in parts]) for name in parts[0].scores},
             class_support=np.hstack(supports) if supports else None,
         )
 

@@ -51,8 +51,8 @@ def test_scores_are_log_odds_at_the_tables_balance(large):
 
 def test_the_first_pass_spares_most_rows_and_costs_no_precision(large):
     ensemble, _, encoder, table = large
-    quick, full = (detect(e, encoder, table.x).score for e in (ensemble, replace(ensemble, clearly_normal=-np.inf)))
-    assert np.mean(quick != full) > 0.6
+    quick, full = (detect(e, encoder, table.x).score for e in (ensemble, replace(ensemble, first_pass=None)))
+    assert np.mean(quick != full) > 0.85
     assert average_precision(table.y, quick) == pytest.approx(average_precision(table.y, full), abs=0.003)
 
 

@@ -43,16 +43,11 @@ class Voter(Protocol):
     """Subclass it to get the defaults. `x` is the encoded rows, and `code` is their code by the member's encoder."""
 
     usual_slope: ClassVar[float]  # its weight in the blend, until held-out rows show a better one
-    first_pass_slope: ClassVar[float | None] = None  # the same in the first pass, if it takes part in that
 
     @classmethod
     def fit(cls, data: MemberData) -> Self: ...
 
     def __call__(self, x: Tiles, code: Tiles) -> Vote: ...
-
-    def first_pass(self, x: Tiles, code: Tiles) -> Vote:
-        """A vote that is cheap enough to give on every row."""
-        return self(x, code)
 
     def pool(self, votes: Sequence[Vote]) -> Vote:
         """One vote from those that this voter gave in each member."""

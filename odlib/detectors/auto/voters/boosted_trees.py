@@ -15,10 +15,9 @@ _ROUNDS, _OPENING_ROUNDS = 100, 35
 
 @dataclass(frozen=True)
 class BoostedTrees(Voter):
-    """The sum of all rounds is the log-odds of an outlier, up to a constant. The first pass takes the opening ones."""
+    """The sum of all rounds is the log-odds of an outlier, up to a constant."""
 
     usual_slope: ClassVar[float] = 0.35
-    first_pass_slope: ClassVar[float | None] = 0.8
 
     opening: Forest
     closing: Forest
@@ -36,6 +35,3 @@ class BoostedTrees(Voter):
 
     def __call__(self, x: Tiles, code: Tiles) -> Vote:
         return Vote(self.opening(x).ravel() + self.closing(x).ravel())
-
-    def first_pass(self, x: Tiles, code: Tiles) -> Vote:
-        return Vote(self.opening(x).ravel())

@@ -26,7 +26,6 @@ class CondensedPNN(Voter):
     """Votes by the log ratio of the two sides' densities, bent by asinh: far out, the ratio means little."""
 
     usual_slope: ClassVar[float] = 0.25
-    first_pass_slope: ClassVar[float | None] = 0.35
 
     patterns: Patterns
     outlier: np.ndarray
