@@ -44,6 +44,17 @@ class LabelledPoints:
 
 
 @inlined
+def squared_distances(x: Tiles, tile: int, one: np.ndarray, other: np.ndarray) -> Any:
+    """From a tile's rows to two points at once, so that neither sum waits for its own last term."""
+    a, b = splat(0.0), splat(0.0)
+    for d in range(len(one)):
+        value = load(x, tile * len(one) + d)
+        p, q = value - one[d], value - other[d]
+        a, b = fma(p, p, a), fma(q, q, b)
+    return a, b
+
+
+@inlined
 def _insert(distance: Any, label: int, distances: Tiles, found: Tiles, first: int) -> None:
     """Put a point into each row's sorted list, from the far end. Rows that have enough nearer points keep theirs."""
     for place in range(found.shape[1] - 1, -1, -1):
@@ -60,17 +71,12 @@ def _insert(distance: Any, label: int, distances: Tiles, found: Tiles, first: in
 
 @kernel
 def _nearest(x: Tiles, points: np.ndarray, classes: np.ndarray, distances: Tiles, found: Tiles, closest: Tiles) -> None:
-    size, dimensions = points.shape
+    size = len(points)
     for tile in range(len(x)):
         distances[:] = np.inf
         for j in range(0, size, 2):
             k = min(j + 1, size - 1)
-            one, other = points[j], points[k]
-            a, b = splat(0.0), splat(0.0)
-            for d in range(dimensions):
-                value = load(x, tile * dimensions + d)
-                p, q = value - one[d], value - other[d]
-                a, b = fma(p, p, a), fma(q, q, b)
+            a, b = squared_distances(x, tile, points[j], points[k])
             for point in range(j, k + 1):
                 line = tile * closest.shape[1] + classes[point]
                 store(closest, line, minimum(a, load(closest, line)))

@@ -9,6 +9,7 @@ import numpy as np
 from odlib.detectors.novelty import normal_sample, rank_curve
 from odlib.features.base import Examples
 from odlib.kernels.curves import Curves
+from odlib.kernels.distances import nth_distance
 from odlib.kernels.tiles import apply
 from odlib.stats.scaling import column_scales
 
@@ -23,7 +24,6 @@ _FALSE_ALARMS = 0.001  # the share of the normal training rows that a new kind's
 _OVERLAP = 0.95  # leaves room for the sum of patterns to reach further than any one
 _LEAST_SHRUNK = 0.5  # so that a few training rows that were of the kind all along cannot veto it
 _SMALLEST = 1e-3  # radius
-_DISTANCES_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,10 @@ class ReferencePoints:
 
         The radius is 0 for an outlier that is the same as many normal rows: to flag it would flood the alerts.
         """
-        to_alike = _nth_distance(points, alike, min(2, len(alike) - 1))  # the nearest is the point itself
+        to_alike = nth_distance(points, alike, min(2, len(alike) - 1))  # the nearest is the point itself
         reach = np.maximum(_REACH * to_alike, self._normal_spacing / 2)
-        to_unlike = _nth_distance(points, unlike, 0)
-        to_other_kinds = _nth_distance(points, self.outliers[self.kinds != label], _TOLERATED)
+        to_unlike = nth_distance(points, unlike, 0)
+        to_other_kinds = nth_distance(points, self.outliers[self.kinds != label], _TOLERATED)
         room = _MARGIN * np.minimum(to_unlike, to_other_kinds)
         radii = np.minimum(reach, room)
 
@@ -89,13 +89,13 @@ class ReferencePoints:
 
     def _clear_of_normal_rows(self, points: np.ndarray, radii: np.ndarray, kind: int) -> np.ndarray:
         """The radii of outliers, shrunk until they cause few false alarms."""
-        to_normal = _nth_distance(points, self.normal, _TOLERATED)
+        to_normal = nth_distance(points, self.normal, _TOLERATED)
         radii = np.minimum(radii, _MARGIN * to_normal).clip(min=_SMALLEST)
-        is_distinct = _nth_distance(points, self.normal, _COMMON) > _SMALLEST
+        is_distinct = nth_distance(points, self.normal, _COMMON) > _SMALLEST
 
         # Each pattern covers few normal rows, but together they may cover many. A trained kind may add none.
         allowed_false_alarms = 0 if kind in self.kinds else int(_FALSE_ALARMS * len(self.normal))
-        radii_to_nearest_pattern = _nth_distance(self.normal, points[is_distinct], 0, units=radii[is_distinct])
+        radii_to_nearest_pattern = nth_distance(self.normal, points[is_distinct], 0, units=radii[is_distinct])
         widest_factor = np.sort(radii_to_nearest_pattern)[allowed_false_alarms]
         factor = np.clip(_OVERLAP * widest_factor, _LEAST_SHRUNK, 1)
         shrunk = (radii * factor).clip(min=_SMALLEST)
@@ -108,7 +108,7 @@ class ReferencePoints:
             return 0
         odd_rows = self.normal[1::2]
         twenty_even_rows = self.normal[:40:2]
-        return float(np.median(_nth_distance(odd_rows, twenty_even_rows, 0)))
+        return float(np.median(nth_distance(odd_rows, twenty_even_rows, 0)))
 
 
 def _space_curve(ordered: np.ndarray, median: float, deviation: float) -> tuple[np.ndarray, np.ndarray]:
@@ -118,23 +118,3 @@ def _space_curve(ordered: np.ndarray, median: float, deviation: float) -> tuple[
     knots = np.concatenate([rank_knots, far_knots])
     z_scores = (knots - median) / deviation
     return knots, np.interp(knots, rank_knots, ranks) + np.arcsinh(z_scores / 2) / 2
-
-
-def _nth_distance(rows: np.ndarray, others: np.ndarray, n: int, units: np.ndarray | float = 1.0) -> np.ndarray:
-    """From each row to its n-th nearest of the others, counted from 0, or infinity if there are too few.
-
-    The distance to each of the others is measured in that one's unit.
-    """
-    if len(others) <= n:
-        return np.full(len(rows), np.inf)
-    others = others.astype(np.float64)
-    # One product gives the squared distances: |a|^2 + |b|^2 - 2ab, over the square of b's unit.
-    terms = np.vstack([-2 * others.T, np.square(others).sum(axis=1), np.ones(len(others))]) / np.square(units)
-    block_count = 1 + len(rows) * len(others) // _DISTANCES_AT_ONCE
-    nearest = []
-    for block in np.array_split(rows.astype(np.float64), block_count):
-        squared = np.column_stack([block, np.ones(len(block)), np.square(block).sum(axis=1)]) @ terms
-        for _ in range(n):  # for so few, quicker than a partition
-            squared[np.arange(len(block)), squared.argmin(axis=1)] = np.inf
-        nearest.append(squared.min(axis=1))
-    return np.sqrt(np.concatenate(nearest).clip(min=0))
