@@ -17,6 +17,7 @@ test: $(VENV)/installed-test
 test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	sed -n '/^dependencies/,/^test =/p' pyproject.toml | grep -oE '[a-z0-9-]+>=[0-9.]+' | sed 's/>/=/' >$(LOWEST)/pins
+	grep -E '^(aio)?boto' constraints.txt >>$(LOWEST)/pins
 	$(LOWEST)/bin/pip install -q -c $(LOWEST)/pins -e ".[test]"
 	$(LOWEST)/bin/pytest -q -n 2 --dist loadfile
 
