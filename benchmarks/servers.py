@@ -102,6 +102,23 @@ def s3_environment(endpoint: str) -> dict[str, str]:
     }
 
 
+@contextlib.contextmanager
+def prefect() -> Iterator[None]:
+    """A quiet Prefect server of its own, for this process and its children. Enter it before Prefect is imported."""
+    with tempfile.TemporaryDirectory() as home:
+        os.environ.pop("PREFECT_API_URL", None)
+        os.environ.update(PREFECT_HOME=home, DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")
+        os.environ.update(PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL", DASK_LOGGING__DISTRIBUTED="critical")
+        from prefect.settings import get_current_settings
+
+        from odlib.cli.server import prefect_api
+
+        with prefect_api() as wait_for_server:
+            wait_for_server()
+            os.environ["PREFECT_API_URL"] = get_current_settings().api.url
+            yield
+
+
 def dask_scheduler(port: int, *arguments: str, **how: Any) -> contextlib.AbstractContextManager[subprocess.Popen]:
     return running("dask", "scheduler", "--port", port, *_ON_LOOPBACK, *arguments, **how)
 

@@ -42,7 +42,7 @@ def evaluate(job: EvaluateJob) -> Evaluation:
         refuse_overlap(data, files, out, WRITTEN)
     size = sum(file.size for files in inputs for file in files)
     needs = [location for files in inputs for location in files_to_probe(files)]
-    with staging_folder(out, "evaluate") as staging, cluster_for(job, size, [*needs, staging.mark]) as cluster:
+    with staging_folder(out, "evaluate") as staging, cluster_for(job, size, needs, staging) as cluster:
         check_no_foreign_files(out)
         plans = [
             plan_partitions(cluster, files, staging.spool / str(n), job, job.named_columns)

@@ -60,9 +60,9 @@ def score_night(job: ScoreJob, current: Location | None) -> Run:
     warnings = labelling.before_scoring(results, model, job)
     with results.staging(model.looks_back) as staging:
         labels = reruns.labels_for(results, job)
-        needs = [*files_to_probe(files), *files_to_probe(earlier), version / versions.MANIFEST, staging.mark]
+        needs = [*files_to_probe(files), *files_to_probe(earlier), version / versions.MANIFEST]
         with unchanged_input(job.data, results.date, files), unchanged_input(job.history, results.date, earlier):
-            with cluster_for(job, sum(file.size for file in (*files, *earlier)), needs) as cluster:
+            with cluster_for(job, sum(file.size for file in (*files, *earlier)), needs, staging) as cluster:
                 plan = plan_partitions(cluster, files, staging.spool, job, model.schema.names, model.schema)
                 given = plan_history(cluster, earlier, staging.spool, job, model.schema.entities, model.schema)
                 night = prepare_night(model, version, plan, job, results, staging)

@@ -53,7 +53,7 @@ def train(job: TrainJob) -> Model:
     size = sum(file.size for file in (*files, *earlier))
     with (
         staging_folder(folder, "train") as staging,
-        cluster_for(job, size, [*files_to_probe(files), *files_to_probe(earlier), staging.mark]) as cluster,
+        cluster_for(job, size, [*files_to_probe(files), *files_to_probe(earlier)], staging) as cluster,
     ):
         previous = PreviousVersion.read(folder)  # under the lock, no other run replaces it
         options = training.fit_options(job, previous)

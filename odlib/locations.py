@@ -1,12 +1,16 @@
 """Paths and URLs."""
 
-from dataclasses import dataclass
+import contextlib
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fsspec import AbstractFileSystem, url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from odlib.errors import OdlibError
+from odlib.local_copies import LocalCopies
 from odlib.passwords import without_password
 from odlib.retries import retrying
 
@@ -20,6 +24,7 @@ class Location:
 
     fs: AbstractFileSystem
     path: str
+    copies: LocalCopies | None = field(default=None, compare=False)  # of remote files here, if they never change
 
     @classmethod
     def from_url(cls, url: Any) -> "Location":
@@ -39,10 +44,13 @@ class Location:
 
     @property
     def parent(self) -> "Location":
-        return Location(self.fs, self.path.rpartition("/")[0])
+        return replace(self, path=self.path.rpartition("/")[0])
 
     def __truediv__(self, name: str) -> "Location":
-        return Location(self.fs, f"{self.path.rstrip('/')}/{name}")
+        return replace(self, path=f"{self.path.rstrip('/')}/{name}")
+
+    def with_ending(self, ending: str) -> "Location":
+        return replace(self, path=self.path + ending)
 
     def __repr__(self) -> str:
         return self.path if self.is_local else without_password(self.fs.unstrip_protocol(self.path))
@@ -67,7 +75,19 @@ class Location:
 
         if "w" in mode:
             self.parent.create()
-        return pa.OSFile(self.path, mode) if self.is_local else self.fs.open(self.path, mode, cache_type="none")
+        if self.is_local:
+            return pa.OSFile(self.path, mode)
+        if self.copies:
+            if "w" in mode:
+                return self._written_at_once()
+            with contextlib.suppress(OSError):
+                return pa.OSFile(str(self.copies.whole(str(self))))
+        return self.fs.open(self.path, mode, cache_type="none")
+
+    @contextlib.contextmanager
+    def _written_at_once(self) -> Iterator[io.BytesIO]:
+        yield (stream := io.BytesIO())
+        self.write(stream.getvalue())
 
     def create(self) -> None:
         """Make this folder. Object stores have none."""
@@ -76,11 +96,21 @@ class Location:
 
     @retrying
     def read(self) -> bytes:
-        return self.fs.cat_file(self.path)
+        if self.copies and not self.is_local:
+            with contextlib.suppress(OSError):
+                return self.copies.whole(str(self)).read_bytes()
+        content = self.fs.cat_file(self.path)
+        self._keep(content)
+        return content
 
     def write(self, content: bytes) -> None:
         self.parent.create()
         self.fs.pipe_file(self.path, content)
+        self._keep(content)
+
+    def _keep(self, content: bytes) -> None:
+        if self.copies and not self.is_local:
+            self.copies.keep_whole(str(self), content)
 
     def remove(self) -> None:
         """s3fs says nothing of a delete that the store denies. Where that matters, look again afterwards."""

@@ -20,6 +20,7 @@ from odlib.errors import OdlibError, Unavailable
 from odlib.locations import Location
 from odlib.options import RunOptions
 from odlib.options.running import LiveScheduler
+from odlib.storage.staging import Staging
 from odlib.tasks import admission
 from odlib.tasks.local_cluster import default_workers, process_cluster, thread_cluster
 from odlib.tasks.progress import progress
@@ -38,15 +39,18 @@ class Cluster:
     """Runs functions on workers. An argument may be a future, or a list of them: those stay on the workers."""
 
     client: Client
+    # On several machines: by the rows of a table's partitions, the worker that read each last, and may have a copy.
+    readers: dict[tuple[int, ...], list[list[str]]] | None = None
 
     @property
     def threads(self) -> int:
         return max(sum(self.client.nthreads().values()), 1)
 
-    def submit(self, function: Callable[..., Any], *args: Any) -> Future:
+    def submit(self, function: Callable[..., Any], *args: Any, preferred: list[str] | None = None) -> Future:
         """Dask runs a lost task again, so each is safe to repeat. It is repeated after a store's passing fault too."""
         task = partial(admission.with_retries, function)
-        return self.client.submit(task, *args, key=f"{function.__name__}-{uuid.uuid4().hex}")
+        key = f"{function.__name__}-{uuid.uuid4().hex}"
+        return self.client.submit(task, *args, key=key, workers=preferred or None, allow_other_workers=bool(preferred))
 
     def call(self, function: Callable[..., Any], *args: Any) -> Future:
         """The finished future of one call."""
@@ -57,16 +61,19 @@ class Cluster:
         self, title: str, function: Callable[..., Any], items: Sequence[Any], *shared: Any, rows: Sequence[int] = ()
     ) -> list[Future]:
         """The finished futures of `function(item, *shared)`, in order. The first failure cancels the rest."""
-        futures = [self.submit(function, item, *shared) for item in items]
+        futures = self._submit_each(function, items, shared, rows)
         for _ in self._with_progress(title, futures, rows):
             pass
+        if rows and self.readers is not None:
+            holders = self.client.who_has(futures)
+            self.readers[tuple(rows)] = [list(holders[future.key]) for future in futures]
         return futures
 
     def stream(
         self, title: str, function: Callable[..., Any], items: Sequence[Any], *shared: Any, rows: Sequence[int] = ()
     ) -> Iterator[Any]:
         """The results of `function(item, *shared)` as they finish. The workers forget each once it is taken."""
-        futures = [self.submit(function, item, *shared) for item in items]
+        futures = self._submit_each(function, items, shared, rows)
         for future in self._with_progress(title, futures, rows):
             yield self.result(future)
             future.release()
@@ -86,6 +93,12 @@ class Cluster:
 
     def gather(self, futures: Sequence[Future]) -> list[Any]:
         return [self.result(future) for future in futures]
+
+    def _submit_each(
+        self, function: Callable[..., Any], items: Sequence[Any], shared: Sequence[Any], rows: Sequence[int]
+    ) -> list[Future]:
+        readers = (self.readers or {}).get(tuple(rows), [[]] * len(items))
+        return [self.submit(function, item, *shared, preferred=last) for item, last in zip(items, readers, strict=True)]
 
     def _with_progress(self, title: str, futures: Sequence[Future], rows: Sequence[int]) -> Iterator[Future]:
         unit = "rows" if rows else "steps"
@@ -160,18 +173,22 @@ def one_cluster() -> Iterator[_SharedCluster]:
 
 
 @contextlib.contextmanager
-def cluster_for(options: RunOptions, input_bytes: int, needs: Sequence[Location] = ()) -> Iterator[Cluster]:
-    """The user's cluster, once its workers have shown that they see `needs`, or a private local one."""
+def cluster_for(
+    options: RunOptions, input_bytes: int, needs: Sequence[Location] = (), staging: Staging | None = None
+) -> Iterator[Cluster]:
+    """The user's cluster, once its workers have shown that they see `needs` and `staging`, or a private local one."""
     with one_cluster() as shared:
         if shared.cluster is None:
             client = _users_client(options, shared.stack)
             shared.is_users = client is not None
-            shared.cluster = Cluster(client or _private_client(options.workers, input_bytes, shared.stack))
+            client = client or _private_client(options.workers, input_bytes, shared.stack)
+            shared.cluster = Cluster(client, readers={} if shared.is_users else None)
         address = getattr(shared.cluster.client.scheduler, "address", None)  # a lost client has no scheduler
         try:
             if shared.is_users:
-                admission.admit(shared.cluster.client, needs)
-            yield shared.cluster
+                admission.admit(shared.cluster.client, [*needs, staging.mark] if staging else needs)
+            with _removing_copies(shared.cluster.client, staging if shared.is_users else None):
+                yield shared.cluster
         except KilledWorker as error:
             function_name = str(error.task).rpartition("-")[0]
             raise Unavailable(
@@ -184,6 +201,17 @@ def cluster_for(options: RunOptions, input_bytes: int, needs: Sequence[Location]
             if f"connect to {address}" in str(error):  # Dask has no class for a connection that timed out
                 raise Unavailable(_SCHEDULER_LOST) from None
             raise
+
+
+@contextlib.contextmanager
+def _removing_copies(client: Client, staging: Staging | None) -> Iterator[None]:
+    """On the workers' machines. The staging folder removes those on this one."""
+    try:
+        yield
+    finally:
+        if staging and client.status == "running":
+            with contextlib.suppress(OSError):
+                client.run(staging.copies.remove, on_error="ignore")
 
 
 def _users_client(options: RunOptions, stack: contextlib.ExitStack) -> Client | None:

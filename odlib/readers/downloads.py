@@ -26,7 +26,7 @@ class RemoteFile(io.RawIOBase):
         self._starts = []
         self._held = []
         joined = _joined(ranges)
-        self._held = self._download(joined)
+        self._held = self._fetch(joined)
         self._starts = [each.start for each in joined]
 
     def read(self, size: int = -1) -> bytes:
@@ -36,7 +36,7 @@ class RemoteFile(io.RawIOBase):
         if (n := bisect_right(self._starts, start) - 1) >= 0:
             content = self._held[n][start - self._starts[n] : stop - self._starts[n]]
         if start + len(content) < stop:
-            content += self._download([range(start + len(content), stop)])[0]
+            content += self._fetch([range(start + len(content), stop)])[0]
         self._position += len(content)
         return content
 
@@ -49,6 +49,10 @@ class RemoteFile(io.RawIOBase):
 
     def seekable(self) -> bool:
         return True
+
+    def _fetch(self, ranges: list[range]) -> list[bytes]:
+        copies = self.location.copies
+        return copies.ranges(str(self.location), ranges, self._download) if copies else self._download(ranges)
 
     @retrying
     def _download(self, ranges: list[range]) -> list[bytes]:

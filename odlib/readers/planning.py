@@ -32,13 +32,16 @@ def _one_for_each_file(table: Input) -> Sequence[Input]:
 def open_files(
     files: Sequence[NumberedInput], spool: Location, options: ReadOptions, expected: Sequence[str]
 ) -> list[Segment]:
-    """`expected` are names that the header should hold, which tell it from a title."""
+    """`expected` are names that the header should hold, which tell it from a title.
+
+    What is downloaded of Parquet files is kept among the copies of the `spool`.
+    """
     segments = []
     for number, file in files:
         if isinstance(file, Query):
             segments += spool_blocks(file.blocks(options.decimal), str(file), spool / str(number))
         elif isinstance(file, Snapshot):
-            segments += snapshot_segments(file, options)
+            segments += snapshot_segments(file, options, spool.copies)
         else:
             segments += segments_of(file, spool / str(number), options, expected)
     return segments

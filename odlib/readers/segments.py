@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import secrets
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from odlib.errors import OdlibError, Unavailable, is_passing
+from odlib.local_copies import LocalCopies
 from odlib.locations import Location
 from odlib.options import ReadOptions
 from odlib.readers.archives import contents_of
@@ -97,24 +99,23 @@ def segments_of(file: InputFile, spool: Location, options: ReadOptions, expected
     with contextlib.ExitStack() as stack:
         with _naming_faults(str(file)):
             if file.size != 0 and is_parquet(file.location):
-                segments.append(_parquet_segment(file, options))
+                segments.append(_parquet_segment(file, options, spool.copies))
             else:
                 contents = contents_of(stack.enter_context(Content.held_open(file.location)))
         for number, content in enumerate(contents):
             source = f"{file}/{content.member}" if len(contents) > 1 else str(file)
-            own_spool = Location(spool.fs, f"{spool.path}-{number}")
-            segments += _text_segments(content, source, own_spool, options, expected)
+            segments += _text_segments(content, source, spool.with_ending(f"-{number}"), options, expected)
     hive = file.hive_values()
     hive_columns = tuple(file.hive_values(below_root=True))
     return [replace(segment, hive=hive, hive_columns=hive_columns) for segment in segments if segment.rows]
 
 
-def snapshot_segments(snapshot: Snapshot, options: ReadOptions) -> list[Segment]:
+def snapshot_segments(snapshot: Snapshot, options: ReadOptions, copies: LocalCopies | None) -> list[Segment]:
     """One for each data file that has rows to show. They are read in place."""
     segments = []
     for file in snapshot.files:
         with _naming_faults(str(file.location)):
-            view = FileView.open(file, snapshot)
+            view = FileView.open(replace(file, location=replace(file.location, copies=copies)), snapshot)
             _check_width(view.schema)
         segment = Segment(
             str(file.location),
@@ -133,9 +134,10 @@ def spool_blocks(blocks: Iterable[Block], source: str, spool: Location) -> list[
     segments = []
     first_row = 0
     packing = pa.ipc.IpcWriteOptions(compression=None if spool.is_local else "zstd", use_threads=False)
+    attempt = secrets.token_hex(4)  # a file may be spooled again, and a copy of a block must never be out of date
     for number, block in enumerate(blocks):
         table = block.table if block.broken is None else block.table.append_column(BROKEN, block.broken)
-        location = Location(spool.fs, f"{spool.path}-{number}.arrow")
+        location = spool.with_ending(f"-{attempt}-{number}.arrow")
         with location.open("wb") as stream, pa.ipc.new_file(stream, table.schema, options=packing) as writer:
             writer.write_table(table)
         segment = Segment(
@@ -151,8 +153,8 @@ def spool_blocks(blocks: Iterable[Block], source: str, spool: Location) -> list[
     return segments
 
 
-def _parquet_segment(file: InputFile, options: ReadOptions) -> Segment:
-    source, footer = ParquetSource.open(file.location, file.size)
+def _parquet_segment(file: InputFile, options: ReadOptions, copies: LocalCopies | None) -> Segment:
+    source, footer = ParquetSource.open(replace(file.location, copies=copies), file.size)
     schema = footer.schema_arrow
     _check_width(schema)
     return Segment(

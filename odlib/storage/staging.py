@@ -7,13 +7,14 @@ import os
 import re
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from fsspec.spec import AbstractBufferedFile
 
 from odlib.errors import OdlibError, Unavailable
+from odlib.local_copies import LocalCopies
 from odlib.locations import Location
 from odlib.storage import journal, renames
 from odlib.storage.locks import Lease, Lock, locked
@@ -43,8 +44,13 @@ class Staging:
         return self.folder / "started"
 
     @property
+    def copies(self) -> LocalCopies:
+        return LocalCopies(self.run_id)
+
+    @property
     def spool(self) -> Location:
-        return self.folder / "spool"
+        """For scratch files. Each name is written once."""
+        return replace(self.folder / "spool", copies=self.copies)
 
     @contextlib.contextmanager
     def writing(self, name: str) -> Iterator[Any]:
@@ -115,6 +121,7 @@ def staging_folder(root: Location, subject: str) -> Iterator[Staging]:
             run_id = secrets.token_hex(6)
             staging = Staging(run_id, area / subject / run_id, lock)
             stack.callback(_discard, staging.folder)
+            stack.callback(staging.copies.remove)
             staging.mark.write(b"\n")
         except (PermissionError, FileNotFoundError, FileExistsError, NotADirectoryError) as error:
             cause = "it is not a folder" if error.errno in (errno.EEXIST, errno.ENOTDIR) else error.strerror or error

@@ -16,9 +16,9 @@ from odlib.validation.screening import screen
 
 @pytest.fixture
 def plan(tmp_path_factory):
-    def make(data, expected=(), workers=2, partition_rows=None, timezone="UTC", **options):
+    def make(data, expected=(), workers=2, partition_rows=None, timezone="UTC", spool=None, **options):
         files = list(enumerate(list_files(str(data), datetime.date(2027, 1, 2), timezone=timezone)))
-        spool = Location.from_url(tmp_path_factory.mktemp("spool"))
+        spool = spool or Location.from_url(tmp_path_factory.mktemp("spool"))
         return Plan.from_segments(open_files(files, spool, ReadOptions(**options), expected), workers, partition_rows)
 
     return make

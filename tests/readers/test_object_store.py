@@ -2,17 +2,24 @@
 
 import gzip
 import io
+import os
+import tempfile
 import uuid
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pyarrow import csv
 
 import odlib
 from odlib.errors import Unavailable, explain
+from odlib.local_copies import LocalCopies
+from odlib.locations import Location
 from odlib.readers import parquet
+from odlib.storage.staging import staging_folder
 from tests.readers.store_proxy import proxied
 from tests.readers.test_streams import zipped
 
@@ -88,6 +95,53 @@ def test_a_large_text_file_is_downloaded_once(s3, bucket, proxy, plan, monkeypat
     text = as_csv(TABLE)
     assert read_all(plan(upload(s3, bucket, {"t.csv": text})), ["c1"]) == TABLE.select(["c1"])
     assert downloaded(proxy) == len(text)
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.csv"])
+def test_later_passes_download_nothing_again(s3, bucket, proxy, plan, scratch, name):
+    content = as_csv(TABLE) if name == "t.csv" else as_parquet(TABLE, row_group_size=20_000)
+    data = upload(s3, bucket, {name: content})
+    with staging_folder(Location.from_url(f"s3://{bucket}/out"), "night") as staging:
+        table = plan(data, spool=staging.spool)
+        for names in ["c7", "c2"], TABLE.column_names, TABLE.column_names:
+            assert read_all(table, names) == TABLE.select(names)
+        assert downloaded(proxy) < 1.01 * len(content)
+        assert [folder.stat().st_mode & 0o777 for folder in scratch.iterdir()] == [0o700]
+        staging.copies.remove()
+        assert read_all(table, ["c1"]) == TABLE.select(["c1"])
+    assert not list(scratch.iterdir())
+
+
+@given(st.lists(st.lists(st.builds(range, st.integers(0, 50), st.integers(0, 50)), max_size=1), max_size=9))
+def test_kept_ranges_are_the_files_and_are_downloaded_once(scratch, calls):
+    copies = LocalCopies(uuid.uuid4().hex)
+    asked = []
+
+    def download(gaps):
+        asked.extend(byte for gap in gaps for byte in gap)
+        return list(map(bytes, gaps))
+
+    for wanted in calls:
+        assert copies.ranges("s3://file", wanted, download) == list(map(bytes, wanted))
+    assert sorted(asked) == sorted({byte for wanted in calls for each in wanted for byte in each})
+
+
+def test_copies_keep_to_their_room_and_abandoned_ones_are_removed(scratch, monkeypatch):
+    monkeypatch.setenv("ODLIB_CACHE_GB", "0")
+    copies = LocalCopies("own")
+    copies.keep_whole("s3://file", b"rows")
+    assert not copies.whole("s3://file").exists()
+    for name in "running", "killed":
+        (scratch / f"odlib-copies-{name}").mkdir()
+    os.utime(scratch / "odlib-copies-killed", (0, 0))
+    copies.remove()
+    assert [folder.name for folder in scratch.iterdir()] == ["odlib-copies-running"]
 
 
 @pytest.mark.parametrize("form", ["small Parquet", "gzip"])
