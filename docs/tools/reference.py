@@ -42,7 +42,8 @@ def _options_page() -> Iterator[str]:
         "`odlib COMMAND --help` prints the same, and `odlib --version` the version. The flag `--max-rejected` is\n"
         "`max_rejected` in a [job file](job-file.md) and in a [flow's job](python.md#flows). With\n"
         "`--config JOB.yaml`, a command needs no option that the file gives. An option marked … may be repeated.\n"
-        "The [glossary](../glossary.md) explains night, kind and the other terms."
+        "A `TIME` is written like `90s`, `45m`, `2h30m`, `7d` or `8w`. The [glossary](../glossary.md) explains night,\n"
+        "kind and the other terms."
     )
     groups: dict[type, dict[str, Any]] = defaultdict(dict)
     takers: dict[tuple[type, str], list[str]] = defaultdict(list)
@@ -94,8 +95,8 @@ def _option(name: str, field: Any, is_positional: bool = False) -> tuple[str, st
 def _python_page() -> Iterator[str]:
     yield "# Python API"
     yield (
-        "[Use odlib from Python](../guides/python.md) shows how these fit together, and `help()` adds examples. Names\n"
-        "that are not on this page may change in any release."
+        "[Use odlib from Python](../guides/python.md) shows how these fit together, and `help()` adds examples. The\n"
+        "[glossary](../glossary.md) explains night, kind and pattern. Names that the manual does not show may change."
     )
     yield "## Training and scoring"
     for name in "fit", "load", "Model":
