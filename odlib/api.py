@@ -236,7 +236,7 @@ class Model:
         frame : DataFrame
             The reviewed rows, such as an alerts table with a column of labels. Rows with no label are left out.
         label : str, optional
-            The column of labels. By default it has its training name, or is named "label".
+            The column of labels. By default "verdict", its training name, or "label".
         normal : value or list of values, optional
             Labels that the model does not know, and that mean a normal row.
         new_kind : value or list of values, optional

@@ -42,7 +42,7 @@ def title(group: type) -> str:
 
 def written(name: str, field: FieldInfo) -> str:
     """A flag with the word for its value."""
-    return _flag(name) if field.annotation is bool else f"{_flag(name)} {metavar(field)}"
+    return flag(name) if field.annotation is bool else f"{flag(name)} {metavar(field)}"
 
 
 def fields_by_group(options: type[Options]) -> Iterator[tuple[type, dict[str, FieldInfo]]]:
@@ -65,10 +65,10 @@ def _add_flag(section: Any, name: str, field: FieldInfo) -> None:
         how = {"action": "store_true"}
     else:
         how = {"action": "append" if takes_several(field) else "store", "metavar": metavar(field)}
-    section.add_argument(_flag(name), dest=name, help=_help(field), default=argparse.SUPPRESS, **how)
+    section.add_argument(flag(name), dest=name, help=_help(field), default=argparse.SUPPRESS, **how)
 
 
-def _flag(name: str) -> str:
+def flag(name: str) -> str:
     return "--" + name.rstrip("_").replace("_", "-")
 
 

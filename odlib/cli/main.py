@@ -14,8 +14,8 @@ from pkgutil import resolve_name
 from typing import Any, NoReturn
 
 from odlib import options
-from odlib.cli.flags import add_flags, usage
-from odlib.errors import OdlibError, explain
+from odlib.cli.flags import add_flags, flag, usage
+from odlib.errors import OdlibError, explain, suggestion
 from odlib.tasks.console import log_to_console
 from odlib.version import __version__
 
@@ -82,18 +82,24 @@ def _parser() -> argparse.ArgumentParser:
 
 def parse(arguments: Sequence[str]) -> tuple[Command, options.Options]:
     """The command, and its checked options from the flags and the job file."""
-    given = vars(_parser().parse_args(arguments or ["--help"]))
-    command = COMMANDS[given.pop("command")]
-    if command.section is None:
-        return command, command.options.checked(given)
+    known, unknown = _parser().parse_known_args(arguments or ["--help"])
+    given = vars(known)
+    name = given.pop("command")
+    command = COMMANDS[name]
+    if unknown:
+        flags = [flag(option) for option in command.options.model_fields if option not in command.positional]
+        hint = suggestion(unknown[0], flags)
+        raise OdlibError(f"`odlib {name}` does not take {unknown[0]!r}.{hint} See `odlib {name} --help`.")
 
-    config = given.pop("config")
-    job_file = given.pop("job_file", config)
-    if job_file is None:
-        return command, command.options.checked(given)
-    from odlib.options.job_files import JobFile
+    job_file = given.pop("job_file", given.pop("config")) if command.section else None
+    if command.section and job_file is not None:
+        from odlib.options.job_files import JobFile
 
-    return command, JobFile.read(job_file).job(command.options, command.section, given)
+        return command, JobFile.read(job_file).job(command.options, command.section, given)
+    try:
+        return command, command.options.checked(given)
+    except OdlibError as error:
+        raise OdlibError(f"{error} Usage: odlib {name} {command.usage}") from None
 
 
 def run(arguments: Sequence[str]) -> int:

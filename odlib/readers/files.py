@@ -49,7 +49,8 @@ def list_files(data: str, date: datetime.date, quiet: bool = False, timezone: st
         asked_for = _typed_ending(named.name)
         entries = _files_matching(named, root)
     else:
-        raise NoInput(f"There is no file or folder {named}. Check the path.")
+        remedy = "Check the path and the date" if "{date}" in data else "Check the path"
+        raise NoInput(f"There is no file or folder {named}. {remedy}.")
 
     paths = sorted(path for path in entries if not path.endswith("/"))
     empty = {path for path in paths if entries[path]["size"] == 0}

@@ -166,3 +166,16 @@ def test_the_example_jobs_and_prefect_yaml_agree():
         for name in ("forest_cover.yaml", "credit_card.yaml")
         for entry in deployments_of(JobFile.read(DEPLOYMENTS / name))
     }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train t.csv --model m --lable fraud", "Did you mean '--label'? See `odlib train --help`."),
+        ("score t.csv --model m", "Usage: odlib score DATA --model DIR --out DIR [options]"),
+        ("learn", "Usage: odlib learn [FILE] --model DIR [options]"),
+    ],
+)
+def test_a_mistake_in_the_flags_shows_what_to_type(arguments, message):
+    with pytest.raises(OdlibError, match=re.escape(message)):
+        parse(arguments.split())
