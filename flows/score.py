@@ -61,8 +61,9 @@ def score_night(job: ScoreJob, current: Location | None) -> Run:
     with results.staging(model.looks_back) as staging:
         labels = reruns.labels_for(results, job)
         needs = [*files_to_probe(files), *files_to_probe(earlier), version / versions.MANIFEST]
+        size = sum(file.size for file in (*files, *earlier))
         with unchanged_input(job.data, results.date, files), unchanged_input(job.history, results.date, earlier):
-            with cluster_for(job, sum(file.size for file in (*files, *earlier)), needs, staging) as cluster:
+            with cluster_for(job, size, needs, staging, scoring.suits_threads(model)) as cluster:
                 plan = plan_partitions(cluster, files, staging.spool, job, model.schema.names, model.schema)
                 given = plan_history(cluster, earlier, staging.spool, job, model.schema.entities, model.schema)
                 night = prepare_night(model, version, plan, job, results, staging)

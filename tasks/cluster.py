@@ -6,6 +6,7 @@ import queue
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
@@ -30,6 +31,7 @@ from odlib.threads import cores
 log = logging.getLogger(__name__)
 
 _WORTH_PROCESSES = 2**28  # bytes of input; below this, starting worker processes takes longer than they would save
+_MOST_THREADS = 4  # for larger input; more would queue for the little Python that runs between kernels
 _DRAIN_SECONDS = 60
 _SCHEDULER_LOST = "The connection to the Dask scheduler was lost. Run again once it is back."
 
@@ -174,14 +176,23 @@ def one_cluster() -> Iterator[_SharedCluster]:
 
 @contextlib.contextmanager
 def cluster_for(
-    options: RunOptions, input_bytes: int, needs: Sequence[Location] = (), staging: Staging | None = None
+    options: RunOptions,
+    input_bytes: int,
+    needs: Sequence[Location] = (),
+    staging: Staging | None = None,
+    suits_threads: bool = False,
 ) -> Iterator[Cluster]:
-    """The user's cluster, once its workers have shown that they see `needs` and `staging`, or a private local one."""
+    """The user's cluster, once its workers have shown that they see `needs` and `staging`, or a private local one.
+
+    Work `suits_threads` if nearly all of it releases the GIL.
+    """
     with one_cluster() as shared:
         if shared.cluster is None:
             client = _users_client(options, shared.stack)
             shared.is_users = client is not None
-            client = client or _private_client(options.workers, input_bytes, shared.stack)
+            if client is None:
+                local = shared.stack.enter_context(_local(options.workers, input_bytes, suits_threads))
+                client = shared.stack.enter_context(Client(local, set_as_default=False))
             shared.cluster = Cluster(client, readers={} if shared.is_users else None)
         address = getattr(shared.cluster.client.scheduler, "address", None)  # a lost client has no scheduler
         try:
@@ -244,15 +255,15 @@ def _default_client() -> Client | None:
     return client
 
 
-def _private_client(workers: int | None, input_bytes: int, stack: contextlib.ExitStack) -> Client:
-    cluster = stack.enter_context(_local(workers, input_bytes))
-    return stack.enter_context(Client(cluster, set_as_default=False))
-
-
-def _local(workers: int | None, input_bytes: int) -> contextlib.AbstractContextManager[SpecCluster]:
-    if workers is None and input_bytes < _WORTH_PROCESSES:
+def _local(workers: int | None, input_bytes: int, suits_threads: bool) -> AbstractContextManager[SpecCluster]:
+    if workers:
+        return process_cluster(workers)
+    if input_bytes < _WORTH_PROCESSES:
         return thread_cluster(cores())
-    return process_cluster(workers or default_workers())
+    workers = default_workers()
+    if suits_threads and workers <= _MOST_THREADS:
+        return thread_cluster(workers)
+    return process_cluster(workers)
 
 
 def _connect(target: Any, address: str) -> Client:

@@ -6,6 +6,7 @@ others that are migrating a new database, and it ends when the caller does, howe
 
 import atexit
 import contextlib
+import json
 import os
 import secrets
 import socket
@@ -23,34 +24,41 @@ _HOST = "127.0.0.1"
 _UI_PORT = 4200
 
 
-@dataclass(frozen=True)
+@dataclass
 class LocalServer:
     process: subprocess.Popen
     origin: str
-    password: str = field(repr=False)  # Prefect's "auth string", of the form user:secret
-    temporary_home: tempfile.TemporaryDirectory | None
+    lasting: bool  # whether it has Prefect's scheduler and UI too
+    password: str = field(default="", repr=False)  # Prefect's "auth string", of the form user:secret
+    temporary_home: tempfile.TemporaryDirectory | None = None
 
     @classmethod
-    def start(cls, lasting: bool = False, port: int | None = None) -> "LocalServer":
-        """Start a server, and do not wait for it. A `lasting` one has Prefect's scheduler and UI too."""
-        password = (lasting and _chosen_password()) or f"odlib:{secrets.token_urlsafe(24)}"
-        _bypass_proxy()
-        temporary_home = None if lasting or _has_home() else tempfile.TemporaryDirectory(prefix="odlib-")
+    def spawn(cls, lasting: bool = False, port: int | None = None) -> "LocalServer":
+        """A process that only imports Prefect, until `start` is called. This needs no import of Prefect here."""
         with _listener(lasting, port) as listener:
             origin = f"http://{_HOST}:{listener.getsockname()[1]}"
-            environment = _environment(origin, password, lasting)
-            if temporary_home:
-                environment["PREFECT_HOME"] = temporary_home.name
             process = subprocess.Popen(
                 [sys.executable, "-P", server_process.__file__, str(listener.fileno())],  # -P: import from no folder
                 stdin=subprocess.PIPE,  # it closes when this process ends
                 stdout=subprocess.PIPE,
-                env=environment,  # other users can read arguments, but not this
                 pass_fds=[listener.fileno()],
                 start_new_session=True,
                 umask=0o077,
             )
-        return cls(process, origin, password, temporary_home)
+        return cls(process, origin, lasting)
+
+    def start(self) -> None:
+        """Send the process its settings, and do not wait for it. Other users can read arguments, but not a pipe."""
+        self.password = (self.lasting and _chosen_password()) or f"odlib:{secrets.token_urlsafe(24)}"
+        _bypass_proxy()
+        environment = _environment(self.origin, self.password, self.lasting)
+        if not (self.lasting or _has_home()):
+            self.temporary_home = tempfile.TemporaryDirectory(prefix="odlib-")
+            environment["PREFECT_HOME"] = self.temporary_home.name
+        assert self.process.stdin is not None
+        with contextlib.suppress(BrokenPipeError):  # it has ended already, and `wait_until_ready` says so
+            self.process.stdin.write(f"{json.dumps(environment)}\n".encode())
+            self.process.stdin.flush()
 
     @property
     def api_url(self) -> str:
@@ -84,7 +92,10 @@ class LocalServer:
                     _send_queued_records()
 
     def stop(self) -> None:
-        if self.is_running:
+        if not self.password:  # it was never started, so it has opened nothing
+            self.process.kill()
+            self.process.communicate()
+        elif self.is_running:
             self.process.communicate(b"\n")  # only to close its input would not do: a forked child holds that open
         if self.temporary_home:
             self.temporary_home.cleanup()
@@ -99,8 +110,9 @@ def shared_server() -> LocalServer:
     global _shared_server
     with _shared_server_lock:
         if _shared_server is None or not _shared_server.is_running:
-            server = LocalServer.start()
+            server = LocalServer.spawn()
             atexit.register(server.stop)
+            server.start()
             server.wait_until_ready()
             _shared_server = server
         return _shared_server

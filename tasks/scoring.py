@@ -10,6 +10,7 @@ from odlib.drift.comparison import write_drift
 from odlib.errors import NightRefused
 from odlib.history.past import EntityPast
 from odlib.labels.store import LabelStore
+from odlib.model.fitted import FittedModel
 from odlib.model.outputs import output_name
 from odlib.options import ScoreJob
 from odlib.readers.partitions import Plan
@@ -33,6 +34,11 @@ _SHORTLISTS_PER_TASK = 32
 
 check_night = stage("check the night")(run.check_night)
 _look_back = stage("look back on entities")(night_past.look_back)
+
+
+def suits_threads(model: FittedModel) -> bool:
+    """Kernels and Arrow release the GIL. Great Expectations and looking back on entities hold it for long."""
+    return not (model.user_suite or model.looks_back)
 
 
 def with_past(

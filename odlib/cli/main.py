@@ -9,12 +9,12 @@ import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from pkgutil import resolve_name
 from typing import Any, NoReturn
 
 from odlib import options
 from odlib.cli.flags import add_flags, flag, usage
+from odlib.cli.imports import import_libraries
 from odlib.errors import OdlibError, explain, suggestion
 from odlib.tasks.console import log_to_console
 from odlib.version import __version__
@@ -128,7 +128,7 @@ def _run_flows(command: Command, job: options.Options) -> None:
 
     with prefect_api() as wait_for_server:
         # The slow imports run while the server starts.
-        import_module("odlib.validation.engine")
+        import_libraries()
         function = _import_function(command)
         wait_for_server()
         function(job)

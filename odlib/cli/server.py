@@ -16,16 +16,24 @@ def prefect_api(lasting: bool = False, port: int | None = None) -> Iterator[Call
     A `lasting` server has Prefect's scheduler and UI too.
     """
     warnings.filterwarnings("ignore", "Failed to create the Prefect home")  # a command can do without it
-    from prefect.settings import get_current_settings
-
-    if configured_url := get_current_settings().api.url:
-        with _explaining_failed_requests(configured_url):
-            yield lambda: None
-        return
-
     with contextlib.ExitStack() as stack:
-        server = LocalServer.start(lasting, port)
-        stack.callback(server.stop)
+        server = None
+        if not (lasting or os.environ.get("PREFECT_API_URL")):
+            # A profile may still name a server, but to learn that takes as long as this one's first import.
+            server = LocalServer.spawn()
+            stack.callback(server.stop)
+        from prefect.settings import get_current_settings
+
+        if configured_url := get_current_settings().api.url:
+            stack.close()
+            with _explaining_failed_requests(configured_url):
+                yield lambda: None
+            return
+
+        if server is None:
+            server = LocalServer.spawn(lasting, port)
+            stack.callback(server.stop)
+        server.start()
 
         def wait_for_server() -> None:
             server.wait_until_ready()

@@ -1,6 +1,10 @@
-"""How far two samples differ, and whether chance could explain it. SciPy is slow to import, so it is imported late."""
+"""How far two samples differ, and whether chance could explain it.
+
+SciPy is imported late, and without `scipy.stats`, which would add half a second to every night.
+"""
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 
@@ -24,22 +28,22 @@ def share_effect(before: float, now: float) -> float:
 
 def counts_differ(before: np.ndarray, now: np.ndarray, chance: float) -> bool:
     """Whether two samples of one source would differ this much less often than `chance`, by the G-test."""
-    from scipy import stats
+    from scipy.special import chdtrc, rel_entr
 
     counts = _occupied_bins(before, now)
     if counts.shape[1] < 2 or not (before.any() and now.any()):
         return False
-    test = stats.chi2_contingency(counts, correction=False, lambda_="log-likelihood")
-    excess = test.dof / 6  # G runs up to a sixth high where bins hold few rows
-    return bool(stats.chi2.sf(test.statistic - excess, test.dof) < chance)
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    statistic = 2 * rel_entr(counts, expected).sum()
+    degrees = counts.shape[1] - 1
+    excess = degrees / 6  # G runs up to a sixth high where bins hold few rows
+    return bool(chdtrc(degrees, max(statistic - excess, 0)) < chance)
 
 
 def means_differ(gap: float, variances: tuple[float, float], sizes: tuple[int, int], chance: float) -> bool:
     """The same for two means. The larger variance counts for both, or a skewed column's few high rows would pass."""
-    from scipy import stats
-
     standard_error = math.sqrt(max(*variances, 0) * (1 / sizes[0] + 1 / sizes[1]))
-    return bool(abs(gap) > stats.norm.isf(chance / 2) * standard_error)
+    return bool(abs(gap) > -NormalDist().inv_cdf(chance / 2) * standard_error)
 
 
 def _occupied_bins(before: np.ndarray, now: np.ndarray) -> np.ndarray:

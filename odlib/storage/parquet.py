@@ -22,16 +22,18 @@ def table_writer(
     dictionary-encoded, which is much quicker to write; readers get it back as plain text.
     """
     with contextlib.ExitStack() as stack:
+        stream = None
         writer = None
 
         def append(columns: Sequence[pa.Array]) -> None:
-            nonlocal writer
+            nonlocal stream, writer
             batch = pa.record_batch(list(columns), schema.names)
             if writer is None:
                 name = f"{table}/part-{number:05}-{staging.run_id}.parquet"
                 stream = stack.enter_context(staging.writing(name))
                 writer = stack.enter_context(_writer(stream, batch.schema, schema))
             writer.write_batch(batch)
+            staging.write_behind(stream)
 
         yield append
         if writer is None and number == 0:

@@ -67,12 +67,18 @@ class Staging:
                     stream.closed = True
                     stream.discard()
                 raise
-            if target.is_local and hasattr(os, "posix_fadvise"):
-                # This starts the writing to the disk, which publishing would otherwise have to wait for in full.
-                os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            self.write_behind(stream)
         if draft is not target:
             target.parent.create()
             os.replace(draft.path, target.path)
+
+    def write_behind(self, stream: Any) -> None:
+        """Start writing an open file to the disk, which publishing would otherwise have to wait for in full.
+
+        It also frees the memory of what has reached the disk, and reusing that is quicker than taking more.
+        """
+        if self.folder.is_local and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def place(self, files: Mapping[str, Any], target: Location) -> None:
         """Make a new folder of these files. On a disk it appears whole; in a store, file by file in this order.
