@@ -1,6 +1,10 @@
 """CSV and its like, streamed as blocks of text cells."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -15,9 +19,15 @@ from odlib.readers.decimals import DecimalMarks, find_decimal_marks
 from odlib.readers.dialect import BODY_LINES, Dialect, find_dialect
 from odlib.readers.quoting import OtherQuoting, Quoting, QuotingSniffer
 from odlib.readers.streams import MAX_LINE, Content, read_lines
+from odlib.threads import cores
 
 _HEAD = 2**18  # characters
-_CHUNK = MAX_LINE - 2**16  # with the rest of its last line, it is nearly always one of Arrow's blocks
+_OVERHANG = 2**16  # bytes
+_CHUNK = MAX_LINE - _OVERHANG  # with the rest of its last row, it is nearly always one of Arrow's blocks
+_MOST_THREADS = 4  # that one reader keeps busy
+_END_MARK = "\0end"
+
+_Parsed = tuple[pa.Table, pa.Array | None]  # a table of text, and its lines that are no rows
 
 
 def csv_blocks(
@@ -33,24 +43,30 @@ def csv_blocks(
     if dialect is None or len(lines) <= dialect.header_lines:
         return
 
-    chunks = _utf8_chunks(content, options.encoding)
+    chunks = _utf8_chunks(content, options.encoding, dialect.quoting.quote)
     if quoting is None:
         chunks = _checking_quoting(chunks, dialect, lines, options.column_names)
     if dialect.quoting.escape:
         chunks = (dialect.quoting.protect_backslashes(chunk, dialect.delimiter) for chunk in chunks)
     decimals = DecimalMarks.given(options.decimal, len(dialect.names)) if options.decimal else None
-    for table, broken in _parse(_ChunkStream(chunks), dialect):
+    for table, broken in _parse_chunks(chunks, dialect):
         decimals = decimals or find_decimal_marks(table, dialect.delimiter)
         yield Block(table.rename_columns(dialect.names), broken, decimals)
 
 
-def _utf8_chunks(content: Content, encoding: str | None) -> Iterator[bytes]:
-    """The content in pieces that end where lines do."""
+def _utf8_chunks(content: Content, encoding: str | None, quote: str | None) -> Iterator[bytes]:
+    """The content in pieces that end where lines do and, as far as counting quotes can tell, where rows do."""
     stream: Any
     is_utf8 = encoding in (None, "utf-8")
+    mark = quote.encode() if quote and is_utf8 else quote
     with content.open() if is_utf8 else content.open_text(encoding) as stream:
         while chunk := stream.read(_CHUNK):
-            chunk += stream.readline(MAX_LINE)
+            ending = stream.readline(MAX_LINE)
+            quotes = chunk.count(mark) + ending.count(mark) if mark and (mark in chunk or mark in ending) else 0
+            while quotes % 2 and len(ending) < _OVERHANG and (line := stream.readline(MAX_LINE)):
+                ending += line
+                quotes += line.count(mark)
+            chunk += ending
             yield chunk if is_utf8 else chunk.encode()
 
 
@@ -85,8 +101,51 @@ class _ChunkStream:
         return chunk[:size]
 
 
-def _parse(stream: _ChunkStream, dialect: Dialect) -> Iterator[tuple[pa.Table, pa.Array | None]]:
-    """Tables of text, each with the lines that are no rows."""
+def _parse_chunks(chunks: Iterator[bytes], dialect: Dialect) -> Iterator[_Parsed]:
+    """Threads parse the chunks on their own. From the first that does not end with a row, they are one stream."""
+    first_two = list(islice(chunks, 2))
+    chunks = chain(first_two, chunks)
+    if len(first_two) < 2:
+        yield from _parse(_ChunkStream(chunks), dialect)
+        return
+
+    dialects = chain([dialect], repeat(replace(dialect, header_lines=0)))
+    threads = min(cores(), _MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        started = (_Attempt(*each, pool.submit(_parse_alone, *each)) for each in zip(chunks, dialects, strict=False))
+        pending = deque(islice(started, threads + 1))
+        while pending and (tables := pending[0].tables.result()):
+            pending.popleft()
+            pending.extend(islice(started, 1))
+            yield from tables
+    if pending:
+        rest = chain((attempt.chunk for attempt in pending), chunks)
+        yield from _parse(_ChunkStream(rest), pending[0].dialect)
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    chunk: bytes
+    dialect: Dialect
+    tables: Future[list[_Parsed] | None]
+
+
+def _parse_alone(chunk: bytes, dialect: Dialect) -> list[_Parsed] | None:
+    """The tables of a chunk that starts with a row, or None unless it ends with one.
+
+    A marked row is added to the chunk. It comes back as a row only if no cell was still open.
+    """
+    marked_row = _END_MARK + dialect.delimiter * (len(dialect.names) - 1)
+    try:
+        *tables, (last, broken) = _parse(pa.BufferReader(chunk + marked_row.encode()), dialect)
+    except (OdlibError, ValueError):  # the cut may be at fault, and if not, the stream will raise it too
+        return None
+    if last.column(0)[-1:].to_pylist() != [_END_MARK]:
+        return None
+    return [*tables, (last[:-1], None if broken is None else broken[:-1])]
+
+
+def _parse(stream: _ChunkStream | pa.BufferReader, dialect: Dialect) -> Iterator[_Parsed]:
     ragged: dict[int, str] = {}  # by position among the records
     keys = [str(n) for n in range(len(dialect.names))]
 
@@ -123,7 +182,7 @@ def _parse(stream: _ChunkStream, dialect: Dialect) -> Iterator[tuple[pa.Table, p
         yield _without_blanks(table, broken, dialect)
 
 
-def _with_ragged_lines(table: pa.Table, ragged: dict[int, str], first_row: int) -> tuple[pa.Table, pa.Array | None]:
+def _with_ragged_lines(table: pa.Table, ragged: dict[int, str], first_row: int) -> _Parsed:
     """Put the ragged lines back in their places, as empty rows, and remove them from `ragged`."""
     texts: dict[int, str] = {}
     for position in sorted(ragged):
@@ -141,7 +200,7 @@ def _with_ragged_lines(table: pa.Table, ragged: dict[int, str], first_row: int) 
     return table.take(place_among_rows), broken
 
 
-def _without_blanks(table: pa.Table, broken: pa.Array | None, dialect: Dialect) -> tuple[pa.Table, pa.Array | None]:
+def _without_blanks(table: pa.Table, broken: pa.Array | None, dialect: Dialect) -> _Parsed:
     """Drop the rows of separators and spaces alone, which spreadsheets write for an empty line."""
     blank = pa.repeat(True, len(table))
     if broken is not None:

@@ -1,6 +1,8 @@
 import csv
 import io
+from unittest import mock
 
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -87,3 +89,24 @@ def test_what_a_csv_writer_wrote_is_read_back(notes, cells, separator, quoting, 
     writer = csv.writer(text := io.StringIO(), delimiter=separator, quoting=quoting, **escaping)
     writer.writerows([["id", "note", "a", "b"], *([n, cell, 1, 2] for n, cell in enumerate(cells))])
     assert notes(text.getvalue()) == cells
+
+
+# A stray quote misleads the count of quotes, so that a chunk may be cut inside a later cell.
+_LINES = ["1,plain,2", '1,"two\nlines",2', '1,"a ""b""\n\nc",2', '1,5" nail,2', "ragged", "", ",,", '1,2,"last\n"']
+
+
+@given(lines=st.lists(st.sampled_from(_LINES), max_size=40), chunk=st.integers(1, 60), end=st.sampled_from(["", "\n"]))
+def test_chunks_parsed_in_threads_give_the_rows_of_one_stream(plan, tmp_path_factory, lines, chunk, end):
+    path = tmp_path_factory.mktemp("chunks") / "t.csv"
+    path.write_text("\n".join(["id,note,amount", *['1,"a, b",2'] * 20, *lines]) + end)
+
+    def rows():
+        found = []
+        for batch in (batch for part in plan(path).parts for batch in part.batches(("id", "note", "amount"), 100)):
+            broken = batch.broken or pa.nulls(batch.size)
+            found += pa.table({**batch.cells, "row": batch.source_row, "broken": broken}).to_pylist()
+        return found
+
+    in_one_stream = rows()
+    with mock.patch.object(delimited, "_CHUNK", chunk):
+        assert rows() == in_one_stream
