@@ -29,6 +29,8 @@ from odlib.storage.replaced import swaps_for_alerts
 from odlib.tasks.cluster import Cluster
 from odlib.tasks.reporting import summarise
 from odlib.tasks.stage import stage
+from odlib.validation.clearing import CLEARABLE
+from odlib.validation.rules import rules_of
 
 _SHORTLISTS_PER_TASK = 32
 
@@ -37,8 +39,9 @@ _look_back = stage("look back on entities")(night_past.look_back)
 
 
 def suits_threads(model: FittedModel) -> bool:
-    """Kernels and Arrow release the GIL. Great Expectations and looking back on entities hold it for long."""
-    return not (model.user_suite or model.looks_back)
+    """Kernels and Arrow release the GIL. Looking back holds it for long, as do rules that are judged row by row."""
+    row_rules = [rule for rule in rules_of(model.user_suite) if rule.scope in ("row", "share")]
+    return all(rule.type in CLEARABLE for rule in row_rules) and not model.looks_back
 
 
 def with_past(

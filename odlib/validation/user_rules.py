@@ -11,6 +11,7 @@ import pandas as pd
 
 from odlib.tables.batches import Batch
 from odlib.tables.schema import Schema
+from odlib.validation.clearing import plainly_passing
 from odlib.validation.conditions import rows_meeting
 from odlib.validation.filtering import Rejections
 from odlib.validation.operands import view_for_bounds, view_for_values, views_for_equality, views_for_order
@@ -46,8 +47,9 @@ def apply_rules(batch: Batch, schema: Schema, rules: Sequence[Rule], rejections:
     for number, rule in enumerate(rules):
         if number in outcomes:
             outcome = outcomes[number]
-            counts_by_rule.append(RuleCounts(outcome.considered, int(outcome.failed.sum())))
-            if rule.rejects:
+            failures = int(np.count_nonzero(outcome.failed))
+            counts_by_rule.append(RuleCounts(outcome.considered, failures))
+            if rule.rejects and failures:
                 cells = batch.cells.get(schema_spelling(rule.targets[0], schema))
                 rejections.add(outcome.failed, f"broke {rule.name}", cells)
         elif rule.columns:
@@ -63,7 +65,7 @@ def schema_spelling(name: str, schema: Schema) -> str:
 
 
 def _run_row_rules(rules: Sequence[Rule], views: Views) -> dict[int, _Outcome]:
-    """By the rule's number. Rules with the same condition share one call of Great Expectations."""
+    """By the rule's number. Rules with the same condition share their calls of Great Expectations."""
     by_condition: dict[str, list[int]] = defaultdict(list)
     for number, rule in enumerate(rules):
         if rule.scope in ("row", "share"):
@@ -72,29 +74,49 @@ def _run_row_rules(rules: Sequence[Rule], views: Views) -> dict[int, _Outcome]:
     for numbers in by_condition.values():
         condition = rules[numbers[0]].condition
         selected = rows_meeting(condition, views) if condition else np.ones(views.batch.size, bool)
-        bound_rules = [_bind(rules[number], views) for number in numbers]
-        outcomes.update(zip(numbers, _run_on_rows(bound_rules, selected), strict=True))
+        outcomes |= _run_on_rows({number: _bind(rules[number], views) for number in numbers}, selected)
     return outcomes
 
 
-def _run_on_rows(bound_rules: Sequence[_BoundRule], selected: np.ndarray) -> list[_Outcome]:
+def _run_on_rows(bound_rules: dict[int, _BoundRule], selected: np.ndarray) -> dict[int, _Outcome]:
+    """Of a simple rule, Great Expectations judges only the rows that do not plainly pass."""
+    on_all_rows = {}
+    on_doubtful_rows = {}
+    doubtful = np.zeros(len(selected), bool)
+    for number, bound in bound_rules.items():
+        passing = plainly_passing(bound.rule.type, bound.rule.arguments | bound.values, bound.targets[0].values)
+        if passing is None:
+            on_all_rows[number] = bound
+        elif not passing.all():
+            on_doubtful_rows[number] = bound
+            doubtful |= ~passing
+
+    all_pass = _Outcome(np.zeros(len(selected), bool), int(np.count_nonzero(selected)))
+    outcomes = dict.fromkeys(bound_rules, all_pass)
+    outcomes |= _judge(on_all_rows, selected, cleared=0)
+    outcomes |= _judge(on_doubtful_rows, selected & doubtful, cleared=int(np.count_nonzero(selected & ~doubtful)))
+    return outcomes
+
+
+def _judge(bound_rules: dict[int, _BoundRule], selected: np.ndarray, cleared: int) -> dict[int, _Outcome]:
+    """One call of Great Expectations, unless it has nothing to judge. So many `cleared` rows have passed already."""
+    if not (bound_rules and selected.any()):
+        return {}
     from odlib.validation.engine import failing_rows, validate
 
-    if not selected.any():
-        return [_Outcome(selected, 0)] * len(bound_rules)
     # Great Expectations gets names of ours, since two rules may see one column in different forms.
     columns: dict[str, pd.Series] = {}
     renamed = []
-    for bound in bound_rules:
+    for bound in bound_rules.values():
         aliases = _add_columns(columns, bound.targets)
         renamed.append(bound.rule.on_columns(aliases, bound.values))
     frame = pd.DataFrame(columns, copy=False)
     if not selected.all():
         frame = frame[selected]
-    results = validate(frame, renamed, [bound.rule.name for bound in bound_rules], list_rows=True)
+    results = validate(frame, renamed, [bound.rule.name for bound in bound_rules.values()], list_rows=True)
 
-    outcomes = []
-    for bound, result in zip(bound_rules, results, strict=True):
+    outcomes = {}
+    for (number, bound), result in zip(bound_rules.items(), results, strict=True):
         failed = np.zeros(len(selected), bool)
         failed[failing_rows(result)] = True
         considered = len(frame) - (result.result.get("missing_count") or 0)
@@ -104,7 +126,7 @@ def _run_on_rows(bound_rules: Sequence[_BoundRule], selected: np.ndarray) -> lis
                 skipped = view.unreadable & selected & ~failed
                 considered += int(skipped.sum())
                 failed |= skipped
-        outcomes.append(_Outcome(failed, min(considered, len(frame))))
+        outcomes[number] = _Outcome(failed, cleared + min(considered, len(frame)))
     return outcomes
 
 

@@ -24,7 +24,7 @@ _NULL_MARKERS = [
     *("", "NA", "N/A", "n/a", "#N/A", "#N/A N/A", "#NA", "<NA>", "NULL", "null", "None"),
     *("NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
 ]
-_EXACT_IN_FLOATS = 2**53
+EXACT_IN_FLOATS = 2**53
 _CALENDAR = -62_135_596_800, 253_402_300_799  # the years 1 to 9999, in seconds from 1970
 
 
@@ -159,7 +159,7 @@ class Views:
 
     def _with_exact_integers(self, column: Column, values: pd.Series) -> pd.Series:
         """Floats would make neighbouring ids equal."""
-        large = values.abs() >= _EXACT_IN_FLOATS
+        large = values.abs() >= EXACT_IN_FLOATS
         if not large.any():
             return values
         written = self._once(column.name, self._written).values
