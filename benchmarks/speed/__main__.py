@@ -1,6 +1,6 @@
 """Time odlib and its peers in turn, on the same cores and on distinct rows.
 
-    python -m benchmarks.speed [--data DIR] [--scratch DIR] [PART]...
+    python -m benchmarks.speed [--data DIR] [--scratch DIR] [--earlier CHECKOUT] [PART]...
 
 The output is Markdown. Run nothing else meanwhile. All parts together need about 30 GB of scratch space.
 The peers come with `make benchmarks`.
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.arguments import parse, parser_for
 from benchmarks.markdown import markdown
-from benchmarks.speed import commands, history, in_memory, shapes
+from benchmarks.speed import commands, files, history, in_memory, shapes
 from benchmarks.speed.bench import Bench
 
 PARTS = {
@@ -21,7 +21,11 @@ PARTS = {
         in_memory.kernels,
         in_memory.fit,
         commands.start,
-        commands.files,
+        files.files,
+        files.whole,
+        files.workers,
+        files.rules,
+        files.large_csv,
         commands.scale,
         commands.overhead,
         shapes.shapes,
@@ -34,9 +38,11 @@ PARTS = {
 def main():
     parser = parser_for(__doc__)
     parser.add_argument("--scratch", type=Path, help="keep the generated tables here, for the next run")
+    parser.add_argument("--earlier", type=Path, help="a checkout of earlier code, for the part `whole`")
     given = parse(parser, PARTS)
     with tempfile.TemporaryDirectory() as temporary:
-        bench = Bench(given.data, given.scratch or Path(temporary), Path(temporary))
+        scratch = (given.scratch or Path(temporary)).resolve()
+        bench = Bench(given.data, scratch, Path(temporary), given.earlier)
         for name in given.parts:
             headings, *rows = PARTS[name](bench)
             print(markdown(name, headings, rows), flush=True)

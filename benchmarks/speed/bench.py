@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 import psutil
@@ -20,6 +21,7 @@ from odlib.cli.server import prefect_api
 
 HEADINGS = ["work", "odlib", "peer", "ratio", "target", "met"]
 FILE_ROWS = 2_000_000
+WRITERS = {"pandas": pd.DataFrame.to_parquet, "DuckDB": lambda frame, path: duckdb.from_df(frame).to_parquet(path)}
 
 
 def at_least(work, ours, peer, target, unit="M rows/s"):
@@ -44,11 +46,23 @@ def in_turn(*calls, repeats=5):
     return [statistics.median(each) for each in zip(*times[1:], strict=True)]
 
 
+def medians(*runs, repeats=3, warm=1):
+    """The median seconds of each command, run in turn."""
+    costs = [[run().seconds for run in runs] for _ in range(warm + repeats)][warm:]
+    return [statistics.median(each) for each in zip(*costs, strict=True)]
+
+
+def children_seconds():
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 @dataclass(frozen=True)
 class Cost:
     seconds: float
     peak: float  # GB resident in the largest process
     driver_seconds: float  # processor time of the command's own process
+    processor_seconds: float  # of all its processes
 
 
 @dataclass(frozen=True)
@@ -56,18 +70,19 @@ class Bench:
     data: Path
     scratch: Path  # generated tables
     work: Path  # models and results, which depend on the code
+    earlier: Path | None = None  # a checkout to compare with
+    checkout: Path = Path(__file__).parents[2]  # that commands are run in, and so import
 
     @cache  # noqa: B019
     def table(self, name):
         return pd.read_parquet(self.data / "paper" / f"{name}.parquet")
 
-    def like(self, name, rows, seed=0, label=False):
-        """Distinct float32 rows: drawn from the table, and moved by a hundredth of a deviation."""
+    def like(self, name, rows, seed=0, label=False, dtype=np.float32):
+        """Distinct rows: drawn from the table, and moved by a hundredth of a deviation."""
         table, random = self.table(name), np.random.default_rng(seed)
         drawn = random.integers(len(table), size=rows)
         columns = {
-            column: values.to_numpy(np.float32)[drawn]
-            + (random.random(rows, np.float32) - 0.5) * np.float32(values.std() / 30)
+            column: values.to_numpy(dtype)[drawn] + (random.random(rows, dtype) - 0.5) * dtype(values.std() / 30)
             for column, values in table.drop(columns="label").items()
         }
         return pd.DataFrame(columns | ({"label": table.label.to_numpy()[drawn]} if label else {}))
@@ -86,17 +101,26 @@ class Bench:
         table = self.table(name)
         return XGBClassifier(n_estimators=100, max_delta_step=1).fit(table.drop(columns="label"), table.label)
 
-    def night(self, name, rows):
-        """A folder of Parquet files with ids and labels. Smaller nights link to the files of larger ones."""
-        folder = self.scratch / f"{name}-{rows}"
+    def night(self, name, rows, writer="pandas", distinct_files=None):
+        """A folder of float64 Parquet files with ids and labels, as the writer makes them by default."""
+
+        def write(number, start, size, file):
+            frame = self.like(name, size, number, label=True, dtype=np.float64)
+            WRITERS[writer](frame.assign(id=np.arange(start, start + size)), str(file))
+
+        return self.linked_files(f"{name}-{writer}", rows, write, distinct_files)
+
+    def linked_files(self, name, rows, write, distinct_files=None):
+        """A folder of so many rows. Smaller folders link to the files of larger ones."""
+        folder = self.scratch / f"{name}-{rows}-{distinct_files}"
         folder.mkdir(parents=True, exist_ok=True)
-        for number, start in enumerate(range(0, rows, FILE_ROWS)):
+        for place, start in enumerate(range(0, rows, FILE_ROWS)):
+            number = place % distinct_files if distinct_files else place
             size = min(FILE_ROWS, rows - start)
             if not (file := self.scratch / f"{name}-{number}-{size}.parquet").exists():
-                frame = self.like(name, size, number, label=True).assign(id=np.arange(start, start + size))
-                frame.to_parquet(file, index=False, use_dictionary=False)
+                write(number, start, size, file)
             with contextlib.suppress(FileExistsError):
-                os.link(file, folder / f"{number:03}.parquet")
+                os.link(file, folder / f"{place:03}.parquet")
         return folder
 
     def run(self, *arguments, server=None):
@@ -108,10 +132,11 @@ class Bench:
         environment["DO_NOT_TRACK"] = "1"
         if server:
             environment |= {"PREFECT_API_URL": server, "PREFECT_API_AUTH_STRING": os.environ["PREFECT_API_AUTH_STRING"]}
+        earlier_commands = children_seconds()
         peak, driver, start = 0, 0.0, time.perf_counter()
         with (log := self.work / "log").open("w") as output:
             process = psutil.Popen(
-                [sys.executable, *map(str, arguments)], env=environment, stdout=output, stderr=output
+                [sys.executable, *map(str, arguments)], cwd=self.checkout, env=environment, stdout=output, stderr=output
             )
             for tick in range(sys.maxsize):
                 if process.poll() is not None:
@@ -123,7 +148,7 @@ class Bench:
                 time.sleep(0.005)
         if process.returncode:
             raise subprocess.SubprocessError(log.read_text())
-        return Cost(time.perf_counter() - start, peak / 1e9, driver)
+        return Cost(time.perf_counter() - start, peak / 1e9, driver, children_seconds() - earlier_commands)
 
     def score(self, data, model, *flags, server=None):
         places = "--model", model, "--out", self.work / "out"

@@ -1,20 +1,13 @@
 """Whole commands, from start to exit."""
 
 import compileall
-import statistics
 
 import odlib.flows
 import odlib.tasks
-from benchmarks.speed.bench import HEADINGS, at_least, at_most
-from benchmarks.speed.in_memory import TABLES
+from benchmarks.speed.bench import HEADINGS, at_most, medians
 
 EMPTY_FLOW = "from prefect import flow; flow(lambda: None, name='empty')()"
 USAGE_ERROR = "from odlib.cli.main import run; assert run(['score', 'x', '--max-rejected', '2']) == 2"
-
-
-def medians(*runs, repeats=3, warm=1):
-    costs = [[run().seconds for run in runs] for _ in range(warm + repeats)][warm:]
-    return [statistics.median(each) for each in zip(*costs, strict=True)]
 
 
 def start(bench):
@@ -35,39 +28,6 @@ def start(bench):
             lambda: bench.score(night, model, server=url), lambda: bench.run("-c", EMPTY_FLOW, server=url), repeats=7
         )
     yield at_most("the same, with a server running", ours, empty, 3)
-
-
-def cached(night):
-    """Read the files once, so that no run waits for the disk while another does not."""
-    for file in night.iterdir():
-        file.read_bytes()
-    return night
-
-
-def rate(run, nights):
-    """Millions of rows a second between a small night and a large one, which leaves the start out. Both nights get
-    worker processes."""
-    small, large = medians(*(lambda n=n: run(cached(n)) for n in nights.values()), warm=0)
-    return (max(nights) - min(nights)) / 1e6 / (large - small)
-
-
-def files(bench):
-    yield HEADINGS
-    with bench.server() as url:
-        for name in TABLES:
-            model, nights = bench.model(name), {rows: bench.night(name, rows) for rows in (2_000_000, 42_000_000)}
-            bench.xgboost(name).save_model(trees := bench.work / "xgboost.json")
-
-            def ours(workers, night, model=model):
-                return bench.score(night, model, "--workers", workers, server=url)
-
-            def peer(night, trees=trees):
-                return bench.run("-m", "benchmarks.speed.xgboost_on_dask", night, trees, bench.work / "out")
-
-            ours(2, nights[2_000_000])
-            two = rate(lambda night: ours(2, night), nights)
-            yield at_least(f"`odlib score`, Parquet like {name}; XGBoost on Dask", two, rate(peer, nights), 2)
-            yield at_least("two workers; one", two, rate(lambda night: ours(1, night), nights), 1.8)
 
 
 def scale(bench):
