@@ -1,41 +1,61 @@
 """Files that are on a shared file system or, for a frame in this process, in memory."""
 
 import secrets
-from itertools import pairwise
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from odlib.history.events import Events
 from odlib.locations import Location
+from odlib.storage.staging import Staging
 
 Blob: TypeAlias = Location | pa.Buffer
-Spill: TypeAlias = Location | tuple[pa.RecordBatch, ...]
+Spill: TypeAlias = Location | tuple[Events, ...]
+
+_ON_THIS_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 
 
 def open_blob(blob: Blob) -> Any:
     return blob.open() if isinstance(blob, Location) else pa.BufferReader(blob)
 
 
-def spill(events: Events, bounds: list[int], folder: Location | None) -> Spill:
-    """Keep rows for another task, in stretches that can be read alone. Without a folder they stay in memory."""
-    rows = pa.record_batch(events)
-    stretches = tuple(rows.slice(start, stop - start) for start, stop in pairwise(bounds))
+def spill_folder(staging: Staging | None) -> Location | None:
+    return staging.spool / "entities" if staging else None
+
+
+def spill(stretches: Iterable[Events], folder: Location | None) -> Spill:
+    """Keep stretches of rows for other tasks, which can read each alone. Without a folder they stay in memory."""
     if folder is None:
-        return stretches
+        return tuple(stretches)
+    batches = (pa.record_batch({name: _as_arrow(values) for name, values in rows.items()}) for rows in stretches)
+    first = next(batches)
     file = folder / f"{secrets.token_hex(8)}.arrow"  # Dask may run a task twice, so each attempt has its own name
-    with file.open("wb") as stream, pa.ipc.new_file(stream, rows.schema) as writer:
-        for stretch in stretches:
-            writer.write_batch(stretch)
+    with file.open("wb") as stream, pa.ipc.new_file(stream, first.schema) as writer:
+        for batch in chain([first], batches):
+            writer.write_batch(batch)
     return file
 
 
-def read_stretch(spilled: Spill, number: int) -> pa.RecordBatch:
+def read_stretch(spilled: Spill, number: int) -> Events:
     if not isinstance(spilled, Location):
         return spilled[number]
     with spilled.open() as stream:
-        return pa.ipc.open_file(stream, options=pa.ipc.IpcReadOptions(use_threads=False)).get_batch(number)
+        return as_events(pa.ipc.open_file(stream, options=_ON_THIS_THREAD).get_batch(number))
 
 
 def as_events(rows: pa.Table | pa.RecordBatch) -> Events:
-    return {name: column.to_numpy() for name, column in zip(rows.column_names, rows.columns, strict=True)}
+    return {name: _as_numpy(column) for name, column in zip(rows.column_names, rows.columns, strict=True)}
+
+
+def _as_arrow(values: np.ndarray) -> pa.Array:
+    """A matrix becomes a list for each row."""
+    return pa.array(values) if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+
+
+def _as_numpy(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    if isinstance(column, pa.FixedSizeListArray):
+        return column.values.to_numpy().reshape(len(column), column.type.list_size)
+    return column.to_numpy()

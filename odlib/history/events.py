@@ -14,7 +14,7 @@ from odlib.tables.schema import Column
 
 Events: TypeAlias = dict[str, np.ndarray]  # columns of one length
 
-# Stored history has these columns, and those that `number_name` and `level_name` give.
+# Stored history has these columns, and those that `number_name`, `level_name` and `id_name` give.
 KEY, TIME, LABEL = "key", "time", "label"
 ID_PREFIX = "id:"
 ROW = "row"  # not stored: the row's place among those that want features, or -1
@@ -29,6 +29,10 @@ def level_name(column: str) -> str:
     return f"level:{column}"
 
 
+def id_name(columns: Sequence[str]) -> str:
+    return ID_PREFIX + "+".join(columns)
+
+
 def _empty_column(name: str, rows: int) -> np.ndarray:
     if name.startswith(number_name("")):
         return np.full(rows, np.nan, np.float32)
@@ -39,18 +43,26 @@ def _empty_column(name: str, rows: int) -> np.ndarray:
 
 def joined_column(parts: Sequence[Events], name: str) -> np.ndarray:
     """A column that some parts lack is empty in their rows."""
-    return np.concatenate([part[name] if name in part else _empty_column(name, len(part[KEY])) for part in parts])
+    columns = [part[name] if name in part else _empty_column(name, len(part[KEY])) for part in parts]
+    return columns[0] if len(columns) == 1 else np.concatenate(columns)
 
 
 def join(parts: Sequence[Events]) -> Events:
-    if len(parts) == 1:
-        return parts[0]
     names = dict.fromkeys(name for part in parts for name in part)
     return {name: joined_column(parts, name) for name in names}
 
 
 def take(events: Events, rows: np.ndarray) -> Events:
     return {name: values.take(rows) for name, values in events.items()}
+
+
+def sliced(events: Events, start: int, stop: int) -> Events:
+    return {name: values[start:stop] for name, values in events.items()}
+
+
+def between_keys(events: Events, lowest: int, highest: int) -> Events:
+    """Of events that are in the order of their keys."""
+    return sliced(events, events[KEY].searchsorted(lowest), events[KEY].searchsorted(highest, "right"))
 
 
 @dataclass(frozen=True)
@@ -87,7 +99,7 @@ class EventReader:
             if column.name in batch.cells or self.time is None:
                 events[number_name(column.name)] = read_floats(column, batch)
         if self.ids and all(name in batch.cells for name in self.ids):
-            events[ID_PREFIX + "+".join(self.ids)] = combined([hash_keys(batch.column(name)) for name in self.ids])
+            events[id_name(self.ids)] = combined([hash_keys(batch.column(name)) for name in self.ids])
         if self.label is not None and self.label in batch.cells:
             by_class = np.array([*self.classes.outlier, UNKNOWN], np.int8)
             events[LABEL] = by_class[self.classes.codes(batch.column(self.label))]

@@ -1,8 +1,8 @@
-"""History as Parquet. A file holds one bucket of one entity column, in the order of the keys."""
+"""History as Parquet. A file holds one bucket of one entity column, in the order of key and time."""
 
 import contextlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -10,14 +10,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from odlib.errors import OdlibError, Unavailable, is_store_fault
-from odlib.history.blobs import Blob, as_events, open_blob
-from odlib.history.events import KEY, LABEL, ROW, TIME, UNKNOWN, Events, join, take
-from odlib.history.shuffle import Bucket, Shuffle, Shuffled, SpilledPiece
+from odlib.history.blobs import Blob, Spill, as_events, open_blob, read_stretch
+from odlib.history.events import KEY, LABEL, ROW, TIME, UNKNOWN, Events, between_keys, join, joined_column, take
 from odlib.storage.staging import Staging
 from odlib.tables.time_text import DAY
 
 _METADATA = b"odlib:history"
-_GROUP_ROWS = 2**15
+GROUP_ROWS = 2**15
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,7 @@ class Contents:
     """What a file holds. It is kept in the footer."""
 
     entity: str
+    columns: Sequence[str]
     rows: int
     first: float  # of the times
     late: float  # one that a few wrong times do not move
@@ -37,6 +37,7 @@ class Contents:
 class HistoryFile:
     blob: Blob
     contents: Contents
+    late_labels: Spill | None = None  # to read in place of the file's own: a stretch for each row group
 
     @classmethod
     def open(cls, blob: Blob) -> "HistoryFile":
@@ -44,17 +45,45 @@ class HistoryFile:
             return cls(blob, Contents(**json.loads(pq.read_metadata(stream).metadata[_METADATA])))
 
 
-@dataclass(frozen=True)
-class StoredPiece:
-    groups: tuple[tuple[Blob, list[int]], ...]  # of each file, the row groups to read
+class FileReader:
+    """Reads those of some columns that a file has. If the keys are asked for in order, no row group is read twice."""
 
-    def read(self) -> Events:
+    def __init__(self, file: HistoryFile, names: Collection[str]) -> None:
+        self._file = file
+        self._names = [name for name in file.contents.columns if name in names]
+        self._lowest, self._highest = np.array(file.contents.key_ranges).T
+        self._footer: pq.FileMetaData | None = None
+        self._held: dict[int, Events] = {}  # the row group that was read last
+
+    def rows_around(self, keys: np.ndarray) -> int:
+        """About how many events must be read for these rising keys."""
+        return min(GROUP_ROWS * len(self._groups_with(keys)), self._file.contents.rows)
+
+    def _groups_with(self, keys: np.ndarray) -> np.ndarray:
+        """The row groups that may hold any of these rising keys."""
+        return np.flatnonzero(keys.searchsorted(self._lowest) < keys.searchsorted(self._highest, "right"))
+
+    def read_keys(self, keys: np.ndarray) -> list[Events]:
+        """The events of these rising keys, and some of the keys between them."""
         parts = []
-        for blob, groups in self.groups:
-            with _explaining_damage(blob), open_blob(blob) as stream:
-                file = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
-                parts.append(as_events(file.read_row_groups(groups, use_threads=False)))
-        return join(parts)
+        for group in self._groups_with(keys).tolist():
+            if group not in self._held:
+                self._held = {group: self._read_group(group)}
+            parts.append(between_keys(self._held[group], keys[0], keys[-1]))
+        if self._highest[-1] <= keys[-1]:
+            self._held = {}
+        return parts
+
+    def read_all(self) -> Events:
+        return join([self._read_group(group) for group in range(len(self._lowest))])
+
+    def _read_group(self, group: int) -> Events:
+        file = self._file
+        with _explaining_damage(file.blob), open_blob(file.blob) as stream:
+            parquet = pq.ParquetFile(stream, metadata=self._footer, page_checksum_verification=True, pre_buffer=False)
+            self._footer = parquet.metadata
+            events = as_events(parquet.read_row_group(group, self._names, use_threads=False))
+        return events if file.late_labels is None else events | read_stretch(file.late_labels, group)
 
 
 @dataclass(frozen=True)
@@ -72,68 +101,70 @@ class StoredEvents:
     def of_entity(self, entity: str) -> list[HistoryFile]:
         return [file for file in self.files if file.contents.entity == entity]
 
-    def piece(self, bucket: Bucket, first: float, last: float) -> StoredPiece:
-        """What may hold events of this bucket between these times."""
-        found = []
-        for file in self.of_entity(bucket.entity):
-            contents = file.contents
-            groups = [n for n, keys in enumerate(contents.key_ranges) if bucket.overlaps(*keys)]
-            if groups and contents.first <= last and contents.last >= first:
-                found.append((file.blob, groups))
-        return StoredPiece(tuple(found))
-
 
 def open_files(blobs: Sequence[Blob]) -> tuple[HistoryFile, ...]:
     return tuple(map(HistoryFile.open, blobs))
 
 
-def record(shuffle: Shuffle, events: Shuffled, since: float, staging: Staging | None, table: str) -> StoredEvents:
-    """Write the events from this time on as a table of the staging folder or, without one, in memory."""
-    jobs = [(number, bucket.entity, events.piece(bucket)) for number, bucket in enumerate(shuffle.buckets)]
-    has_dates = shuffle.reader.time is not None and shuffle.reader.time.kind == "timestamp"
-    written = shuffle.workers.map("Recording", _write_file, jobs, since, has_dates, staging, table)
-    return StoredEvents(tuple(filter(None, map(shuffle.workers.result, written))))
+@dataclass(frozen=True)
+class Destination:
+    """Where events are recorded: in a table of the staging folder or, without one, in memory."""
+
+    staging: Staging | None
+    table: str
+    since: float = -np.inf  # earlier events are left out
+
+    def write(self, events: Events, entity: str, number: int, has_dates: bool) -> HistoryFile | None:
+        """The file of this number, from events in the order of key and time. None if it would be empty."""
+        events = {name: values for name, values in events.items() if name != ROW}
+        is_kept = events[TIME] >= self.since
+        if not is_kept.any():
+            return None
+        if not is_kept.all():
+            events = take(events, np.flatnonzero(is_kept))
+        contents = _contents(entity, events, has_dates)
+        rows = pa.table(events, metadata={_METADATA: json.dumps(asdict(contents))})
+        if self.staging is None:
+            sink = pa.BufferOutputStream()
+            _write_table(rows, sink)
+            return HistoryFile(sink.getvalue(), contents)
+        name = f"{self.table}/part-{number:05}-{self.staging.run_id}.parquet"
+        with self.staging.writing(name) as stream:
+            _write_table(rows, stream)
+        return HistoryFile(self.staging.folder / name, contents)
 
 
-def _write_file(
-    job: tuple[int, str, SpilledPiece], since: float, has_dates: bool, staging: Staging | None, table: str
-) -> HistoryFile | None:
-    number, entity, piece = job
-    events = {name: values for name, values in piece.read().items() if name != ROW}
-    order = np.argsort(events[KEY]) if events else np.empty(0, int)
-    if len(order) and since > -np.inf:
-        order = order[events[TIME][order] >= since]
-    if not len(order):
-        return None
-    events = take(events, order)
-    contents = _contents(entity, events, has_dates)
-    rows = pa.table(events, metadata={_METADATA: json.dumps(asdict(contents))})
-    # Hashes do not compress, and every later night reads these files.
-    settings = {"use_dictionary": False, "compression": "none", "write_statistics": False, "write_page_checksum": True}
-    if staging is None:
-        sink = pa.BufferOutputStream()
-        pq.write_table(rows, sink, _GROUP_ROWS, **settings)
-        return HistoryFile(sink.getvalue(), contents)
-    name = f"{table}/part-{number:05}-{staging.run_id}.parquet"
-    with staging.writing(name) as stream:
-        pq.write_table(rows, stream, _GROUP_ROWS, **settings)
-    return HistoryFile(staging.folder / name, contents)
+def _write_table(rows: pa.Table, stream: object) -> None:
+    """Hashes do not compress, and every later night reads these files."""
+    pq.write_table(
+        rows,
+        stream,
+        GROUP_ROWS,
+        use_dictionary=False,
+        compression="none",
+        write_statistics=False,
+        write_page_checksum=True,
+        write_batch_size=GROUP_ROWS,
+        max_rows_per_page=GROUP_ROWS,
+    )
 
 
 def _contents(entity: str, events: Events, has_dates: bool) -> Contents:
     keys = events[KEY]
     times = events[TIME]
-    starts = np.arange(0, len(keys), _GROUP_ROWS)
-    lasts = np.minimum(starts + _GROUP_ROWS, len(keys)) - 1
-    days = []
-    if has_dates:
-        is_labelled = events[LABEL] != UNKNOWN if LABEL in events else np.zeros(len(keys), bool)
-        by_day = pa.table({"day": np.floor(times / DAY).astype(np.int64), "labelled": is_labelled})
-        counts = by_day.group_by("day", use_threads=False).aggregate([([], "count_all"), ("labelled", "sum")])
-        days = sorted([day["day"], day["count_all"], day["labelled_sum"]] for day in counts.to_pylist())
+    starts = np.arange(0, len(keys), GROUP_ROWS)
+    lasts = np.minimum(starts + GROUP_ROWS, len(keys)) - 1
+    days = rows_by_day(times, joined_column([events], LABEL)) if has_dates else []
     late = float(np.quantile(times[:: len(times) // 10_000 + 1], 0.99))
     key_ranges = np.column_stack([keys[starts], keys[lasts]]).tolist()
-    return Contents(entity, len(keys), times.min(), late, times.max(), key_ranges, days)
+    return Contents(entity, list(events), len(keys), times.min(), late, times.max(), key_ranges, days)
+
+
+def rows_by_day(times: np.ndarray, labels: np.ndarray) -> list[list[int]]:
+    """As `Contents.days` has them."""
+    by_day = pa.table({"day": np.floor(times / DAY).astype(np.int64), "labelled": labels != UNKNOWN})
+    counts = by_day.group_by("day", use_threads=False).aggregate([([], "count_all"), ("labelled", "sum")])
+    return sorted([day["day"], day["count_all"], day["labelled_sum"]] for day in counts.to_pylist())
 
 
 @contextlib.contextmanager

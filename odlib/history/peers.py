@@ -10,13 +10,13 @@ from odlib.errors import listing
 from odlib.history import wording
 from odlib.history.base import DerivedScale, EntityFeatures, Reason
 from odlib.history.events import KEY, LABEL, OUTLIER, EventReader, Events, level_name, take
-from odlib.history.keys import distinct_keys
 from odlib.history.quantities import Quantity
-from odlib.history.shuffle import Shuffle, Shuffled, SpilledPiece
+from odlib.history.shuffle import Bucket, Shuffled
 from odlib.kernels.checks import check_array, check_that
-from odlib.kernels.groups import find_keys, medians_and_spreads, order_by_group
+from odlib.kernels.groups import find_keys, medians_and_spreads
 from odlib.tables.classes import Classes
 from odlib.tables.schema import Column, Rows, Schema
+from odlib.workers import Workers
 
 MOST_GROUPS = 1_000_000  # of each entity column; the largest are kept
 _LEAST_ROWS = 3  # with fewer, a median tells no odd row from the others
@@ -127,13 +127,12 @@ class PeerGroups(EntityFeatures):
 
 
 def measure_groups(
-    shuffle: Shuffle, events: Shuffled, entity: str, quantities: Mapping[tuple[str, str], Quantity]
+    workers: Workers, events: Shuffled, entity: str, quantities: Mapping[tuple[str, str], Quantity]
 ) -> Groups:
     """From all the rows of a table, apart from labelled outliers. The `quantities` are by their two derived names."""
-    pieces = [events.piece(bucket) for bucket in shuffle.buckets if bucket.entity == entity]
-    most_per_bucket = MOST_GROUPS // len(pieces) + 1
-    handles = shuffle.workers.map("Comparing", _measure_bucket, pieces, tuple(quantities.values()), most_per_bucket)
-    found = [shuffle.workers.result(handle) for handle in handles]
+    buckets = [bucket for bucket in events.buckets if bucket.entity == entity]
+    handles = workers.map("Comparing", _measure_bucket, buckets, tuple(quantities.values()))
+    found = [workers.result(handle) for handle in handles]
     keys = np.concatenate([keys for keys, _ in found])
     measured = np.concatenate([measured for _, measured in found], axis=2)
 
@@ -152,15 +151,14 @@ def measure_groups(
     return Groups(entity, keys, norms)
 
 
-def _measure_bucket(piece: SpilledPiece, quantities: Sequence[Quantity], most: int) -> tuple[np.ndarray, np.ndarray]:
+def _measure_bucket(bucket: Bucket, quantities: Sequence[Quantity]) -> tuple[np.ndarray, np.ndarray]:
     """The keys, and for each quantity what `medians_and_spreads` gives."""
-    events = piece.read()
+    events = bucket.read()
     if LABEL in events:
         events = take(events, np.flatnonzero(events[LABEL] != OUTLIER))
-    keys = distinct_keys(events[KEY])
-    order, bounds = order_by_group(find_keys(events[KEY], keys), len(keys), np.zeros(len(events[KEY])))
-    sizes = np.diff(bounds)
-    largest = np.sort(np.argsort(-sizes, kind="stable")[:most])
+    keys, sizes = np.unique(events[KEY], return_counts=True)
+    bounds = np.append(0, sizes.cumsum())
+    largest = np.sort(np.argsort(-sizes, kind="stable")[: MOST_GROUPS // bucket.count + 1])
     kept = largest[sizes[largest] >= _LEAST_ROWS]
-    measured = [medians_and_spreads(bounds, each.scaled(each.values(events))[order]) for each in quantities]
+    measured = [medians_and_spreads(bounds, each.scaled(each.values(events))) for each in quantities]
     return keys[kept], np.array(measured)[:, :, kept]

@@ -1,15 +1,17 @@
 """Dealing a table's events into buckets by key, so that each entity's events meet in one task."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from odlib.errors import OdlibError
-from odlib.history.blobs import Spill, as_events, read_stretch, spill
-from odlib.history.events import KEY, ROW, TIME, EventReader, Events, join, level_name, take
+from odlib.history.blobs import Spill, read_stretch, spill
+from odlib.history.events import KEY, ROW, TIME, EventReader, Events, level_name, sliced, take
+from odlib.history.timeline import in_order
+from odlib.kernels.groups import order_by_group
 from odlib.kernels.hashing import NO_KEY
 from odlib.locations import Location
 from odlib.tables.batches import Part
@@ -18,125 +20,126 @@ from odlib.workers import Workers
 _BUCKET_ROWS = 500_000
 _FEWEST_ROWS = 30_000  # in a bucket that is made only to give a worker something to do
 _SPILL_ROWS = 2**20
-_MOST_BUCKETS = 2**15 - 1
-_ENOUGH_ROWS = 10  # to judge a column by
 
 
 @dataclass(frozen=True)
 class Bucket:
-    """An equal share of the hashes of one entity column."""
+    """The events in one of `count` equal shares of the hashes of an entity column."""
 
     entity: str
     number: int
     count: int
-
-    @staticmethod
-    def numbers(keys: np.ndarray, count: int) -> np.ndarray:
-        return (((keys >> 31) * count) >> 32).astype(np.int16)
+    rows: int
+    spills: tuple[Spill, ...]
 
     def overlaps(self, lowest_key: int, highest_key: int) -> bool:
-        return ((lowest_key >> 31) * self.count) >> 32 <= self.number <= ((highest_key >> 31) * self.count) >> 32
+        return _bucket_of(lowest_key, self.count) <= self.number <= _bucket_of(highest_key, self.count)
+
+    def read(self) -> Events:
+        """In the order of key and time."""
+        return in_order([read_stretch(spilled, self.number) for spilled in self.spills])
 
 
-def bucket_count(rows: int, workers: int) -> int:
-    """For so many rows, those of history included."""
-    count = max(math.ceil(rows / _BUCKET_ROWS), min(workers, rows // _FEWEST_ROWS), 1)
-    return min(count, _MOST_BUCKETS)
+def _bucket_of(keys: Any, count: int) -> Any:
+    return ((keys >> 31) * count) >> 32
 
 
 @dataclass(frozen=True)
-class SpilledPiece:
-    spills: tuple[Spill, ...]
-    number: int
-
-    def read(self) -> Events:
-        return join([as_events(read_stretch(spilled, self.number)) for spilled in self.spills])
+class _DealtBatch:
+    spills: dict[str, Spill]  # by entity
+    sizes: dict[str, np.ndarray]  # of its buckets
+    columns: frozenset[str]
+    timed_rows: int
+    first: float
+    median: float
+    last: float
 
 
 @dataclass(frozen=True)
 class Shuffled:
     """A table's events. Those that have no time or no key are left out."""
 
-    spills: dict[str, tuple[Spill, ...]] = field(default_factory=dict)  # by entity
-    first: float = np.inf  # of the times
-    last: float = -np.inf
-    medians: tuple[tuple[float, int], ...] = ()  # the median time and the rows of each batch
-    unplaced: Counter[str] = field(default_factory=Counter)  # by the time's or an entity's column, the rows without
-
-    def __add__(self, other: "Shuffled") -> "Shuffled":
-        entities = self.spills | other.spills
-        return Shuffled(
-            spills={entity: self.spills.get(entity, ()) + other.spills.get(entity, ()) for entity in entities},
-            first=min(self.first, other.first),
-            last=max(self.last, other.last),
-            medians=self.medians + other.medians,
-            unplaced=self.unplaced + other.unplaced,
-        )
-
-    @property
-    def middle(self) -> float:
-        """A time in the midst of the rows, which a few wrong times do not move. NaN if no row has one."""
-        if not self.medians:
-            return np.nan
-        times, rows = zip(*self.medians, strict=True)
-        return float(np.quantile(times, 0.5, weights=rows, method="inverted_cdf"))
-
-    def require_times(self, time: str, rows: int, place: str) -> None:
-        """Stop if the times cannot be read, since each row would pass for its entity's first."""
-        if rows >= _ENOUGH_ROWS and self.unplaced[time] > rows / 2:
-            raise OdlibError(
-                f"In {place}, {self.unplaced[time]:,} of {rows:,} rows have no time in {time!r} that can be read. "
-                "Check the column, or give --date-format."
-            )
-
-    def piece(self, bucket: Bucket, first: float = -np.inf, last: float = np.inf) -> SpilledPiece:
-        return SpilledPiece(self.spills.get(bucket.entity, ()), bucket.number)
+    buckets: tuple[Bucket, ...]  # that have any
+    columns: frozenset[str]  # that all of them have
+    wanted_rows: int  # of the table, that will get features
+    timed_rows: int  # of the table, that have a time
+    first: float  # of the times
+    middle: float  # one that a few wrong times do not move, or NaN
+    last: float
 
 
-@dataclass(frozen=True)
-class Shuffle:
-    """Where the work runs, and how it is divided."""
+def deal(
+    workers: Workers,
+    reader: EventReader,
+    parts: Sequence[Part],
+    folder: Location | None,
+    wanted: np.ndarray | None = None,
+    earlier_rows: int = 0,
+) -> Shuffled:
+    """Spill to the `folder` or, without one, keep in memory.
 
-    workers: Workers
-    folder: Location | None  # for spilled rows; None keeps them in memory
-    reader: EventReader
-    bucket_count: int
+    `wanted` holds the rising positions of the rows that will get features, if not all will. The `earlier_rows` that
+    they will look back on may make it worth using more workers.
+    """
+    rows = [part.rows for part in parts]
+    count = _bucket_count(sum(rows), earlier_rows, workers.threads)
+    handles = workers.map("Grouping", _deal_part, parts, reader, count, folder, wanted, rows=rows)
+    batches = [batch for handle in handles for batch in workers.result(handle) if batch.timed_rows]
+    wanted_rows = sum(rows) if wanted is None else len(wanted)
+    if not batches:
+        return Shuffled((), frozenset(), wanted_rows, 0, np.inf, np.nan, -np.inf)
 
-    @property
-    def buckets(self) -> list[Bucket]:
-        numbers = range(self.bucket_count)
-        return [Bucket(entity, number, self.bucket_count) for entity in self.reader.entities for number in numbers]
+    buckets = []
+    for entity in reader.entities:
+        spills = tuple(batch.spills[entity] for batch in batches)
+        sizes = np.sum([batch.sizes[entity] for batch in batches], axis=0).tolist()
+        buckets += [Bucket(entity, number, count, size, spills) for number, size in enumerate(sizes) if size]
+    timed_rows = [batch.timed_rows for batch in batches]
+    medians = [batch.median for batch in batches]
+    return Shuffled(
+        buckets=tuple(buckets),
+        columns=frozenset.intersection(*(batch.columns for batch in batches)),
+        wanted_rows=wanted_rows,
+        timed_rows=sum(timed_rows),
+        first=min(batch.first for batch in batches),
+        middle=float(np.quantile(medians, 0.5, weights=timed_rows, method="inverted_cdf")),
+        last=max(batch.last for batch in batches),
+    )
 
-    def deal(self, parts: Sequence[Part], wanted: np.ndarray | None = None) -> Shuffled:
-        """`wanted` holds the rising positions of the rows that will get features, if not all will."""
-        shared = self.reader, self.bucket_count, self.folder, wanted
-        dealt = self.workers.map("Grouping", _deal_part, parts, *shared, rows=[part.rows for part in parts])
-        return sum(map(self.workers.result, dealt), Shuffled())
+
+def _bucket_count(rows: int, earlier_rows: int, threads: int) -> int:
+    """The same number for each thread that is worth using."""
+    busy_threads = min(threads, max((rows + earlier_rows) // _FEWEST_ROWS, 1))
+    return busy_threads * max(math.ceil(rows / _BUCKET_ROWS / busy_threads), 1)
 
 
 def _deal_part(
     part: Part, reader: EventReader, count: int, folder: Location | None, wanted: np.ndarray | None
-) -> Shuffled:
-    dealt = Shuffled()
+) -> list[_DealtBatch]:
+    dealt = []
     for batch in part.batches(reader.names, _SPILL_ROWS):
         events = reader.read(batch)
         events[ROW] = _places(batch.position, batch.size, wanted)
-        has_time = np.isfinite(events[TIME])
-        times = events[TIME][has_time]
-        unplaced = Counter({reader.time.name: batch.size - len(times)} if reader.time else {})
-        spills: dict[str, tuple[Spill, ...]] = {}
-        for entity in reader.entities:
-            own = dict(events)
-            own[KEY] = own.pop(level_name(entity))
-            has_key = own[KEY] != NO_KEY
-            unplaced[entity] = batch.size - int(np.count_nonzero(has_key))
-            buckets = np.where(has_key & has_time, Bucket.numbers(own[KEY], count), np.int16(-1))
-            order = np.argsort(buckets, kind="stable")
-            bounds = np.bincount(buckets + 1, minlength=count + 1).cumsum()
-            spills[entity] = (spill(take(own, order), bounds.tolist(), folder),)
-        medians = ((float(np.median(times[:: len(times) // 1000 + 1])), len(times)),) if len(times) else ()
-        dealt += Shuffled(spills, times.min(initial=np.inf), times.max(initial=-np.inf), medians, unplaced)
+        dealt.append(_deal_batch(events, reader.entities, count, folder))
     return dealt
+
+
+def _deal_batch(events: Events, entities: Sequence[str], count: int, folder: Location | None) -> _DealtBatch:
+    has_time = np.isfinite(events[TIME])
+    spills, sizes = {}, {}
+    for entity in entities:
+        own = dict(events)
+        own[KEY] = own.pop(level_name(entity))
+        buckets = _bucket_of(own[KEY], count).astype(np.int32)
+        buckets[~has_time | (own[KEY] == NO_KEY)] = -1
+        order, bounds = order_by_group(buckets, count)
+        own = take(own, order)
+        spills[entity] = spill([sliced(own, start, stop) for start, stop in pairwise(bounds)], folder)
+        sizes[entity] = np.diff(bounds)
+    times = events[TIME] if has_time.all() else events[TIME][has_time]
+    median = np.median(times[:: len(times) // 1000 + 1]) if len(times) else np.nan
+    first, last = times.min(initial=np.inf), times.max(initial=-np.inf)
+    return _DealtBatch(spills, sizes, frozenset(events), len(times), first, median, last)
 
 
 def _places(position: int, size: int, wanted: np.ndarray | None) -> np.ndarray:

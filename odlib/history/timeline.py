@@ -5,11 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from odlib.history.events import ID_PREFIX, KEY, LABEL, ROW, TIME, UNKNOWN, Events, joined_column, take
-from odlib.history.keys import combined
-from odlib.kernels.groups import find_copies, find_keys, order_by_group
-
-_SOURCE = "source"
+from odlib.history.events import KEY, LABEL, ROW, TIME, UNKNOWN, Events, joined_column, take
+from odlib.history.keys import combined, distinct_keys
+from odlib.kernels.groups import find_copies, find_keys, order_by_group, order_by_time
 
 
 @dataclass(frozen=True)
@@ -17,53 +15,67 @@ class Timeline:
     events: Events
     bounds: np.ndarray  # each entity's first event, and then the number of events
     firsts: np.ndarray  # for each event, its entity's first
-    # For each copy that was left out: its source, and the ROW of the event that it repeats.
-    copy_sources: np.ndarray
-    copied_rows: np.ndarray
 
     @classmethod
-    def merge(cls, sources: Sequence[Events], keys: np.ndarray, names: Sequence[str]) -> "Timeline":
-        """The events that have these rising `keys`, with the columns of these `names`.
-
-        Where sources hold the same event, the last of them stands, and it takes the label of the last that has one.
-        """
-        identifying = _identifying_columns(sources)
-        joined = {}
-        for name in dict.fromkeys([TIME, ROW, *names]):
-            joined[name] = joined_column(sources, name)
-        sizes = [len(source[KEY]) for source in sources]
-        joined[_SOURCE] = np.repeat(np.arange(len(sources), dtype=np.int16), sizes)
-        groups = np.concatenate([find_keys(source[KEY], keys) for source in sources])
-        order, bounds = order_by_group(groups, len(keys), joined[TIME])
-        events = take(joined, order)
-        del joined
-        source_of = events.pop(_SOURCE)
-        firsts = np.repeat(bounds[:-1], np.diff(bounds))
-
-        times = events[TIME]
-        may_be_copy = (times[1:] == times[:-1]) & (source_of[1:] != source_of[:-1]) & (firsts[1:] == firsts[:-1])
-        if not may_be_copy.any():
-            return cls(events, bounds, firsts, source_of[:0], events[ROW][:0])
-        parts = [_as_integers(joined_column(sources, name).take(order)) for name in identifying]
-        originals = find_copies(firsts, times, combined(parts or [np.zeros(len(times), int)]), source_of)
-        copies = np.flatnonzero(originals >= 0)
-        if LABEL in events:
-            _pass_on_labels(events[LABEL], copies, originals[copies])
-        bounds = (bounds - np.searchsorted(copies, bounds)).astype(np.int32)
-        return cls(
-            events=take(events, np.flatnonzero(originals < 0)),
-            bounds=bounds,
-            firsts=np.repeat(bounds[:-1], np.diff(bounds)),
-            copy_sources=source_of[copies],
-            copied_rows=events[ROW][originals[copies]],
-        )
+    def of_ordered(cls, events: Events, names: Sequence[str]) -> "Timeline":
+        """Of one source whose events are `in_order`, with the columns of these `names`."""
+        keys = events[KEY]
+        bounds = np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]]).astype(np.int32)
+        columns = {name: joined_column([events], name) for name in (TIME, *names)}
+        return cls(columns, bounds, np.repeat(bounds[:-1], np.diff(bounds)))
 
 
-def _identifying_columns(sources: Sequence[Events]) -> list[str]:
-    """Beside the key and the time: the ids if all sources have them, and else the values that they all have."""
-    shared = set.intersection(*(set(source) for source in sources)) - {KEY, TIME, LABEL, ROW}
-    ids = [name for name in shared if name.startswith(ID_PREFIX)]
-    return sorted(ids or shared)
+@dataclass(frozen=True)
+class Copies:
+    """The events that were left out of a timeline, since a later source has them too."""
+
+    sources: np.ndarray
+    rows: np.ndarray  # the ROW of the event that each repeats
+
+
+def in_order(parts: Sequence[Events]) -> Events:
+    """All these events, by key and time."""
+    keys = joined_column(parts, KEY)
+    distinct = distinct_keys(keys)
+    order, bounds = order_by_group(find_keys(keys, distinct), len(distinct))
+    del keys
+    times, _ = order_by_time(order, bounds, joined_column(parts, TIME))
+    events = {KEY: np.repeat(distinct, np.diff(bounds)), TIME: times}
+    for name in dict.fromkeys(name for part in parts for name in part if name not in (KEY, TIME)):
+        events[name] = joined_column(parts, name).take(order)
+    return events
+
+
+def merge(
+    parts: Sequence[Events],
+    sources: Sequence[int],
+    keys: np.ndarray,
+    names: Sequence[str],
+    identifying: Sequence[str] | None,
+) -> tuple[Timeline, Copies | None]:
+    """The events that have these rising `keys`, with the columns of these `names`. `sources` numbers each part's.
+
+    Events are the same if key, time and the `identifying` columns agree. None says that no two sources share an event.
+    Of those that do, the last stands, and it takes the label of the last that has one.
+    """
+    order, bounds = order_by_group(find_keys(joined_column(parts, KEY), keys), len(keys))
+    times, firsts = order_by_time(order, bounds, joined_column(parts, TIME))
+    events = {TIME: times} | {name: joined_column(parts, name).take(order) for name in names}
+    if identifying is None:
+        return Timeline(events, bounds, firsts), None
+
+    source_of = np.repeat(np.array(sources, np.int32), [len(part[KEY]) for part in parts]).take(order)
+    may_be_copy = (times[1:] == times[:-1]) & (source_of[1:] != source_of[:-1]) & (firsts[1:] == firsts[:-1])
+    if not may_be_copy.any():
+        return Timeline(events, bounds, firsts), None
+    columns = [_as_integers(joined_column(parts, name).take(order)) for name in identifying]
+    originals = find_copies(firsts, times, combined(columns or [np.zeros(len(times), int)]), source_of)
+    copies = np.flatnonzero(originals >= 0)
+    if LABEL in events:
+        _pass_on_labels(events[LABEL], copies, originals[copies])
+    bounds = (bounds - np.searchsorted(copies, bounds)).astype(np.int32)
+    timeline = Timeline(take(events, np.flatnonzero(originals < 0)), bounds, np.repeat(bounds[:-1], np.diff(bounds)))
+    return timeline, Copies(source_of[copies], events[ROW][originals[copies]])
 
 
 def _as_integers(values: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 from odlib.history.events import LABEL, TIME, level_name
 from odlib.history.quantities import Quantity
 from odlib.history.timeline import Timeline
-from odlib.kernels.groups import before_ties, count_levels, first_rows_since, highest_values, same_level_rows
+from odlib.kernels import groups
 
 _STEPS = 256  # to a spread
 _MOST_STEPS = 2**17  # sums of their squares must fit in int64
@@ -26,6 +26,20 @@ class Moments:
 
     count: np.ndarray
     mean: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Totals:
+    """Of a quantity's steps before each event."""
+
+    counts: np.ndarray
+    sums: np.ndarray
+    squares: np.ndarray
+
+    def moments(self, start: np.ndarray, stop: np.ndarray) -> Moments:
+        count = groups.differences(self.counts, start, stop)
+        with np.errstate(invalid="ignore"):
+            return Moments(count, groups.differences(self.sums, start, stop) / (count * float(_STEPS)))
 
 
 @dataclass(frozen=True)
@@ -45,93 +59,80 @@ class Windows:
 
     def age(self, events: np.ndarray, exists: np.ndarray) -> np.ndarray:
         """The time since an event, for each row that has one."""
-        return np.where(exists, self.own(TIME) - self.timeline.events[TIME].take(events, mode="clip"), np.nan)
+        return groups.ages_of(self.timeline.events[TIME], events, exists, self.own(TIME))
 
     def scaled(self, quantity: Quantity) -> np.ndarray:
         """The rows' own values, in spreads."""
         return _once(self._of_rows, quantity, lambda: self._steps(quantity).take(self.rows) / _STEPS)
 
     def moments(self, quantity: Quantity, window: float) -> Moments:
-        def work_out() -> Moments:
-            return self._moments(quantity, self._steps(quantity), *self.stretch(window))
-
-        return _once(self._of_rows, (quantity, window), work_out)
+        return _once(self._of_rows, (quantity, window), lambda: self._totals(quantity).moments(*self.stretch(window)))
 
     def squares(self, quantity: Quantity, window: float) -> np.ndarray:
         """The sum of the squared distances from the window's mean."""
-        steps = self._steps(quantity)
-        total = self._total((quantity, "squares"), lambda: np.square(_whole(steps)), *self.stretch(window))
+        total = groups.differences(self._totals(quantity).squares, *self.stretch(window))
         moments = self.moments(quantity, window)
         return total / _STEPS**2 - moments.count * np.square(moments.mean)
 
     def highest(self, quantity: Quantity, window: float) -> np.ndarray:
         """In spreads."""
-        return highest_values(self._steps(quantity), *self.stretch(window)) / _STEPS
+        return groups.highest_values(self._steps(quantity), *self.stretch(window)) / _STEPS
 
     def labelled_mean(self, quantity: Quantity, label: int, window: float) -> np.ndarray:
         """Of the events that have this label, in spreads."""
         events, start, stop = self.labelled(label, window)
-        name = quantity, "labelled", label
-        steps = _once(self.of_timeline, name, lambda: self._steps(quantity).take(events[:-1]))
-        return self._moments(name, steps, start, stop).mean
+
+        def work_out() -> _Totals:
+            return _Totals(*groups.running_totals(self._steps(quantity).take(events[:-1])))
+
+        return _once(self.of_timeline, ("totals", quantity, label), work_out).moments(start, stop).mean
 
     def distinct_levels(self, column: str, window: float) -> np.ndarray:
-        return count_levels(*self._same_level(column), *self.stretch(window))
+        return groups.count_levels(*self._same_level(column), *self.stretch(window))
 
     def last_with_level(self, column: str) -> np.ndarray:
         """The latest earlier event that has each row's level, or -1."""
         previous, _ = self._same_level(column)
         times = self.timeline.events[TIME]
-        return _once(self.of_timeline, ("before", column), lambda: before_ties(previous, times)).take(self.rows)
+        return _once(self.of_timeline, ("before", column), lambda: groups.before_ties(previous, times)).take(self.rows)
 
     def labelled(self, label: int, window: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """All events that have this label; and each window's first place among them, and the one after its last."""
-        has_label = _once(self.of_timeline, ("label", label), lambda: self.timeline.events[LABEL] == label)
-        events = _once(self.of_timeline, ("events", label), lambda: np.append(np.flatnonzero(has_label), 0))
-        before = _once(self.of_timeline, ("before", label), lambda: _running_total(has_label))
+        labels = self.timeline.events[LABEL]
+        events, before = _once(self.of_timeline, ("label", label), lambda: groups.rows_with(labels, label))
         start = self._first_since(self.label_delay + window)
         stop = self._first_since(self.label_delay, or_at=not self.label_delay)
         first = _once(self._of_rows, ("first", label, window), lambda: before.take(start).astype(np.intp))
         return events, first, _once(self._of_rows, ("end", label), lambda: before.take(stop).astype(np.intp))
 
     def _first_since(self, age: float, or_at: bool = True) -> np.ndarray:
-        arguments = self.timeline.firsts, self.timeline.events[TIME], self.rows, float(age), or_at
-        return _once(self._of_rows, (age, or_at), lambda: first_rows_since(*arguments))
+        """For each row, the first event of its entity that is less than `age` older, `or_at` just that much."""
+
+        def work_out() -> np.ndarray:
+            moments = self.own(TIME) - age
+            if not or_at:
+                moments = np.nextafter(moments, self.own(TIME))
+            return groups.first_rows_since(self.timeline.firsts, self.timeline.events[TIME], self.rows, moments)
+
+        return _once(self._of_rows, (age, or_at), work_out)
 
     def _steps(self, quantity: Quantity) -> np.ndarray:
         def work_out() -> np.ndarray:
-            scaled = quantity.scaled(quantity.values(self.timeline.events))
-            return np.rint(scaled * _STEPS).clip(-_MOST_STEPS, _MOST_STEPS).astype(np.float32)
+            steps = quantity.scaled(quantity.values(self.timeline.events)) * _STEPS
+            return np.rint(steps, out=steps).clip(-_MOST_STEPS, _MOST_STEPS, out=steps).astype(np.float32)
 
         return _once(self.of_timeline, quantity, work_out)
 
+    def _totals(self, quantity: Quantity) -> _Totals:
+        steps = self._steps(quantity)
+        return _once(self.of_timeline, ("totals", quantity), lambda: _Totals(*groups.running_totals(steps)))
+
     def _same_level(self, column: str) -> tuple[np.ndarray, np.ndarray]:
         levels = self.timeline.events[level_name(column)]
-        return _once(self.of_timeline, ("same", column), lambda: same_level_rows(self.timeline.bounds, levels))
-
-    def _moments(self, name: Hashable, steps: np.ndarray, start: np.ndarray, stop: np.ndarray) -> Moments:
-        count = self._total((name, "count"), lambda: ~np.isnan(steps), start, stop)
-        total = self._total((name, "sum"), lambda: _whole(steps), start, stop)
-        with np.errstate(invalid="ignore"):
-            return Moments(count, total / (count * float(_STEPS)))
-
-    def _total(self, name: Hashable, terms: Callable[[], np.ndarray], start: Any, stop: Any) -> np.ndarray:
-        before = _once(self.of_timeline, name, lambda: _running_total(terms()))
-        return _once(self._of_rows, name, lambda: before.take(stop)) - before.take(start)
+        return _once(self.of_timeline, ("same", column), lambda: groups.same_level_rows(self.timeline.bounds, levels))
 
 
 def _once(known: dict[Hashable, Any], name: Hashable, work_out: Callable[[], Any]) -> Any:
     if name not in known:
         known[name] = work_out()
     return known[name]
-
-
-def _whole(steps: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(steps).astype(np.int64)
-
-
-def _running_total(terms: np.ndarray) -> np.ndarray:
-    """The sum of the terms before each, and last of them all."""
-    totals = np.zeros(len(terms) + 1, np.int32 if terms.dtype == bool else np.int64)
-    np.cumsum(terms, dtype=totals.dtype, out=totals[1:])
-    return totals

@@ -1,14 +1,19 @@
 """Loops over rows that are grouped by entity, and within each group in the order of their times.
 
 `bounds` holds each group's first row, and then the number of rows. `firsts` holds, for each row, its group's first.
+
+Groups are mostly short, so the processor cannot foresee where a loop over one ends. The busiest loops therefore choose
+by arithmetic. They index with unsigned numbers, which Numba need not check for counting from the end.
 """
 
 import numpy as np
+from numpy import uintp
 
 from odlib.kernels.hashing import NO_KEY
 from odlib.kernels.lanes import inlined, kernel
 
-_FEW = 32  # rows, up to which an insertion sort is the quicker
+_FEW = 32  # rows, up to which a plain loop is the quicker
+_TILE = 32  # rows of a matrix that are turned at once
 
 
 @kernel
@@ -19,18 +24,23 @@ def find_keys(keys: np.ndarray, known: np.ndarray) -> np.ndarray:
         return found
     low, high = known[0], known[-1]
     shift = 0
-    while (high - low) >> shift > 4 * len(known):
+    while (high - low) >> shift > 8 * len(known):
         shift += 1
-    nearest = np.zeros(((high - low) >> shift) + 1, np.int32)
-    for place in range(len(known) - 1, -1, -1):
-        nearest[(known[place] - low) >> shift] = place
-    for row, key in enumerate(keys):
-        if low <= key <= high:
-            slot = (key - low) >> shift
-            place = nearest[slot]
-            while known[place] < key and (known[place] - low) >> shift == slot:
-                place += 1
-            found[row] = place if known[place] == key else -1
+    # For each slot of hashes, the first known key in it or after it.
+    nearest = np.zeros(((high - low) >> shift) + 2, np.uint32)
+    for place in range(len(known)):
+        nearest[uintp((known[place] - low) >> shift) + uintp(1)] = place + 1
+    highest = np.uint32(0)
+    for slot in range(len(nearest)):
+        nearest[slot] = highest = max(highest, nearest[slot])
+
+    for row in range(len(keys)):
+        key = min(max(keys[row], low), high)
+        at = uintp(nearest[uintp((key - low) >> shift)])
+        at += uintp(known[at] < key)
+        while known[at] < key:
+            at += uintp(1)
+        found[row] = (np.intp(at) + 1) * (known[at] == keys[row]) - 1
     return found
 
 
@@ -49,27 +59,46 @@ def _sort_stably(rows: np.ndarray, values: np.ndarray) -> None:
 
 
 @kernel
-def order_by_group(groups: np.ndarray, count: int, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows by group and time, and the bounds. Ties keep their order, and rows of the group -1 are left out."""
+def order_by_group(groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows by group, and the bounds. Rows keep their order within a group. Those of the group -1 are left out."""
+    rows = np.empty(len(groups), np.uint32)
+    kept = 0
+    for row in range(len(groups)):
+        rows[uintp(kept)] = row
+        kept += groups[row] >= 0
     bounds = np.zeros(count + 1, np.int32)
-    for group in groups:
-        bounds[group + 1] += 1
-    bounds[0] = 0
+    for n in range(kept):
+        bounds[uintp(groups[rows[n]] + 1)] += 1
     for group in range(count):
         bounds[group + 1] += bounds[group]
-    order = np.empty(bounds[-1], np.intp)
-    free = bounds[:-1].copy()
-    latest = np.full(count, -np.inf)
-    is_unsorted = np.zeros(count, np.bool_)
-    for row, group in enumerate(groups):
-        if group >= 0:
-            order[free[group]] = row
-            free[group] += 1
-            is_unsorted[group] |= times[row] < latest[group]
-            latest[group] = times[row]
-    for group in np.flatnonzero(is_unsorted):
-        _sort_stably(order[bounds[group] : bounds[group + 1]], times)
+    order = np.empty(kept, np.intp)
+    free = bounds.astype(np.uint32)
+    for n in range(kept):
+        group = uintp(groups[rows[n]])
+        order[free[group]] = rows[n]
+        free[group] += 1
     return order, bounds
+
+
+@kernel
+def order_by_time(order: np.ndarray, bounds: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sort each group's share of `order` in place. Ties stay as they are. Gives the times in order, and `firsts`."""
+    ordered = np.empty(len(order))
+    firsts = np.empty(len(order), np.int32)
+    for group in range(len(bounds) - 1):
+        first, stop = uintp(bounds[group]), uintp(bounds[group + 1])
+        latest = -np.inf
+        is_unsorted = False
+        for place in range(first, stop):
+            time = times[uintp(order[place])]
+            is_unsorted |= time < latest
+            ordered[place] = latest = time
+            firsts[place] = first
+        if is_unsorted:
+            _sort_stably(order[first:stop], times)
+            for place in range(first, stop):
+                ordered[place] = times[order[place]]
+    return ordered, firsts
 
 
 @kernel
@@ -106,17 +135,71 @@ def find_copies(firsts: np.ndarray, times: np.ndarray, identities: np.ndarray, s
 
 
 @kernel
-def first_rows_since(firsts: np.ndarray, times: np.ndarray, rows: np.ndarray, age: float, or_at: bool) -> np.ndarray:
-    """For each of these rising rows, the first of its group that is less than `age` older, `or_at` just that much."""
+def first_rows_since(firsts: np.ndarray, times: np.ndarray, rows: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """For each of these rising rows, the first of its group that is not before a moment in the row's past."""
     found = np.empty(len(rows), np.intp)
-    place = firsts[rows[0]] + np.searchsorted(times[firsts[rows[0]] : rows[0]], times[rows[0]] - age)
-    for n, row in enumerate(rows):
-        moment = times[row] - age
-        place = max(place, firsts[row])
-        while place < row and (times[place] < moment or (times[place] == moment and not or_at)):
-            place += 1
+    near = uintp(firsts[rows[0]] + np.searchsorted(times[firsts[rows[0]] : rows[0]], moments[0]))
+    for n in range(len(rows)):
+        row, moment = uintp(rows[n]), moments[n]
+        near = max(near, uintp(firsts[row]))
+        while times[min(near + uintp(31), row)] < moment:
+            near += uintp(32)
+        place = near
+        for power in range(4, -1, -1):  # a binary search among the next 32
+            step = uintp(1 << power)
+            place += step * uintp(times[min(place + step - uintp(1), row)] < moment)
         found[n] = place
     return found
+
+
+@kernel
+def ages_of(times: np.ndarray, events: np.ndarray, exists: np.ndarray, now: np.ndarray) -> np.ndarray:
+    """How long before `now` each of these events was, or NaN where none `exists`."""
+    ages = np.empty(len(events))
+    for n in range(len(events)):
+        age = now[n] - times[uintp(events[n] * exists[n])]
+        ages[n] = age if exists[n] else np.nan
+    return ages
+
+
+@kernel
+def running_totals(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of the whole numbers before each, and last of them all: how many are not NaN, their sum, and that of squares."""
+    counts = np.empty(len(values) + 1, np.int32)
+    sums = np.empty(len(values) + 1, np.int64)
+    squares = np.empty(len(values) + 1, np.int64)
+    counts[0] = sums[0] = squares[0] = count = total = total_square = 0
+    for row in range(len(values)):
+        is_known = values[row] == values[row]
+        value = np.int64(values[row]) if is_known else 0
+        count += is_known
+        total += value
+        total_square += value * value
+        counts[row + 1], sums[row + 1], squares[row + 1] = count, total, total_square
+    return counts, sums, squares
+
+
+@kernel
+def differences(totals: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """From `running_totals`, the total of each stretch of rows."""
+    found = np.empty(len(starts), totals.dtype)
+    for n in range(len(starts)):
+        found[n] = totals[uintp(stops[n])] - totals[uintp(starts[n])]
+    return found
+
+
+@kernel
+def rows_with(labels: np.ndarray, label: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that have this label, and then a 0. Also how many of them come before each row."""
+    rows = np.empty(len(labels) + 1, np.int32)
+    before = np.empty(len(labels), np.int32)
+    count = 0
+    for row in range(len(labels)):
+        rows[uintp(count)] = row
+        before[row] = count
+        count += labels[row] == label
+    rows[count] = 0
+    return rows[: count + 1], before
 
 
 @kernel
@@ -173,6 +256,12 @@ def highest_values(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) ->
     candidates = np.empty(len(values), np.int32)  # from `first` to `end`: rows that no later one has passed
     first = end = stop = 0
     for n in range(len(starts)):
+        if stops[n] - starts[n] <= _FEW:
+            highest = -np.inf
+            for at in range(uintp(starts[n]), uintp(stops[n])):
+                highest = values[at] if values[at] > highest else highest
+            found[n] = highest if highest > -np.inf else np.nan
+            continue
         for row in range(max(stop, starts[n]), stops[n]):
             if values[row] == values[row]:
                 while end > first and values[candidates[end - 1]] <= values[row]:
@@ -208,3 +297,12 @@ def medians_and_spreads(bounds: np.ndarray, values: np.ndarray) -> np.ndarray:
             median = np.median(own)
             found[0, group], found[1, group], found[2, group] = len(own), median, np.median(np.abs(own - median))
     return found
+
+
+@kernel
+def take_turned(matrix: np.ndarray, rows: np.ndarray, out: np.ndarray, start: int) -> None:
+    """Write `matrix[rows].T` to `out`, from its column `start` on."""
+    for first in range(0, len(rows), _TILE):
+        for column in range(matrix.shape[1]):
+            for n in range(uintp(first), uintp(min(first + _TILE, len(rows)))):
+                out[column, uintp(start) + n] = matrix[uintp(rows[n]), column]

@@ -5,11 +5,11 @@ from typing import cast
 
 import pandas as pd
 
-from odlib.history.derived import DerivedColumns, derive
+from odlib.history.derived import DerivedColumns
 from odlib.history.events import EventReader, join
+from odlib.history.lookback import Lookback
 from odlib.history.past import EntityPast
 from odlib.history.peers import PeerGroups
-from odlib.history.shuffle import Shuffle, bucket_count
 from odlib.model.fitted import FittedModel
 from odlib.model.outputs import input_names
 from odlib.readers.frames import Frame, column_names
@@ -27,16 +27,9 @@ def past_of_frame(
     if not isinstance(past, EntityPast):
         return None
     reader = past.reader(model.schema, model.kinds)
-    rows = len(frame) + sum(source.rows for source in model.history) + (0 if history is None else len(history))
-    workers = InProcess()
-    shuffle = Shuffle(workers, None, reader, bucket_count(rows, workers.threads))
-    own = shuffle.deal(_stretches(frame, model, reader, decimal, "The frame"))
-    own.require_times(past.time, len(frame), "the frame")
-    given = []
-    if history is not None:
-        given.append(shuffle.deal(_stretches(history, model, reader, decimal, "The history")))
-        given[0].require_times(past.time, len(history), "the history")
-    return derive(shuffle, past, own, len(frame), [*model.history, *given]).columns
+    own = _stretches(frame, model, reader, decimal, "The frame")
+    given = [] if history is None else _stretches(history, model, reader, decimal, "The history")
+    return Lookback(InProcess(), None, past, reader).columns(own, "the frame", model.history, given)
 
 
 def with_derived_columns(

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from odlib.errors import listing
-from odlib.history.derived import DerivedColumns, derive
-from odlib.history.files import StoredEvents, record
+from odlib.history.derived import DerivedColumns
+from odlib.history.files import Destination, StoredEvents
+from odlib.history.lookback import Lookback
 from odlib.history.nights import PublishedHistory, labels_end
 from odlib.history.past import EntityPast
-from odlib.history.shuffle import Shuffle, Shuffled, bucket_count
+from odlib.history.shuffle import Shuffled
 from odlib.labels.ages import end_of_day
 from odlib.labels.keys import ids_repeat
 from odlib.labels.store import Labels, LabelStore
@@ -58,36 +59,26 @@ def look_back(
     # Where they disagree on a label, the last holds. Training and --history had the labels that came late.
     stored = [*scored, *model.history, *(night.events for night in published.given)]
 
-    rows = plan.rows + (given_plan.rows if given_plan else 0) + sum(source.rows for source in stored)
-    shuffle = Shuffle(workers, staging.spool / "entities", reader, bucket_count(rows, workers.threads))
-    own = shuffle.deal(plan.parts)
-    own.require_times(past.time, plan.rows, "the night")
-    if not own.medians:
-        return NightPast(derive(shuffle, past, own, plan.rows, []).columns, (HISTORY,))
-    written = [record(shuffle, own, -np.inf, staging, HISTORY)]
-    given = []
+    lookback = Lookback(workers, staging, past, reader)
+    own = lookback.deal(plan.parts, "the night", stored)
+    if not own.timed_rows:
+        return NightPast(lookback.derive(own, []).columns, (HISTORY,))
     if given_plan:
-        given.append(shuffle.deal(given_plan.parts))
-        given[0].require_times(past.time, given_plan.rows, "the history")
-        written.append(record(shuffle, given[0], own.first - past.reach, staging, GIVEN_HISTORY))
-
+        stored.append(lookback.given_history(given_plan.parts, own, GIVEN_HISTORY))
     if past.label_delay is not None and (store.deliveries or rest_normal):
         late = _late_labels(past, published, len(model.history), results, store, rest_normal)
-        if given_plan:  # it is read back as it was written, to take the same labels
-            stored.append(written.pop())
-            given = []
-        since = own.first - past.reach
-        stored = with_late_labels(workers, stored, late[: len(stored)], model.schema.ids, since, staging.spool / "late")
+        stored = with_late_labels(lookback, stored, late[: len(stored)], own.first - past.reach)
 
     edges = np.cumsum([0, *(segment.rows for segment in plan.segments)])[:-1].tolist()
-    derived = derive(shuffle, past, own, plan.rows, [*stored, *given], watched=len(scored), edges=edges)
+    derived = lookback.derive(own, stored, Destination(staging, HISTORY), watched=len(scored), edges=edges)
+    sources = [*stored, derived.recorded]
     repeats = int(derived.repeats.sum())
     return NightPast(
         columns=derived.columns,
         tables=(HISTORY, GIVEN_HISTORY) if given_plan else (HISTORY,),
         expired=tuple(published.expired(past, results.date, own.middle)),
-        failures=tuple(_repeated_files(plan, derived.repeats, written[0].rows)),
-        warnings=tuple(_warnings(past, published, results, own, [*stored, *written], repeats, bool(model.schema.ids))),
+        failures=tuple(_repeated_files(plan, derived.repeats, derived.recorded.rows)),
+        warnings=tuple(_warnings(past, published, results, own, sources, repeats, bool(model.schema.ids))),
     )
 
 
@@ -144,5 +135,5 @@ def _warnings(
         yield f"The history has no label for rows after {end}, and the model reads labels. {remedy}, or give --history."
     if repeats:
         yield f"{repeats:,} rows were in an earlier night too. They are scored, and count once in the history."
-    if own.unplaced[past.time]:
-        yield f"{own.unplaced[past.time]:,} rows have no time in {past.time!r}, so they have no past and leave none."
+    if untimed := own.wanted_rows - own.timed_rows:
+        yield f"{untimed:,} rows have no time in {past.time!r}, so they have no past and leave none."

@@ -6,13 +6,15 @@ from typing import Any, cast
 import numpy as np
 
 from odlib.errors import OdlibError
-from odlib.history.derived import DerivedColumns, derive
+from odlib.history.blobs import spill_folder
+from odlib.history.derived import DerivedColumns
 from odlib.history.events import EventReader, level_name, number_name
-from odlib.history.files import record
+from odlib.history.files import Destination
 from odlib.history.keys import hash_keys
+from odlib.history.lookback import Lookback
 from odlib.history.peers import PeerGroups, measure_groups
 from odlib.history.quantities import Quantity
-from odlib.history.shuffle import Shuffle, bucket_count
+from odlib.history.shuffle import deal
 from odlib.model.outputs import derived_names
 from odlib.options import TableOptions
 from odlib.storage.staging import Staging
@@ -50,9 +52,8 @@ class EntityStage:
         numbers = tuple(column for column in schema.features if column.name in names)
         label = self.options.label and schema.label
         reader = EventReader(tuple(by_entity), numbers, label=label, classes=self.setup.classes)
-        shuffle = self._shuffle(reader, self.table.rows)
-        events = shuffle.deal(self.table.parts)
-        groups = tuple(measure_groups(shuffle, events, entity, compared) for entity, compared in by_entity.items())
+        events = deal(self.workers, reader, self.table.parts, spill_folder(self.staging))
+        groups = tuple(measure_groups(self.workers, events, entity, each) for entity, each in by_entity.items())
         peers = PeerGroups(groups, replaces_numbers=label is None)
         return self.workers.call(_with_peers, self.sample, peers), replace(self.setup, entities=peers)
 
@@ -67,26 +68,21 @@ class EntityStage:
             history_start = min(map(self.workers.result, starts), default=np.inf)
         past, warnings = self._fetch(choose_past, self.sample, self.setup, options, history_start)
 
-        rows = self.table.rows + (history.rows if history else 0)
-        shuffle = self._shuffle(past.reader(schema, self.setup.classes), rows)
+        lookback = Lookback(self.workers, self.staging, past, past.reader(schema, self.setup.classes))
         positions, end = self._fetch(_positions_and_end, self.sample, time.name)
-        own = shuffle.deal(self.table.parts, wanted=positions)
-        given = []
-        if history:
-            given.append(shuffle.deal(history.parts))
-            given[0].require_times(time.name, history.rows, "the history")
-        columns = derive(shuffle, past, own, len(positions), given).columns
-
         # The next rows will look back as far as this. The model keeps it for them.
         since = end - past.reach
-        sources = enumerate([*given, own])
-        kept = tuple(record(shuffle, events, since, self.staging, f"history/{n}") for n, events in sources)
-        setup = replace(self.setup, entities=past, history=kept, warnings=(*self.setup.warnings, *warnings))
-        return self.workers.call(_with_past, self.sample, columns), setup
+        own = lookback.deal(self.table.parts, "the table", wanted=positions)
+        earlier, kept = [], []
+        if history:
+            given = lookback.deal(history.parts, "the history")
+            earlier.append(lookback.record(given, own.first - past.reach))
+            kept.append(lookback.record(given, since, "history/given"))
+        derived = lookback.derive(own, earlier, Destination(self.staging, "history/own", since))
 
-    def _shuffle(self, reader: EventReader, rows: int) -> Shuffle:
-        folder = self.staging.spool / "entities" if self.staging else None
-        return Shuffle(self.workers, folder, reader, bucket_count(rows, self.workers.threads))
+        warnings = [*self.setup.warnings, *warnings]
+        setup = replace(self.setup, entities=past, history=(*kept, derived.recorded), warnings=tuple(warnings))
+        return self.workers.call(_with_past, self.sample, derived.columns), setup
 
     def _fetch(self, *call: Any) -> Any:
         return self.workers.result(self.workers.call(*call))

@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 
 from odlib.errors import OdlibError, Unavailable
-from odlib.history.derived import DerivedColumns, derive
+from odlib.history.derived import DerivedColumns
+from odlib.history.lookback import Lookback
 from odlib.history.past import EntityPast
-from odlib.history.shuffle import Shuffle, bucket_count
 from odlib.kernels.tiles import to_tiles
 from odlib.labels.keys import places_among
-from odlib.locations import Location
 from odlib.model.fitted import FittedModel
 from odlib.model.lineage import SeenRows, value_hashes
 from odlib.scoring.batches import scored_batches
@@ -24,6 +23,7 @@ from odlib.stats.chance import no_better_than_chance
 from odlib.stats.metrics import Curve, average_precision
 from odlib.stats.sampling import UNLABELLED
 from odlib.storage import versions
+from odlib.storage.staging import Staging
 from odlib.tables.batches import Part, Table
 from odlib.tables.names import require
 from odlib.training.fitting import Features
@@ -79,7 +79,7 @@ def held_rows(shards: Sequence[Any], features: Features, sample: Sample, model: 
 
 
 def compare_with_current(
-    workers: Workers, held: HeldRows, current: FittedModel, table: Table, history: Table | None, spool: Location | None
+    workers: Workers, held: HeldRows, current: FittedModel, table: Table, history: Table | None, staging: Staging | None
 ) -> Comparison:
     # A model of format 1 does not say what it saw, but it cannot have seen what happened after it was saved.
     seen = current.seen_rows or SeenRows(versions.saved_at(str(current.version)), np.empty(0, np.int32))
@@ -88,7 +88,7 @@ def compare_with_current(
     if held.is_outlier.sum() >= _FEWEST_OUTLIERS:
         try:
             # Its reviews are labels that it has seen.
-            scores = _scores_of(workers, replace(current, reviews=None), seen, held.positions, table, history, spool)
+            scores = _scores_of(workers, replace(current, reviews=None), seen, held.positions, table, history, staging)
         except Unavailable:
             raise
         except OdlibError as error:
@@ -135,17 +135,14 @@ def _scores_of(
     positions: np.ndarray,
     table: Table,
     history: Table | None,
-    spool: Location | None,
+    staging: Staging | None,
 ) -> np.ndarray:
     """At these rising positions. NaN for a row that the model rejects, or has seen."""
     require((*model.schema.names, *model.schema.entities), table.names(implied=True), "The table")
     past = None
     if isinstance(model.entities, EntityPast):
-        rows = table.rows + (history.rows if history else 0) + sum(source.rows for source in model.history)
-        reader = model.entities.reader(model.schema, model.kinds)
-        shuffle = Shuffle(workers, spool, reader, bucket_count(rows, workers.threads))
-        given = [shuffle.deal(history.parts)] if history else []
-        past = derive(shuffle, model.entities, shuffle.deal(table.parts), table.rows, [*model.history, *given]).columns
+        lookback = Lookback(workers, staging, model.entities, model.entities.reader(model.schema, model.kinds))
+        past = lookback.columns(table.parts, "the table", model.history, history.parts if history else ())
 
     ends = np.cumsum([part.rows for part in table.parts])
     shares = np.split(positions, np.searchsorted(positions, ends[:-1]))

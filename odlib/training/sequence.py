@@ -124,8 +124,7 @@ class Training:
         lineage = Lineage("train", parent=current.version)
         if model.quality.outliers:
             held = self._fetch(promotion.held_rows, *handles, model)
-            spool = self.staging.spool / "current" if self.staging else None
-            compare = partial(promotion.compare_with_current, self.workers, held, current, table, history, spool)
+            compare = partial(promotion.compare_with_current, self.workers, held, current, table, history, self.staging)
             comparison = self.stage("compare with the current version", compare)
             lineage = replace(lineage, comparison=comparison.text, held_back=comparison.objection)
         elif current.classes.has_outliers and model.classes.names and not model.classes.has_outliers:

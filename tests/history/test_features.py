@@ -1,5 +1,7 @@
 """Each measure of the past against a twin that looks at one row at a time."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -7,14 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from odlib.history import derived
+from odlib.history import buckets, derived, files, shuffle
 from odlib.history.events import EventReader
-from odlib.history.files import record
 from odlib.history.keys import hash_keys
+from odlib.history.lookback import Lookback
 from odlib.history.measures import MEASURES, PastFeature
 from odlib.history.past import EntityPast
 from odlib.history.quantities import Quantity
-from odlib.history.shuffle import Shuffle
 from odlib.readers.frames import Frame
 from odlib.tables.classes import Classes
 from odlib.tables.schema import Column
@@ -42,7 +43,7 @@ def events(seed, rows, cards):
     return frame
 
 
-def features_of(frame, delay, earlier=(), buckets=1, stretch=1000, ids=(), stored=False):
+def features_of(frame, delay, earlier=(), bucket_count=1, stretch=1000, ids=()):
     features = {
         f"{measure} {window}": PastFeature("card", measure, window, AMOUNT, "shop", baseline=20.0)
         for measure in MEASURES
@@ -53,14 +54,16 @@ def features_of(frame, delay, earlier=(), buckets=1, stretch=1000, ids=(), store
     reader = EventReader(
         ("card",), (Column("amount", "number"),), ("shop",), Column("time", "number"), ids, "label", classes
     )
-    shuffle = Shuffle(InProcess(), None, reader, buckets)
+    lookback = Lookback(InProcess(), None, past, reader)
 
     def deal(rows):
         table = Frame.from_pandas(rows, reader.names)
-        return shuffle.deal([table.stretch(start, stretch) for start in range(0, len(rows), stretch)])
+        parts = [table.stretch(start, stretch) for start in range(0, len(rows), stretch)]
+        with mock.patch.object(shuffle, "_BUCKET_ROWS", max(len(rows), 1) / bucket_count):
+            return shuffle.deal(lookback.workers, reader, parts, None)
 
-    sources = [record(shuffle, deal(rows), -np.inf, None, "") if stored else deal(rows) for rows in earlier]
-    columns = derived.derive(shuffle, past, deal(frame), len(frame), sources).columns
+    sources = [lookback.record(deal(rows), -np.inf) for rows in earlier]
+    columns = lookback.derive(deal(frame), sources).columns
     return pd.DataFrame(columns.read(0, len(frame)), frame.index)
 
 
@@ -104,8 +107,8 @@ delays = st.sampled_from([0.0, 1.0, 7.0])
 
 @settings(max_examples=15)
 @given(tables, delays, st.integers(1, 5), st.integers(7, 100))
-def test_every_measure_equals_its_twin(frame, delay, buckets, stretch):
-    found = features_of(frame, delay, buckets=buckets, stretch=stretch)
+def test_every_measure_equals_its_twin(frame, delay, bucket_count, stretch):
+    found = features_of(frame, delay, bucket_count=bucket_count, stretch=stretch)
     for window in 1.0, 12.0:
         expected = pd.DataFrame([twin(frame, row, window, delay) for row in frame.itertuples()], dtype=float)
         for measure in MEASURES:
@@ -113,14 +116,15 @@ def test_every_measure_equals_its_twin(frame, delay, buckets, stretch):
 
 
 @given(tables, delays, st.integers(0, 40), st.booleans())
-def test_rows_get_the_same_bits_however_they_arrive(frame, delay, cut, stored):
-    """Shuffled, without the later rows, and with the earlier ones as history."""
+def test_rows_get_the_same_bits_however_they_arrive(frame, delay, cut, alternate):
+    """Shuffled, without the later rows, and with the earlier ones as history whose times may overlap."""
     whole = features_of(frame, delay)
     tonight = frame[frame.time.between(cut, cut + 10)].sample(frac=1, random_state=0)
     earlier = frame[frame.time < cut].sample(frac=1, random_state=0)
     if len(tonight):
-        sources = [earlier[::2], earlier[1::2]]
-        found = features_of(tonight, delay, sources, buckets=3, stretch=9, ids=("id",), stored=stored)
+        in_first = np.arange(len(earlier)) % 2 == 0 if alternate else earlier.time > cut / 2
+        sources = [earlier[in_first], earlier[~in_first]]
+        found = features_of(tonight, delay, sources, bucket_count=3, stretch=9, ids=("id",))
         pd.testing.assert_frame_equal(found, whole.loc[tonight.index], check_exact=True)
 
 
@@ -128,7 +132,7 @@ def test_rows_get_the_same_bits_however_they_arrive(frame, delay, cut, stored):
 def test_a_row_that_several_sources_have_counts_once_and_keeps_its_label(frame, delay, ids):
     frame = pd.concat([frame, frame[:5].assign(id=lambda rows: rows.id + 1000)], ignore_index=True)  # true repeats
     unlabelled = frame.drop(columns="label")
-    found = features_of(unlabelled, delay, [unlabelled[::2], frame, unlabelled[3:]], buckets=2, ids=ids)
+    found = features_of(unlabelled, delay, [unlabelled[::2], frame, unlabelled[3:]], bucket_count=2, ids=ids)
     pd.testing.assert_frame_equal(found, features_of(frame, delay), check_exact=True)
 
 
@@ -139,13 +143,21 @@ def test_a_later_source_corrects_a_label():
     pd.testing.assert_frame_equal(found, features_of(frame, 1.0), check_exact=True)
 
 
-def test_an_entity_that_fills_many_chunks_and_blocks(monkeypatch):
-    frame = events(1, 700, 2)
+@pytest.mark.parametrize("cards", [2, 40])
+def test_rows_that_fill_many_row_groups_timelines_chunks_and_blocks(monkeypatch, cards):
+    frame = events(1, 700, cards)
     whole = features_of(frame, 1.0)
-    monkeypatch.setattr(derived, "_CHUNK_ROWS", 50)
-    monkeypatch.setattr(derived, "_SPILL_ROWS", 120)
+    monkeypatch.setattr(files, "GROUP_ROWS", 16)
+    monkeypatch.setattr(buckets, "_OWN_ROWS", 30)
+    monkeypatch.setattr(buckets, "_CHUNK_ROWS", 50)
+    monkeypatch.setattr(derived, "SPILL_ROWS", 120)
     monkeypatch.setattr(derived, "_LARGEST_BLOCK", 64)
-    pd.testing.assert_frame_equal(features_of(frame, 1.0, buckets=2), whole, check_exact=True)
+    pd.testing.assert_frame_equal(features_of(frame, 1.0, bucket_count=2), whole, check_exact=True)
+    tonight = frame[frame.time >= 30]
+    earlier = [frame[frame.time.between(15, 29)], frame[frame.time < 15]]
+    for rows in tonight, tonight[tonight.card == "1"]:
+        found = features_of(rows, 1.0, earlier, bucket_count=2)
+        pd.testing.assert_frame_equal(found, whole.loc[rows.index], check_exact=True)
 
 
 @pytest.mark.parametrize(
