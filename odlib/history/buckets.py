@@ -55,7 +55,7 @@ def derive_bucket(job: BucketJob, settings: Settings) -> BucketResult:
     past = settings.past
     entity = job.bucket.entity
     own = job.bucket.read()
-    recorded = settings.destination and settings.destination.write(own, entity, job.number, past.has_dates)
+    recorded = settings.destination.write(own, entity, job.number, past.has_dates) if settings.destination else None
 
     features = list(past.features_of(entity).values())
     names = _columns_to_read(features)

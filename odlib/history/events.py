@@ -62,7 +62,8 @@ def sliced(events: Events, start: int, stop: int) -> Events:
 
 def between_keys(events: Events, lowest: int, highest: int) -> Events:
     """Of events that are in the order of their keys."""
-    return sliced(events, events[KEY].searchsorted(lowest), events[KEY].searchsorted(highest, "right"))
+    keys = events[KEY]
+    return sliced(events, int(keys.searchsorted(lowest)), int(keys.searchsorted(highest, "right")))
 
 
 @dataclass(frozen=True)

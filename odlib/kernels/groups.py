@@ -74,9 +74,9 @@ def order_by_group(groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarr
     order = np.empty(kept, np.intp)
     free = bounds.astype(np.uint32)
     for n in range(kept):
-        group = uintp(groups[rows[n]])
-        order[free[group]] = rows[n]
-        free[group] += 1
+        own = uintp(groups[rows[n]])
+        order[free[own]] = rows[n]
+        free[own] += 1
     return order, bounds
 
 
@@ -171,7 +171,7 @@ def running_totals(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarr
     counts[0] = sums[0] = squares[0] = count = total = total_square = 0
     for row in range(len(values)):
         is_known = values[row] == values[row]
-        value = np.int64(values[row]) if is_known else 0
+        value = int(values[row]) if is_known else 0
         count += is_known
         total += value
         total_square += value * value
