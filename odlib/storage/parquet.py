@@ -53,6 +53,7 @@ def _writer(stream: object, given: pa.Schema, schema: pa.Schema) -> pq.ParquetWr
         column_encoding=dict.fromkeys(booleans, "PLAIN"),
         write_statistics=[name for name in ("score", "is_outlier") if name in schema.names],
         write_batch_size=16_384,
+        max_rows_per_page=2**17,  # a megabyte of numbers; each page is a write of its own
         store_schema=False,
     )
     writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(schema.serialize().to_pybytes())})
