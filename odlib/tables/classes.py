@@ -37,7 +37,8 @@ class Classes:
         if len(sizes) == 1:
             raise OdlibError(
                 f"The column {label!r} holds one class only, {listing(sizes)}. If these rows are all normal, name it "
-                "with --normal. Otherwise label both normal rows and outliers, or train without --label."
+                "with --normal. If they are the outliers and the unlabelled rows are normal, give --rest-normal. "
+                "Otherwise label both normal rows and outliers, or train without --label."
             )
 
         outlier = _all_but_normal(sizes, label, normal) if normal else _inferred_outliers(sizes, label, unlabelled)
