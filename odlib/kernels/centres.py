@@ -67,6 +67,10 @@ class Centres:
         _to_shares(self._checked(x), *self._terms, self.shares, np.array(shares, np.float32), self.halvings, work, out)
         return out
 
+    @property
+    def handicaps(self) -> np.ndarray | float:
+        return self.handicap * np.log(self.shares.max() / self.shares) if self.handicap else 0.0
+
     def _checked(self, x: Tiles) -> Tiles:
         if x.shape[1] != self.points.shape[1]:
             raise ValueError(f"the centres have {self.points.shape[1]} columns, not {x.shape[1]}")
@@ -76,9 +80,7 @@ class Centres:
     def _terms(self) -> tuple[np.ndarray, np.ndarray]:
         """The slopes and norms in |x - c|**2 = |x|**2 + slopes . x + norm."""
         slopes = np.ascontiguousarray(-2 * self.points)
-        norms = np.square(self.points, dtype=np.float64).sum(axis=1)
-        if self.handicap:
-            norms += self.handicap * np.log(self.shares.max() / self.shares)
+        norms = np.square(self.points, dtype=np.float64).sum(axis=1) + self.handicaps
         return slopes, norms.astype(np.float32)
 
 

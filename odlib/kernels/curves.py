@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from odlib.kernels.checks import check_array, check_starts
-from odlib.kernels.lanes import fma, kernel, load, maximum, minimum, splat, store
+from odlib.kernels.lanes import any_lane, fma, inlined, kernel, load, minimum, splat, store
 from odlib.kernels.tiles import Tiles, empty_tiles
 
 _SHORTEST = 1e-20  # a shorter segment's slope could overflow
+_RUN = 16  # segments, after which a curve is left if no row has come so far
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,29 @@ class Curves:
         check_array(self.first_values, np.float32, None)
         check_starts(self.starts, len(self.first_values), len(self.segments))
 
-    def __call__(self, x: Tiles) -> Tiles:
+    def checked(self, x: Tiles) -> Tiles:
         if x.shape[1] != len(self.first_values):
             raise ValueError(f"there are curves for {len(self.first_values)} columns, not {x.shape[1]}")
+        return x
+
+    def __call__(self, x: Tiles) -> Tiles:
         out = empty_tiles(len(x), x.shape[1])
-        _follow(x, self.segments, self.starts, self.first_values, out)
+        _follow(self.checked(x), self.segments, self.starts, self.first_values, out)
         return out
+
+
+@inlined
+def follow(value: Any, column: int, segments: np.ndarray, starts: np.ndarray, first_values: np.ndarray) -> Any:
+    """One column's curve at these lanes: the sum of each segment's slope times the part of it below the value."""
+    total, end = splat(first_values[column]), starts[column + 1]
+    for first in range(starts[column], end, _RUN):
+        reached = minimum(value, segments[first, 0])
+        if not any_lane(value > reached):
+            break
+        for j in range(np.uint64(first), np.uint64(min(first + _RUN, end))):
+            further = minimum(value, segments[j, 1])
+            total, reached = fma(further - reached, segments[j, 2], total), further
+    return total
 
 
 @kernel
@@ -52,8 +71,5 @@ def _follow(x: Tiles, segments: np.ndarray, starts: np.ndarray, first_values: np
     columns = len(first_values)
     for tile in range(len(x)):
         for column in range(columns):
-            value, total = load(x, tile * columns + column), splat(first_values[column])
-            for j in range(np.uint64(starts[column]), np.uint64(starts[column + 1])):
-                low = segments[j, 0]
-                total = fma(minimum(maximum(value, low), segments[j, 1]) - low, segments[j, 2], total)
-            store(out, tile * columns + column, total)
+            line = tile * columns + column
+            store(out, line, follow(load(x, line), column, segments, starts, first_values))

@@ -21,10 +21,10 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 # Four registers' worth: enough independent work to hide latency, few enough to stay in registers.
-WIDTH = 64 if "+avx512f" in _FEATURES else 32
+WIDTH = 64 if "+avx512bw" in _FEATURES else 32
 # The instruction by which each lane of a register picks an entry of another, and the bits in an entry's number.
 _PERMUTE, _PERMUTE_BITS = None, 0
-if "+avx512f" in _FEATURES:
+if "+avx512bw" in _FEATURES:
     _PERMUTE, _PERMUTE_BITS = "llvm.x86.avx512.permvar.sf.512", 4
 elif "+avx2" in _FEATURES:
     _PERMUTE, _PERMUTE_BITS = "llvm.x86.avx2.permps", 3
@@ -47,16 +47,21 @@ _BITS = ir.VectorType(ir.IntType(1), WIDTH)
 
 
 class _Vector(types.Type):
-    """`lanes` of float32, or a `mask` of booleans."""
+    """`lanes` of float32, a `mask` of booleans, or `integers` of 32 bits."""
 
 
-lanes, mask = _Vector("lanes"), _Vector("mask")
+lanes, mask, integers = _Vector("lanes"), _Vector("mask"), _Vector("integers")
 
 
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Vector) -> None:
-        super().__init__(manager, kind, _FLOATS if kind == lanes else _BITS)
+        super().__init__(manager, kind, {lanes: _FLOATS, mask: _BITS, integers: _INTS}[kind])
+
+
+def _repeated(builder: Any, scalar: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(scalar.type, WIDTH)(ir.Undefined), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _INTS(None))
 
 
 def _operands(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
@@ -64,9 +69,7 @@ def _operands(context: Any, builder: Any, signature: Any, arguments: Any) -> lis
     vectors = []
     for kind, value in zip(signature.args, arguments, strict=True):
         if not isinstance(kind, _Vector):
-            scalar = context.cast(builder, value, kind, types.float32)
-            first = builder.insert_element(_FLOATS(ir.Undefined), scalar, ir.IntType(32)(0))
-            value = builder.shuffle_vector(first, first, _INTS(None))
+            value = _repeated(builder, context.cast(builder, value, kind, types.float32))
         vectors.append(value)
     return vectors
 
@@ -75,12 +78,13 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
     return lambda context, builder, signature, args: emit(builder, *_operands(context, builder, signature, args))
 
 
-def _llvm(name: str) -> Callable[..., Any]:
-    def emit(builder: Any, *vectors: Any) -> Any:
-        kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(vectors))
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32"), vectors)
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
-    return emit
+
+def _llvm(name: str) -> Callable[..., Any]:
+    return lambda builder, *vectors: _call(builder, f"llvm.{name}.v{WIDTH}f32", _FLOATS, *vectors)
 
 
 def _operator(function: Any, emit: Callable[..., Any], result: _Vector = lanes, of: _Vector = lanes) -> None:
@@ -190,9 +194,8 @@ def _permuted(builder: Any, address: Any, numbers: Any) -> Any:
     entries = builder.load(builder.bitcast(address, kind.as_pointer()), align=4, typ=kind)
     if _PERMUTE is None:
         return builder.shuffle_vector(entries, entries, _INTS(None))
-    parts = _registers(builder, numbers, size)
-    permute = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind, parts[0].type]), _PERMUTE)
-    return _joined(builder, [builder.call(permute, [entries, part]) for part in parts])
+    parts = [_call(builder, _PERMUTE, kind, entries, part) for part in _registers(builder, numbers, size)]
+    return _joined(builder, parts)
 
 
 @intrinsic
@@ -220,6 +223,66 @@ def pick(_: Any, table: Any, first: Any, bits: Any) -> Any:
         return chosen(0, len(masks))
 
     return (lanes(table, first, bits), emit) if table.layout == "C" and table.dtype == types.float32 else None
+
+
+@intrinsic
+def splat_integer(_: Any, number: Any) -> Any:
+    return integers(types.int32), lambda context, builder, signature, arguments: _repeated(builder, arguments[0])
+
+
+@intrinsic
+def least_integer(_: Any, a: Any, b: Any) -> Any:
+    return integers(a, b), _lowering(lambda builder, a, b: builder.select(builder.icmp_signed("<", a, b), a, b))
+
+
+@intrinsic
+def to_float(_: Any, whole: Any) -> Any:
+    return lanes(integers), _lowering(lambda builder, vector: builder.sitofp(vector, _FLOATS))
+
+
+@intrinsic
+def push_byte(_: Any, packed: Any, value: Any) -> Any:
+    """The bits of `packed`, moved up by a byte, with a whole value from 0 to 255 below them."""
+
+    def emit(builder: Any, packed: Any, value: Any) -> Any:
+        moved = builder.shl(builder.bitcast(packed, _INTS), _INTS([8] * WIDTH))
+        return builder.bitcast(builder.or_(moved, builder.fptosi(value, _INTS)), _FLOATS)
+
+    return lanes(packed, value), _lowering(emit)
+
+
+def _byte_products(builder: Any, total: Any, unsigned: Any, signed: Any) -> Any:
+    """`dot_bytes` for one register."""
+    size = total.type.count
+    if _PERMUTE is None:
+        for shift in range(0, 32, 8):
+            up, down = total.type([shift] * size), total.type([24] * size)
+            one, other = builder.lshr(builder.shl(unsigned, up), down), builder.ashr(builder.shl(signed, up), down)
+            total = builder.add(total, builder.mul(one, other))
+        return total
+    in_bytes = [builder.bitcast(each, ir.VectorType(ir.IntType(8), 4 * size)) for each in (unsigned, signed)]
+    if "+avx512vnni" in _FEATURES:
+        return _call(builder, "llvm.x86.avx512.vpdpbusd.512", total.type, total, *in_bytes)
+    name = "llvm.x86.avx512.{}.512" if WIDTH == 64 else "llvm.x86.avx2.{}"
+    of_bytes, of_pairs = ("pmaddubs.w", "pmaddw.d") if WIDTH == 64 else ("pmadd.ub.sw", "pmadd.wd")
+    pairs = ir.VectorType(ir.IntType(16), 2 * size)
+    sums = _call(builder, name.format(of_bytes), pairs, *in_bytes)
+    return builder.add(total, _call(builder, name.format(of_pairs), total.type, sums, pairs([1] * 2 * size)))
+
+
+@intrinsic
+def dot_bytes(_: Any, total: Any, packed: Any, weights: Any) -> Any:
+    """The total, plus the dot product of each lane's four unsigned bytes with the four signed ones of an int32.
+
+    Those must lie between -64 and 64, so that two products fit 16 bits.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vectors = arguments[0], builder.bitcast(arguments[1], _INTS), _repeated(builder, arguments[2])
+        registers = [_registers(builder, vector, WIDTH // 4) for vector in vectors]
+        return _joined(builder, [_byte_products(builder, *parts) for parts in zip(*registers, strict=True)])
+
+    return integers(integers, lanes, types.int32), emit
 
 
 @intrinsic
@@ -263,13 +326,18 @@ _E1, _E2, _E3, _E4, _E5, _E6 = (LN2**n / math.factorial(n) for n in range(1, 7))
 
 
 @inlined
+def rounded(x: Any) -> Any:
+    """The nearest whole number, for |x| up to 2**22."""
+    return x + _ROUNDER - _ROUNDER
+
+
+@inlined
 def exp2(x: Any) -> Any:
     """2**x for x up to 127, to 2e-7. Below -100 it gives 2**-100, which keeps sums clear of slow subnormals."""
     x = maximum(x, -100.0)
-    rounded = x + _ROUNDER
-    f = x - (rounded - _ROUNDER)
+    f = x - rounded(x)
     series = fma(fma(fma(fma(fma(fma(f, _E6, _E5), f, _E4), f, _E3), f, _E2), f, _E1), f, 1.0)
-    return _times_power(series, rounded)
+    return _times_power(series, x + _ROUNDER)
 
 
 @inlined
