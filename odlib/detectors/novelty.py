@@ -1,10 +1,13 @@
 """How unlike the normal training rows a row is, whatever the method and whatever outliers it was shown."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from odlib.features.base import Examples
+from odlib.kernels.byte_distances import ByteDistances
 from odlib.kernels.centres import Centres
 from odlib.kernels.curves import Curves
 from odlib.kernels.excursions import ColumnScales
@@ -16,6 +19,7 @@ from odlib.stats.scaling import column_scales, without_wild_rows
 UNPRECEDENTED = 6.0  # the novelty of a row far beyond all normal ones
 _BOUNDLESS = np.float32(1e15)  # the deviation of a feature that is ignored
 _CENTRES = 96
+_WIDE = 8  # features, from which rows lie so far from their centres that rounding the ranks does not show
 _ROWS_PER_CENTRE = 40  # with fewer, the training rows would look much more familiar than new ones
 _FIT_CELLS, _TAIL_CELLS = 1_000_000, 4_000_000
 _QUANTILES = np.array([0, 0.005, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.995, 1])
@@ -37,6 +41,7 @@ class Novelty:
     centres: Centres
     scales: ColumnScales
     levels: Curves  # from each measure to novelty
+    in_bytes: bool  # whether distances are measured between rounded ranks, which is quicker
 
     @classmethod
     def fit(cls, examples: Examples, options: MethodOptions, ignored: np.ndarray | bool = False) -> "Novelty":
@@ -48,7 +53,8 @@ class Novelty:
         few = rows[: np.clip(_FIT_CELLS // width, 2000, 16_000)]
         ranks = Curves.through(map(rank_curve, np.sort(few.T)))
         centres = _weighed_centres(apply(ranks, few), rng)
-        distances = apply(lambda x: centres.nearest(ranks(x)), rows)[:, 0]
+        in_bytes = width >= _WIDE
+        distances = apply(_distance(ranks, centres, in_bytes), rows)[:, 0]
 
         # A row widens the deviations that it is part of, so each half is measured by the other.
         first_half = rows[: (len(rows) + 1) // 2]
@@ -68,14 +74,27 @@ class Novelty:
         )
         scales = column_scales(rows)
         deviations, reaches = (np.where(ignored, _BOUNDLESS, each) for each in (scales.deviations, scales.reaches))
-        return cls(ranks, centres, replace(scales, deviations=deviations, reaches=reaches), levels)
+        return cls(ranks, centres, replace(scales, deviations=deviations, reaches=reaches), levels, in_bytes)
 
     def __call__(self, x: Tiles) -> np.ndarray:
         """The novelty of each row of the tiles, padding included."""
         measures = empty_tiles(len(x), 3)
-        measures[:, 0] = self.centres.nearest(self.ranks(x))[:, 0]
+        measures[:, 0] = self._distance(x)[:, 0]
         measures[:, 1:] = self.scales.excursions(x)
         return self.levels(measures).max(axis=1).ravel()
+
+    @cached_property
+    def _distance(self) -> Callable[[Tiles], Tiles]:
+        return _distance(self.ranks, self.centres, self.in_bytes)
+
+
+def _distance(ranks: Curves, centres: Centres, in_bytes: bool) -> Callable[[Tiles], Tiles]:
+    """Its first column is the distance from a row's ranks to the nearest centre."""
+    return ByteDistances.from_centres(ranks, centres) if in_bytes else partial(_exact_distance, ranks, centres)
+
+
+def _exact_distance(ranks: Curves, centres: Centres, x: Tiles) -> Tiles:
+    return centres.nearest(ranks(x))
 
 
 def normal_sample(examples: Examples, rng: np.random.Generator, most: int) -> np.ndarray:

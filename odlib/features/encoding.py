@@ -16,7 +16,7 @@ from odlib.features.context import EncodingContext
 from odlib.features.derived import DerivedEncoder
 from odlib.features.integer_codes import CodeEncoder, are_integer_codes
 from odlib.features.intervals import Interval, find_intervals
-from odlib.features.numbers import NumberEncoder
+from odlib.features.numbers import NumberColumns, NumberEncoder
 from odlib.features.text import TextEncoder
 from odlib.features.timestamps import TimestampEncoder
 from odlib.history.base import EntityFeatures
@@ -146,12 +146,21 @@ class Encoding:
         rows = self.with_intervals(rows)
         out = empty_tiles(math.ceil(rows.size / WIDTH), self.firsts[-1])
         out[-1:] = 0
+        numbers = []
         for name, encoder, first in zip(self.names, self.encoders, self.firsts[:-1], strict=True):
-            if isinstance(encoder, Combinations):
+            if isinstance(encoder, NumberEncoder):
+                numbers.append(rows.values[name])
+            elif isinstance(encoder, Combinations):
                 encoder.write(self.codes(rows, encoder.columns), out, first)
             else:
                 encoder.write(rows.values[name], out, first)  # type: ignore[arg-type]
+        self._numbers.write(numbers, out)  # type: ignore[arg-type]
         return out
+
+    @cached_property
+    def _numbers(self) -> NumberColumns:
+        numbers = {n: encoder for n, encoder in enumerate(self.encoders) if isinstance(encoder, NumberEncoder)}
+        return NumberColumns.join(list(numbers.values()), [self.firsts[n] for n in numbers])
 
 
 def _may_hold_codes(column: Column, context: EncodingContext) -> bool:

@@ -1,12 +1,15 @@
 """A number column as features."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from odlib.features.context import EncodingContext
 from odlib.kernels.checks import check_that
-from odlib.kernels.lanes import WIDTH, kernel
+from odlib.kernels.columns import by_type, column_at
+from odlib.kernels.lanes import WIDTH, inlined, kernel
 from odlib.kernels.tiles import Tiles
 from odlib.options import Scaling
 from odlib.stats.scaling import RobustScale
@@ -19,6 +22,11 @@ _ONE_POPULATION = 100  # the most that its furthest value may be further out tha
 _MANY_VALUES = 20
 _FEW_NEGATIVES = 2  # rows
 _SETTLED_ROWS = 100  # values, before a constant or a sign is taken for a rule
+_TOGETHER = 8  # columns that are read side by side
+_SETTINGS = np.dtype(
+    [(name, np.float64) for name in ("centre", "factor", "floor", "ceiling", "jump", "limit")]
+    + [("flags_empty", np.int64), ("first", np.int64)]
+)
 
 
 @dataclass(frozen=True)
@@ -60,12 +68,35 @@ class NumberEncoder:
     def width(self) -> int:
         return 1 + self.flags_empty
 
-    def write(self, values: np.ndarray, out: Tiles, first: int) -> None:
+    def without_placeholders(self, values: np.ndarray) -> np.ndarray:
         for low, high in self.placeholders:
             values = np.where((values >= np.float64(low)) & (values <= np.float64(high)), np.nan, values)
-        values = np.ascontiguousarray(values)
-        bounds = self.floor, self.ceiling, self.jump, self.limit
-        _scale(values, self.centre, 1 / self.scale, *bounds, self.flags_empty, out, first)
+        return values
+
+    def write(self, values: np.ndarray, out: Tiles, first: int) -> None:
+        NumberColumns.join([self], [first]).write([values], out)
+
+
+@dataclass(frozen=True)
+class NumberColumns:
+    """Many number columns, encoded in one call."""
+
+    encoders: Sequence[NumberEncoder]
+    settings: np.ndarray  # a _SETTINGS record for each
+
+    @classmethod
+    def join(cls, encoders: Sequence[NumberEncoder], firsts: Sequence[int]) -> "NumberColumns":
+        """`firsts` holds each column's first feature."""
+        records = [
+            (each.centre, 1 / each.scale, each.floor, each.ceiling, each.jump, each.limit, each.flags_empty, first)
+            for each, first in zip(encoders, firsts, strict=True)
+        ]
+        return cls(encoders, np.array(records, _SETTINGS))
+
+    def write(self, columns: Sequence[np.ndarray], out: Tiles) -> None:
+        cleaned = [each.without_placeholders(values) for each, values in zip(self.encoders, columns, strict=True)]
+        for group in by_type(cleaned):
+            _scale(group.addresses, group.like, self.settings[group.places], out)
 
 
 def _plain_scale(present: np.ndarray, scaling: Scaling) -> tuple[float, float]:
@@ -135,31 +166,29 @@ def _widened(low: float, high: float) -> tuple[float, float]:
     return low - _ROUNDING * abs(low) - 1e-12, high + _ROUNDING * abs(high) + 1e-12
 
 
+@inlined
+def _scale_cells(values: np.ndarray, start: int, count: int, own: Any, out: Tiles, tile: int) -> None:
+    """So many values from `start` on, by their column's own settings."""
+    centre, factor, floor, ceiling, jump, limit = own.centre, own.factor, own.floor, own.ceiling, own.jump, own.limit
+    cells, line = values[start:], out[tile, own.first]
+    for lane in range(count):
+        value = cells[lane]
+        scaled = (value - centre) * factor
+        scaled = scaled - jump if value < floor else scaled
+        scaled = scaled + jump if value > ceiling else scaled
+        scaled = scaled if scaled == scaled else 0.0
+        scaled = scaled if scaled < limit else limit
+        line[lane] = scaled if scaled > -limit else -limit
+    if own.flags_empty:
+        line = out[tile, own.first + 1]
+        for lane in range(count):
+            line[lane] = cells[lane] != cells[lane]
+
+
 @kernel
-def _scale(
-    values: np.ndarray,
-    centre: float,
-    factor: float,
-    floor: float,
-    ceiling: float,
-    jump: float,
-    limit: float,
-    flags_empty: bool,
-    out: Tiles,
-    first: int,
-) -> None:
-    for tile in range(len(out)):
-        cells = values[tile * WIDTH : (tile + 1) * WIDTH]
-        line = out[tile, first]
-        for lane in range(len(cells)):
-            value = cells[lane]
-            scaled = (value - centre) * factor
-            scaled = scaled - jump if value < floor else scaled
-            scaled = scaled + jump if value > ceiling else scaled
-            scaled = scaled if scaled == scaled else 0.0
-            scaled = scaled if scaled < limit else limit
-            line[lane] = scaled if scaled > -limit else -limit
-        if flags_empty:
-            line = out[tile, first + 1]
-            for lane in range(len(cells)):
-                line[lane] = cells[lane] != cells[lane]
+def _scale(addresses: np.ndarray, like: np.ndarray, settings: np.ndarray, out: Tiles) -> None:
+    for first in range(0, len(addresses), _TOGETHER):
+        for tile in range(len(out)):
+            count = min(len(like) - tile * WIDTH, WIDTH)
+            for n in range(first, min(first + _TOGETHER, len(addresses))):
+                _scale_cells(column_at(addresses[n], like), tile * WIDTH, count, settings[n], out, tile)

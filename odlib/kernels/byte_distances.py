@@ -24,7 +24,9 @@ from odlib.kernels.lanes import (
 )
 from odlib.kernels.tiles import Tiles, empty_tiles
 
-STEPS = 252  # from the lowest rank to the highest. A row's ranks are rounded to whole steps, and a centre's to even ones
+STEPS = (
+    252  # from the lowest rank to the highest. A row's ranks are rounded to whole steps, and a centre's to even ones
+)
 _MIDDLE = 128  # the byte of the rank 0
 
 
@@ -56,7 +58,9 @@ class ByteDistances:
         ranks = self.ranks
         out = empty_tiles(len(x), 1)
         work = empty_tiles(1, self.weights.shape[1])
-        _least(ranks.checked(x), ranks.segments, ranks.starts, ranks.first_values, self.weights, self.offsets, work, out)
+        _least(
+            ranks.checked(x), ranks.segments, ranks.starts, ranks.first_values, self.weights, self.offsets, work, out
+        )
         return out
 
 

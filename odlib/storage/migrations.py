@@ -76,6 +76,7 @@ _FORMAT_1_IMPLIED: dict[str, dict[str, Any]] = {
     "column": {"zone": None, "chosen": False, "longest": None},
     "column_scales": {"shared": 0.8},
     "encoding": {"intervals": ()},
+    "novelty": {"in_bytes": False},
     "novelty_rule": {
         "softness": 4.0,
         "lift": 2.0,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from odlib.kernels.columns import are_finite
 from odlib.tables.batches import Batch
 from odlib.tables.cells import Cells, Levels, as_text
 from odlib.tables.schema import Rows, Schema, Values, is_empty
@@ -67,10 +68,9 @@ def parse_rows(batch: Batch, schema: Schema) -> tuple[Rows, Rejections]:
 def reject_incomplete(batch: Batch, parsed: Rows, schema: Schema, rejections: Rejections) -> Rows:
     """Add the rows with a missing or infinite value to `rejections`. Gives all the rows, with NaN for infinities."""
     values = dict(parsed.values)
-    for column in schema.features:
+    for place in np.flatnonzero(~_are_complete([values[name] for name in schema.names])):
+        column = schema.features[place]
         found = values[column.name]
-        if _is_complete(found):
-            continue
         if not column.optional:
             cells = batch.cells.get(column.name)
             written = isinstance(cells, pa.Array) and not pa.types.is_floating(cells.type)
@@ -82,7 +82,9 @@ def reject_incomplete(batch: Batch, parsed: Rows, schema: Schema, rejections: Re
     return Rows(batch.size, values)
 
 
-def _is_complete(values: Values) -> bool:
-    if isinstance(values, Levels):
-        return values.codes.min(initial=0) >= 0
-    return values.dtype.kind != "f" or bool(np.isfinite(values).all())
+def _are_complete(columns: list[Values]) -> np.ndarray:
+    complete = are_finite([values.codes if isinstance(values, Levels) else values for values in columns])
+    for place, values in enumerate(columns):
+        if isinstance(values, Levels):
+            complete[place] = values.codes.min(initial=0) >= 0
+    return complete

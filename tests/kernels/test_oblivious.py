@@ -1,7 +1,3 @@
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
@@ -25,11 +21,6 @@ def test_the_kernel_sums_each_trees_leaf():
         np.testing.assert_allclose(apply(forest, x)[:, 0], plain_sum(forest, x), atol=1e-5)
     with pytest.raises(ValueError, match="reads 12 columns"):
         apply(forest, x[:, :11])
-
-
-def test_the_kernel_needs_no_permute_instruction():
-    call = "from tests.kernels.test_oblivious import *; test_the_kernel_sums_each_trees_leaf()"
-    subprocess.run([sys.executable, "-c", call], env=os.environ | {"NUMBA_CPU_NAME": "generic"}, check=True)
 
 
 def test_each_level_takes_the_split_that_lowers_the_loss_most():

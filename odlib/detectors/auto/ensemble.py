@@ -92,9 +92,10 @@ class Ensemble:
     def _with_first_pass(
         self, first_pass: DistilledTrees, quick: np.ndarray, full: np.ndarray, labels: HeldOutLabels
     ) -> "Ensemble":
-        low = low_cut(quick, full, labels)
+        kinds = int(self.outlier.sum())
+        low = low_cut(quick, full, labels, kinds)
         # Naming one of several kinds takes the members.
-        high = high_cut(quick, full, labels, low) if self.outlier.sum() == 1 else np.inf
+        high = high_cut(quick, full, labels, low) if kinds == 1 else np.inf
         if low == -np.inf and high == np.inf:
             return self
         return replace(self, first_pass=first_pass, clearly_normal=low, clearly_outlying=high)

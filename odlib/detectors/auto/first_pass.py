@@ -23,7 +23,8 @@ _LESSONS, _LESSONS_PER_ROW, _OUTLIER_SHARE = 10_000, 4, 0.2
 _JITTER = 0.15  # deviations
 
 # The members get at least this share of the normal rows, this many of the held-out ones, and these log-odds.
-_PASSED_SHARE, _PASSED_ROWS, _PASSED_ODDS = 0.01, 500, -2.5
+_PASSED_SHARE, _PASSED_ROWS, _PASSED_ODDS = 0.005, 500, -2.5
+_PASSED_SHARE_WITH_KINDS = 0.03  # so that the members name the kind of any row that is likely to be flagged
 _CERTAIN_ODDS = 4.0, 6.0, 8.0
 
 Teacher = Callable[[np.ndarray], np.ndarray]  # from a (rows, features) matrix to log-odds
@@ -91,10 +92,10 @@ def may_spare_rows(examples: Examples, labels: HeldOutLabels) -> bool:
     return bool(np.sum(~examples.outlier) == 1 and labels.is_normal.sum() > 2 * _PASSED_ROWS)
 
 
-def low_cut(quick: np.ndarray, full: np.ndarray, labels: HeldOutLabels) -> float:
+def low_cut(quick: np.ndarray, full: np.ndarray, labels: HeldOutLabels, kinds: int) -> float:
     """The highest cut, of those tried, below which the quick score costs the held-out rows next to nothing."""
     normal = quick[labels.is_normal]
-    passed = max(_PASSED_SHARE, _PASSED_ROWS / len(normal))
+    passed = max(_PASSED_SHARE if kinds == 1 else _PASSED_SHARE_WITH_KINDS, _PASSED_ROWS / len(normal))
     while passed < 1:
         cut = min(float(np.quantile(normal, 1 - passed)), _PASSED_ODDS)
         if labels.ranks_as_well(np.where(quick < cut, quick, full), full):
