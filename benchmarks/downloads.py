@@ -2,8 +2,8 @@
 
 python -m benchmarks.downloads
 
-A run needs the objects that were there before it and that it reads. All else that it downloads counts against it, its
-own scratch files too. It runs on one machine, and on a cluster whose two workers share no disk.
+A run needs what it reads of the objects that were there before it, up to each one's size. All else that it downloads
+counts against it, its own scratch files too. It runs on one machine, and on a cluster whose two workers share no disk.
 """
 
 import contextlib
@@ -11,6 +11,7 @@ import io
 import os
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -76,7 +77,7 @@ def measure(proxy: Proxy, arguments: list[Any]) -> tuple[int, int]:
     proxy.downloaded.clear()
     with contextlib.redirect_stdout(io.StringIO()):
         assert cli.run(list(map(str, arguments))) == 0
-    return sum(sizes.get(path, 0) for path in +proxy.downloaded), proxy.downloaded.total()
+    return (Counter(sizes) & proxy.downloaded).total(), proxy.downloaded.total()
 
 
 @contextlib.contextmanager

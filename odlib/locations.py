@@ -108,6 +108,13 @@ class Location:
         self.fs.pipe_file(self.path, content)
         self._keep(content)
 
+    def copy_to(self, target: "Location") -> None:
+        """Within one store, nothing is downloaded."""
+        if self.fs != target.fs:
+            return target.write(self.read())
+        target.parent.create()
+        self.fs.cp_file(self.path, target.path)
+
     def _keep(self, content: bytes) -> None:
         if self.copies and not self.is_local:
             self.copies.keep_whole(str(self), content)

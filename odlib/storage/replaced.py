@@ -28,11 +28,11 @@ def swaps_for_alerts(results: Results, staging: Staging) -> list[Swap]:
     swaps = []
     for table in "alerts", "runs":
         for file in parts_of(results.table(table)):
-            (copies / table / file.name).write(file.read())
+            file.copy_to(copies / table / file.name)
         swaps.append(Swap(copies / table, place / table))
     for name, file in (REPORT, results.report), (WORKBOOK, results.workbook):
         if file.exists():
-            (copies / name).write(file.read())
+            file.copy_to(copies / name)
             swaps.append(Swap(copies / name, place / name, is_table=False))
     log.info("The alerts that this run replaces are kept in %s.", place)
     return [*swaps, new_workbook]

@@ -88,7 +88,10 @@ class Staging:
         draft = self.folder / target.name if target.is_local else target
         for name, content in files.items():
             self._confirm_lease()
-            (draft / name).write(content.read() if isinstance(content, Location) else bytes(content))
+            if isinstance(content, Location):
+                content.copy_to(draft / name)
+            else:
+                (draft / name).write(bytes(content))
         self._move_into_place(draft, target)
 
     def overwrite(self, target: Location, content: bytes) -> None:
