@@ -1,10 +1,15 @@
 """Sample weights as repeated rows, since that is the one thing that every part of the default method heeds."""
 
+import contextlib
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from pandas.util import hash_pandas_object
+import pyarrow as pa
+from pandas.util import hash_array
+
+from odlib.readers.frames import Frame, column_names
+from odlib.tables.cells import as_arrow, as_text, is_instant, is_numeric, read_timestamps
 
 _MOST_CELLS = 20_000_000  # that a class grows to by repeats. Training samples no more than that
 _MOST_GROWTH = 4  # of a class whose weights are not counts
@@ -59,10 +64,16 @@ def _apportion(total: int, weights: np.ndarray, rng: np.random.Generator) -> np.
 
 def _row_hashes(frame: pd.DataFrame) -> np.ndarray:
     hashes = np.zeros(len(frame), np.uint64)
-    for _, column in frame.items():
-        try:
-            cells = hash_pandas_object(column, index=False)
-        except (TypeError, ValueError, NotImplementedError):  # lists and dictionaries
-            cells = hash_pandas_object(column.map(repr), index=False)
-        hashes = (hashes ^ (hashes >> 29) ^ cells.to_numpy()) * 0x9E3779B97F4A7C15
+    for cells in Frame.from_pandas(frame, column_names(frame)).columns.values():
+        hashes = (hashes ^ (hashes >> 29) ^ hash_array(_plain_values(as_arrow(cells)))) * 0x9E3779B97F4A7C15
     return hashes
+
+
+def _plain_values(cells: pa.Array) -> np.ndarray:
+    """The same in whichever types pandas, Polars or Arrow hold them, since the hashes decide the order of the rows."""
+    if is_instant(cells.type):
+        return read_timestamps(cells, None)[0]
+    if is_numeric(cells.type):
+        with contextlib.suppress(pa.ArrowInvalid):  # integers that floats would round
+            return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return as_text(cells).to_numpy(zero_copy_only=False)

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -24,6 +25,15 @@ def test_whole_weights_equal_repeated_rows_in_any_order(X):
     repeated = X.loc[X.index.repeat(counts)].sample(frac=1, random_state=0)
     weighted = OutlierDetector().fit(X, sample_weight=counts)
     np.testing.assert_array_equal(weighted.score_samples(X), OutlierDetector().fit(repeated).score_samples(X))
+
+
+def test_the_type_of_frame_changes_nothing(X):
+    weights = np.random.default_rng(0).uniform(0.5, 3, len(X))
+    times = pd.Timestamp("2027-01-01") + pd.to_timedelta(X["age"], "h")
+    X = X.assign(shop=X["shop"].mask(X.index % 9 == 0), age=X["age"].mask(X.index % 7 == 0), at=times)
+    polars = pl.from_pandas(X).cast({"age": pl.Int32, "at": pl.Datetime("ms")})
+    scores = [OutlierDetector().fit(each, sample_weight=weights).score_samples(X) for each in (X, polars)]
+    np.testing.assert_array_equal(*scores)
 
 
 def test_light_rows_do_not_become_ordinary():
