@@ -19,7 +19,7 @@ from odlib.readers.frames import Frame, as_frame, check_matrix_width, column_nam
 from odlib.reports.text import describe
 from odlib.scoring.frame_past import with_derived_columns
 from odlib.scoring.frame_types import for_each_row, for_whole_table
-from odlib.scoring.frames import drift_of_frame, explain_frame, score_frame
+from odlib.scoring.frames import drift_of_frame, explain_frame, score_frame, score_with_expected_loss
 from odlib.storage import versions
 from odlib.training import learning
 from odlib.training.sequence import Training
@@ -70,6 +70,7 @@ class Model:
         frame: AnyFrame,
         *,
         history: pd.DataFrame | None = None,
+        amount: str | None = None,
         false_alarm_rate: float | None = None,
         contamination: float | None = None,
         missing: Missing | None = None,
@@ -88,6 +89,8 @@ class Model:
         history : DataFrame, optional
             For a model with a time and entities: earlier rows that training did not see, with any labels. A row that
             the model or the frame has too counts once. The model does not remember them.
+        amount : str, optional
+            The column that says what a missed outlier costs. The default is as in training.
         false_alarm_rate : float, optional
             Use the threshold that flags this share of normal rows.
         contamination : float, optional
@@ -107,7 +110,8 @@ class Model:
         -------
         DataFrame
             On the frame's index: `score` (higher is more anomalous), `is_outlier`, `kind`, `probability`, `novelty`
-            and `rejected`. A row that cannot be scored has an empty `score`, and its reason in `rejected`.
+            and `rejected`. A row that cannot be scored has an empty `score`, and its reason in `rejected`. With an
+            amount there is also `expected_loss`, by which a night ranks its alerts: `probability` times the amount.
 
         Raises
         ------
@@ -131,7 +135,9 @@ class Model:
             date_format=date_format,
             **options,
         )
-        return for_each_row(score_frame, fitted, frame, decimal, history)
+        amount = amount or fitted.options.get("amount")
+        function = partial(score_with_expected_loss, amount) if amount else score_frame
+        return for_each_row(function, fitted, frame, decimal, history)
 
     def explain(
         self,

@@ -15,6 +15,14 @@ import odlib
 from odlib.options import FitOptions, NightOptions, ReviewOptions
 
 
+def test_an_amount_adds_the_expected_loss(model, payments):
+    night = payments(4, seed=1).assign(cost=["-10", None, "2.5", "7"], age=[30, 30, 30, "?!"])
+    scored = model.score(night, amount="cost")
+    np.testing.assert_array_equal(scored["expected_loss"], scored["probability"] * np.array([10, 0, 2.5, np.nan]))
+    with pytest.raises(odlib.OdlibError, match="cost"):
+        model.score(night.drop(columns="cost"), amount="cost")
+
+
 def test_scores_on_the_frames_index_and_finds_the_fraud(model, payments):
     night = payments(400, seed=1).set_axis(list("ab") * 200)
     night.iloc[5, night.columns.get_loc("amount")] = np.nan
@@ -150,6 +158,7 @@ print(*{{"torch", "sklearn", "scipy.stats", "prefect", "distributed", "great_exp
 )
 def test_each_option_is_a_documented_keyword_that_takes_effect(function, options, model, payments, monkeypatch):
     keywords = set(inspect.signature(function).parameters) - {"self", "frame", "history", "options"}
+    keywords -= {"amount"} if function is odlib.Model.score else set()  # it adds a column, and changes no score
     option_of = {name: name for name in keywords} | {"ids": "id", "entities": "entity"}
     for_files_only = {"delimiter", "encoding", "header_line", "column_names", "sheet"}
     assert {option_of[name] for name in keywords} == options.model_fields.keys() - for_files_only

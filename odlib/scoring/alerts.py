@@ -24,7 +24,7 @@ from odlib.model.outputs import (
 )
 from odlib.options import AlertOptions
 from odlib.readers.partitions import Plan
-from odlib.scoring.amounts import amount_column
+from odlib.scoring.amounts import amount_column, expected_loss
 from odlib.scoring.columns import ScoreColumns
 from odlib.scoring.keys import RowKeys
 from odlib.scoring.top_entities import entity_to_count, top_entities
@@ -196,7 +196,7 @@ class Alerts:
     ) -> None:
         priority = columns.score
         if amounts is not None and self.ranked_by == EXPECTED_LOSS:
-            priority = columns.probability * np.nan_to_num(amounts)
+            priority = expected_loss(columns.probability, amounts)
         rows = shortlist.contenders(priority, None if self.top else columns.is_outlier)
         if not len(rows):
             return

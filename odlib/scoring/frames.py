@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from odlib.drift.comparison import DRIFT, compare, drift_columns
 from odlib.model.fitted import FittedModel
-from odlib.model.outputs import REASON_FIELDS, SCORE_FIELDS, input_names, kind_names
+from odlib.model.outputs import EXPECTED_LOSS, REASON_FIELDS, SCORE_FIELDS, input_names, kind_names
 from odlib.readers.frames import Frame, check_matrix_width, column_names
+from odlib.scoring.amounts import amount_column, amounts_of_frame, expected_loss
 from odlib.scoring.batches import scored_batches, typed_batches
 from odlib.scoring.columns import ScoreColumns
 from odlib.scoring.frame_past import past_of_frame
@@ -54,6 +55,15 @@ def score_frame(
     columns = [all_scores.score, all_scores.is_outlier, kind, all_scores.probability, all_scores.novelty, rejected]
     scores = pd.DataFrame(dict(enumerate(columns)), frame.index, copy=False)
     scores.columns = _COLUMNS.copy()  # quicker than an index made from the names, which shows on a small frame
+    return scores
+
+
+def score_with_expected_loss(
+    amount: str, model: FittedModel, frame: pd.DataFrame, decimal: str | None, history: pd.DataFrame | None
+) -> pd.DataFrame:
+    amounts = amounts_of_frame(frame, amount_column(model.schema, amount), decimal)
+    scores = score_frame(model, frame, decimal, history)
+    scores[EXPECTED_LOSS] = expected_loss(scores["probability"].to_numpy(), amounts)
     return scores
 
 
