@@ -6,16 +6,15 @@ from odlib.evaluation.results import Evaluation
 from odlib.evaluation.tables import evaluated_tables
 from odlib.evaluation.trials import check_methods
 from odlib.locations import Location
-from odlib.model.methods import method_for
 from odlib.options import EvaluateJob
 from odlib.readers.files import list_files
 from odlib.readers.inputs import files_to_probe, refuse_overlap, unchanged_input
 from odlib.storage.staging import staging_folder
 from odlib.tasks.cluster import cluster_for
-from odlib.tasks.evaluation import WRITTEN, check_no_foreign_files, run_folds, write_results
+from odlib.tasks.evaluation import WRITTEN, check_no_foreign_files, run_folds, survey_table, write_results
 from odlib.tasks.planning import plan_partitions
 from odlib.tasks.reporting import reporting_flow, summarise
-from odlib.tasks.training import training_on, warn_of_uneven_columns
+from odlib.tasks.training import training_on
 from odlib.validation.rules import read_suite, rules_of
 
 
@@ -51,16 +50,12 @@ def evaluate(job: EvaluateJob) -> Evaluation:
         tables = evaluated_tables(job, [plan.names(implied=True) for plan in plans])
         training = training_on(cluster, staging)
         # Every table is surveyed first, so that a mistake in the last one shows before the long work on the first.
-        setups = []
-        reads_text = any(method_for(options).free_text for options in job.fit_options())
-        for plan, table in zip(plans, tables, strict=True):
-            warn_of_uneven_columns(plan)
-            setups.append(training.survey(plan, table.options, rules, table.name, free_text=reads_text))
+        surveyed = [survey_table(training, *each, rules, job, date) for each in zip(plans, tables, strict=True)]
         results = []
-        for data, files, plan, table, setup in zip(job.data, inputs, plans, tables, setups, strict=True):
+        for data, files, table, (rows, setup) in zip(job.data, inputs, tables, surveyed, strict=True):
             with unchanged_input(data, date, files):
-                drawn = training.draw_sample(plan, setup, rules, job.seed, table.context_columns(setup.schema))
-                drawn = training.add_entity_features(plan, drawn, table.entity_options(job))
+                drawn = training.draw_sample(rows, setup, rules, job.seed, table.context_columns(setup.schema))
+                drawn = training.add_entity_features(rows, drawn, table.entity_options(job))
             results.append(run_folds(cluster, table, drawn, job))
         evaluation = Evaluation(job, tuple(results))
         write_results(evaluation, staging, out)

@@ -1,5 +1,9 @@
 """The stages that evaluation adds to those of training."""
 
+import datetime
+from collections.abc import Sequence
+from functools import partial
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -9,13 +13,19 @@ from odlib.evaluation.splits import split_table
 from odlib.evaluation.tables import EvaluatedTable
 from odlib.evaluation.trials import run_trial, trials_of
 from odlib.locations import Location
+from odlib.model.methods import method_for
 from odlib.options import EvaluateJob
+from odlib.readers.partitions import Plan
 from odlib.reports.evaluation import evaluation_report
 from odlib.storage.journal import Swap, is_our_page
 from odlib.storage.staging import Staging
+from odlib.tables.batches import Table
 from odlib.tasks.cluster import Cluster
 from odlib.tasks.stage import stage
-from odlib.training.sequence import DrawnSample
+from odlib.tasks.training import warn_of_uneven_columns
+from odlib.training.sequence import DrawnSample, Training
+from odlib.training.survey import TrainingSetup
+from odlib.validation.rules import Rule
 
 REPORT = "report.html"
 WRITTEN = *(f"{name}.parquet" for name in ("measures", "summary", "t_tests", "confusion", "curves")), REPORT
@@ -25,6 +35,19 @@ def check_no_foreign_files(out: Location) -> None:
     """Files of these names are an earlier evaluation's only if its report is beside them."""
     if (taken := [name for name in WRITTEN if (out / name).exists()]) and not is_our_page(out / REPORT):
         raise OdlibError(f"{out / taken[0]} is not from an earlier evaluation. Move it, or use another --out.")
+
+
+def survey_table(
+    training: Training, plan: Plan, table: EvaluatedTable, rules: Sequence[Rule], job: EvaluateJob, today: datetime.date
+) -> tuple[Table, TrainingSetup]:
+    """Also gives the rows, whose labels --rest-normal completes as it does in training."""
+    warn_of_uneven_columns(plan)
+    reads_text = any(method_for(options).free_text for options in job.fit_options())
+    survey_of = partial(training.survey, options=table.options, rules=rules, source=table.name, free_text=reads_text)
+    if not job.rest_normal:
+        return plan, survey_of(plan)
+    labelled, _, setup = training.survey_with_rest_normal(survey_of, plan, None, table.options, today)
+    return labelled, setup
 
 
 @stage("train and test folds")

@@ -149,6 +149,7 @@ class EvaluateJob(TableOptions, ThresholdOptions, MethodOptions, RunOptions):
     )
     split: Text | None = option(None, "a column that marks the test rows, in the tables that have it", "COL")
     test_value: Text = option("test", "the value of the split column that marks a test row", "VALUE")
+    rest_normal: bool = option(False, "a row with no label is normal, once it is older than the label delay")
     unsupervised: bool = option(False, "hide the labels from training, and use them only to judge")
     sweep: str | None = option(None, "an option to vary and plot, such as sigma=0.1,0.3,1", "OPTION=A,B,...")
     rank_by: RankingMeasure = option("average_precision", "the measure that ranks the methods")
@@ -165,7 +166,7 @@ class EvaluateJob(TableOptions, ThresholdOptions, MethodOptions, RunOptions):
     def fit_options(self) -> list[FitOptions]:
         """The options of each model to train: every method, at every value of the sweep."""
         usual_methods = ("auto", "hybrid-iforest" if self.unsupervised else "sae-pnn", "iforest")
-        hidden_labels: dict[str, Any] = {"label": None, "normal": ()} if self.unsupervised else {}
+        hidden_labels: dict[str, Any] = {"label": None, "normal": (), "rest_normal": False} if self.unsupervised else {}
         name, values = self.swept
         settings = [{name: value} for value in values] if name else [{}]
         models = []

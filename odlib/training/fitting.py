@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from odlib.detectors.base import detect
+from odlib.detectors.base import Detector, HeldOut, detect
 from odlib.detectors.novelty import Novelty
 from odlib.errors import listing
 from odlib.features.base import Examples, Extractor
@@ -130,11 +130,15 @@ def run_job(job: Callable[[Examples], Any], features: Features) -> Any:
     return job(features.examples)
 
 
-def merge(results: Sequence[Any], features: Features, summary: TrainingSummary) -> FittedModel:
-    """Join the jobs' results, then calibrate and measure on held-out rows."""
+def merge(results: Sequence[Any], features: Features) -> tuple[Detector, HeldOut]:
+    return features.method.detector.merge(results, features.examples, features.extractor, features.options)
+
+
+def calibrate(merged: tuple[Detector, HeldOut], features: Features, summary: TrainingSummary) -> FittedModel:
+    """The model of this detector, calibrated and measured on its held-out rows."""
     examples = features.examples
     options = features.options
-    detector, held_out = features.method.detector.merge(results, examples, features.extractor, options)
+    detector, held_out = merged
     held = replace(examples.take(held_out.rows), weights=examples.held_out_weights(held_out.rows))
     labelled = held.y != UNLABELLED
     by_chance = no_better_than_chance(

@@ -15,7 +15,7 @@ from odlib.labels.ages import end_of_day
 from odlib.labels.keys import row_hashes
 from odlib.labels.meanings import NORMAL_WORD
 from odlib.labels.store import CLASS, ID_HASH, SOURCE_HASH, Labels
-from odlib.options import FitOptions
+from odlib.options import TableOptions
 from odlib.tables.batches import Batch, Part, Table, batch_rows
 from odlib.tables.cells import read_labels
 from odlib.tables.classes import count_classes
@@ -70,14 +70,14 @@ class RestNormal:
         return pc.if_else(is_young, None, filled)
 
     @classmethod
-    def from_labels(cls, counts: Counter[str], options: FitOptions) -> "RestNormal":
+    def from_labels(cls, counts: Counter[str], options: TableOptions) -> "RestNormal":
         """The rest joins the table's own normal class, if it has one."""
         names = sorted(counts, key=lambda name: (-counts[name], name))
         usual = [name for name in names if False in (word_means_outlier(name), answer_is_yes(name, names))]
         opposites = [_NO_FOR_YES[plain(name)] for name in names if plain(name) in _NO_FOR_YES]
         return cls([*options.normal, *usual, *opposites, NORMAL_WORD][0])
 
-    def until(self, today: datetime.date, schema: Schema, options: FitOptions) -> "RestNormal":
+    def until(self, today: datetime.date, schema: Schema, options: TableOptions) -> "RestNormal":
         """For the rows that are as old as the label delay by the end of this day."""
         if not options.label_delay:
             return self

@@ -4,12 +4,11 @@ Both are judged on the same rows: those that training held out, less any that th
 version's scores there come from parts of it that had not seen them, so it is the one at a disadvantage.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
+from odlib.detectors.base import Detector, HeldOut
 from odlib.errors import OdlibError, Unavailable
 from odlib.history.derived import DerivedColumns
 from odlib.history.lookback import Lookback
@@ -60,9 +59,9 @@ class Comparison:
     objection: str | None = None
 
 
-def held_rows(shards: Sequence[Any], features: Features, sample: Sample, model: FittedModel) -> HeldRows:
+def held_rows(merged: tuple[Detector, HeldOut], features: Features, sample: Sample, model: FittedModel) -> HeldRows:
     examples = features.examples
-    _, held_out = features.method.detector.merge(shards, examples, features.extractor, features.options)
+    _, held_out = merged
     rows = held_out.rows
     held = examples.take(rows)
     novelty = model.novelty(to_tiles(held.x))[: len(rows)]

@@ -88,12 +88,11 @@ class Training:
         drawn = self.draw_sample(table, setup, rules, options.seed, context_columns(setup.schema, options))
         drawn = self.add_entity_features(table, drawn, options, history)
         features = self.fit_features(drawn.sample, drawn.setup, options)
-        shards = self.build_shards(features)
-        model = self.merge(shards, features, drawn.summary)
+        merged, model = self.merge(self.build_shards(features), features, drawn.summary)
         seen_rows, weekly_profile = self._fetch(for_later_nights, drawn.sample, features, model.profile)
         model = replace(model, seen_rows=seen_rows, weekly_profile=weekly_profile, lineage=Lineage("train"))
         if current := previous.load():
-            model = self.succeed(current, model, table, history, (shards, features, drawn.sample))
+            model = self.succeed(current, model, table, history, (merged, features, drawn.sample))
         return replace(model, user_suite=user_suite, history=drawn.setup.history)
 
     def survey_with_rest_normal(
@@ -101,7 +100,7 @@ class Training:
         survey_of: Callable[[Table], TrainingSetup],
         table: Table,
         history: Table | None,
-        options: FitOptions,
+        options: TableOptions,
         today: datetime.date | None,
     ) -> tuple[Table, Table | None, TrainingSetup]:
         """Also gives the tables with their labels completed. Only the survey can tell how to read their times."""
@@ -188,7 +187,8 @@ class Training:
         return self.stage("fit features", lambda: self.workers.call(fitting.fit_features, sample, setup, options))
 
     def fit_detector(self, features: Handle, summary: TrainingSummary) -> FittedModel:
-        return self.merge(self.build_shards(features), features, summary)
+        _, model = self.merge(self.build_shards(features), features, summary)
+        return model
 
     def build_shards(self, features: Handle) -> list[Handle]:
         def run_jobs() -> list[Handle]:
@@ -197,8 +197,14 @@ class Training:
 
         return self.stage("build shards", run_jobs)
 
-    def merge(self, shards: list[Handle], features: Handle, summary: TrainingSummary) -> FittedModel:
-        return self.stage("merge and calibrate", lambda: self._fetch(fitting.merge, shards, features, summary))
+    def merge(self, shards: list[Handle], features: Handle, summary: TrainingSummary) -> tuple[Handle, FittedModel]:
+        """The merged detector with its held-out scores, and the model."""
+
+        def merge_and_calibrate() -> tuple[Handle, FittedModel]:
+            merged = self.workers.call(fitting.merge, shards, features)
+            return merged, self._fetch(fitting.calibrate, merged, features, summary)
+
+        return self.stage("merge and calibrate", merge_and_calibrate)
 
     def _on_parts(self, title: str, function: Callable[..., Any], table: Table, *shared: Any) -> list[Handle]:
         return self.workers.map(title, function, table.parts, *shared, rows=[part.rows for part in table.parts])

@@ -45,6 +45,15 @@ def page_of(path):
     return Page.tags, "".join(Page.text)
 
 
+def test_a_list_of_outliers_with_the_rest_normal_is_judged_as_whole_labels(evaluate, payments):
+    whole = noisy(payments()).replace({"label": {"ok": "normal"}})
+    measures = []
+    for frame, flags in (whole, ()), (whole.replace({"label": {"normal": None}}), ("--rest-normal",)):
+        _, read = evaluate({"t": frame}, "--method", "knn", "--folds", 2, *flags)
+        measures.append(read("measures")[["test_rows", "average_precision", "f1"]])
+    pd.testing.assert_frame_equal(*measures)
+
+
 def test_a_split_gives_what_fit_and_score_give(evaluate, payments):
     frame = noisy(payments(900)).assign(part=np.where(np.arange(900) % 3, "learn", "check"))
     methods = ["sae-pnn", "sae-knn", "rf"]
