@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from odlib.errors import OdlibError, Unavailable, listing
+from odlib.errors import OdlibError, Unavailable, is_passing, listing
 from odlib.locations import Location
 from odlib.retries import retrying
 from odlib.storage.journal import Swap, is_our_page, is_part, parts_of
@@ -163,6 +163,7 @@ def nights_of(table: Location) -> dict[datetime.date, Location]:
     return {date: night for night in table.children() if (date := _date_of(night))}
 
 
+@retrying
 def single_files(table: Location) -> dict[datetime.date, Location]:
     """Each night's file, oldest first, in a table that has one row a night. This takes one listing."""
     paths = sorted(table.fs.find(table.path)) if table.exists() else []
@@ -170,6 +171,7 @@ def single_files(table: Location) -> dict[datetime.date, Location]:
     return {date: file for file in files if is_part(file) and (date := _date_of(file.parent))}
 
 
+@retrying
 def read_rows(files: Mapping[datetime.date, Location], columns: Sequence[str]) -> dict[datetime.date, dict[str, Any]]:
     """The row of each of the `single_files`. One that is damaged, or is being replaced, is left out."""
     if not files:
@@ -178,6 +180,8 @@ def read_rows(files: Mapping[datetime.date, Location], columns: Sequence[str]) -
     contents = store.cat_ranges([file.path for file in files.values()], None, None)  # a store sends them all at once
     rows = {}
     for date, content in zip(files, contents, strict=True):
+        if isinstance(content, Exception) and is_passing(content):
+            raise content
         with contextlib.suppress(ValueError, TypeError, OSError):
             (rows[date],) = pq.ParquetFile(pa.BufferReader(content)).read(columns, use_threads=False).to_pylist()
     return rows
