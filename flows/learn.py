@@ -7,6 +7,7 @@ from odlib.locations import Location
 from odlib.options import LearnJob
 from odlib.readers.files import list_files
 from odlib.readers.inputs import unchanged_input
+from odlib.storage import versions
 from odlib.storage.staging import staging_folder
 from odlib.tasks import learning
 from odlib.tasks.reporting import reporting_flow
@@ -37,7 +38,8 @@ def learn(job: LearnJob) -> LearnResult:
     folder = Location.from_url(job.model)
     today = datetime.date.today()
     files = list_files(job.reviewed, today) if job.reviewed else []
-    learning.check_model_folder(folder)
+    versions.refuse_version_folder(folder)
+    versions.find(folder)  # a wrong path must fail before anything is written there
     # The lock is training's too, so that no run builds on a version that is being replaced.
     with staging_folder(folder, "train") as staging:
         model = load(job.model).fitted

@@ -116,6 +116,11 @@ def listing(names: Iterable[object], most: int = 12) -> str:
     return shown
 
 
+def percent(share: float) -> str:
+    """To three significant digits, so that a small share never reads as none."""
+    return f"{100 * share:.3g}%"
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence naming the likeliest intended spelling, or nothing."""
     close = get_close_matches(name, list(known), n=1)

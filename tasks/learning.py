@@ -14,19 +14,9 @@ from odlib.passwords import without_password
 from odlib.readers.files import InputFile
 from odlib.readers.partitions import Plan
 from odlib.readers.planning import open_files
-from odlib.storage import versions
 from odlib.tasks.stage import stage
 from odlib.training import learning, reviewed_alerts
 from odlib.training.learning import LearnResult, ReviewedRows
-
-
-def check_model_folder(folder: Location) -> None:
-    """Stop, before anything is written there, unless the folder holds a model and can take a new version of it."""
-    if versions.find(folder) == folder:
-        raise OdlibError(
-            f"{folder} is one version of a model, and a version never changes. Give --model {folder.parent}. "
-            f"To build on this version, first make it current: `odlib models {folder.parent} --use {folder.name}`."
-        )
 
 
 def review_options(job: LearnJob, model: FittedModel) -> ReviewOptions:

@@ -18,7 +18,7 @@ from odlib.locations import Location
 from odlib.model.fitted import FittedModel
 from odlib.model.outputs import VERDICT, output_name
 from odlib.options import ReadOptions
-from odlib.readers.files import list_files
+from odlib.readers.files import ANY_DATE, list_files
 from odlib.readers.input_file import InputFile
 from odlib.readers.partitions import Plan
 from odlib.readers.planning import open_files
@@ -32,7 +32,6 @@ from odlib.tables.time_text import DAY
 from odlib.tables.zones import NO_ZONE
 
 RUN_DATE = "run_date"
-_ANY_DATE = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 
 
 @dataclass(frozen=True)
@@ -178,7 +177,7 @@ def files_until(source: str, date: datetime.date) -> list[InputFile]:
     else:
         files = []
         with contextlib.suppress(NoInput):
-            every_date = list_files(source.replace("{date}", _ANY_DATE), date, quiet=True)
+            every_date = list_files(source.replace("{date}", ANY_DATE), date, quiet=True)
             files = [file for file in every_date if date_of(file, source) <= str(date)]
     files = [file for file in files if file.size]
     if not files:
@@ -190,7 +189,7 @@ def date_of(file: InputFile, source: str) -> str:
     """What stands for the source's {date} in a file's path."""
     before_date = Location.from_url(source).path.partition("{date}")[0]
     fixed_start = re.split(r"[*?\[]", before_date)[0]
-    return re.findall(_ANY_DATE, file.location.path.removeprefix(fixed_start))[0]
+    return re.findall(ANY_DATE, file.location.path.removeprefix(fixed_start))[0]
 
 
 def file_stamp(file: InputFile) -> str:

@@ -42,7 +42,7 @@ def pool_by_version(nights: Iterable[Performance]) -> dict[str, Pooled]:
 
 def note_in_model(model: Location, nights: Iterable[Performance]) -> None:
     """Scoring needs no right to write in the model's folder, so a refusal is only logged."""
-    folder = model.parent if (model / versions.MANIFEST).exists() else model
+    folder = versions.model_folder(model)
     if not (folder / versions.CURRENT).exists():
         return
     pooled = {version: asdict(each) for version, each in pool_by_version(nights).items()}

@@ -74,7 +74,7 @@ def track(store: LabelStore, model: Location, staging: Staging, tonight: datetim
 
 def promise_of(model: Location, version: str) -> dict[str, Any]:
     """The held-out quality of a version, if it is still in the model's folder."""
-    folder = model.parent if (model / versions.MANIFEST).exists() else model
+    folder = versions.model_folder(model)
     try:
         quality = versions.read_plain_parts(folder / version)["quality"].fields
     except Unavailable:

@@ -20,6 +20,7 @@ from odlib.retries import retrying
 
 Entries: TypeAlias = dict[str, dict[str, Any]]  # what a file system says of each path
 
+ANY_DATE = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"  # as a glob, and as a regular expression
 _WILDCARD = re.compile(r"[*?\[]")
 
 

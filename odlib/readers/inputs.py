@@ -16,7 +16,7 @@ from odlib.errors import NoInput, OdlibError, Unavailable, listing
 from odlib.locations import Location
 from odlib.options import TableJob, is_database
 from odlib.readers.database import Query
-from odlib.readers.files import list_files
+from odlib.readers.files import ANY_DATE, list_files
 from odlib.readers.input_file import InputFile
 from odlib.readers.lakes import CATALOG_SCHEME
 from odlib.readers.snapshots import Snapshot
@@ -25,7 +25,6 @@ log = logging.getLogger(__name__)
 
 Input: TypeAlias = InputFile | Query
 
-_ANY_DATE = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 _FIRST_PAUSE = 2.0  # seconds
 _LONGEST_PAUSE = 30.0
 
@@ -139,7 +138,7 @@ def refuse_overlap(data: str, inputs: Sequence[Input], folder: Location, written
     if named.fs.protocol != folder.fs.protocol:
         return
     path = _real_path(named)
-    pattern = re.compile(glob_translate(path.replace("{date}", _ANY_DATE)))
+    pattern = re.compile(glob_translate(path.replace("{date}", ANY_DATE)))
     examples = list(written)
     for example in examples:
         target = _real_path(folder / example)

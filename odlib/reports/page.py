@@ -7,6 +7,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from odlib import errors
+
 _NOTHING = "\N{EN DASH}"
 
 
@@ -32,8 +34,7 @@ def fixed(value: float | None, places: int = 4) -> str:
 
 
 def percent(share: float | None) -> str:
-    """To three significant digits, so that a small share never reads as none."""
-    return _NOTHING if share is None or math.isnan(share) else f"{readable(100.0 * share, 3)}%"
+    return _NOTHING if share is None or math.isnan(share) else errors.percent(share)
 
 
 @cache

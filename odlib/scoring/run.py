@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from odlib.errors import listing
+from odlib.errors import listing, percent
 from odlib.locations import Location
 from odlib.model.fitted import FittedModel
 from odlib.model.outputs import EXPECTED_LOSS
@@ -171,8 +171,8 @@ class Run:
             low, high = self.recent_rows
             yield f"Volume is {self.volume}: {self.rows_read:,} rows, against {low:,} to {high:,} on recent nights."
         if self.recent_alert_rates and self.alert_level != "usual":
-            rate = _percent(self.alert_rate or 0)
-            least, most = map(_percent, self.recent_alert_rates)
+            rate = percent(self.alert_rate or 0)
+            least, most = map(percent, self.recent_alert_rates)
             yield f"The alert rate is {self.alert_level}: {rate}, against {least} to {most} on recent nights."
         for warning in self.warnings:
             yield f"Warning: {warning}"
@@ -180,10 +180,6 @@ class Run:
 
 def _measure(value: float | None) -> str:
     return "not known" if value is None else f"{value:.3f}"
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:.3g}%"
 
 
 def prepare_night(

@@ -17,7 +17,7 @@ def in_proportion(weights: np.ndarray, seed: Seed, most: int | None = None) -> n
     """Row numbers of a sample in which rare classes are as rare as in the table, though training kept more of them."""
     rng = np.random.default_rng(seed)
     rows = np.flatnonzero(rng.random(len(weights)) * weights.max() < weights)
-    return rows if most is None or len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
+    return rows if most is None else at_most(rows, most, rng)
 
 
 def uniform_by_position(position: int, rows: int, seed: int) -> np.ndarray:

@@ -77,11 +77,17 @@ def save(
     return version
 
 
+def model_folder(given: Location) -> Location:
+    """--model may name one version."""
+    return given.parent if (given / MANIFEST).exists() else given
+
+
 def refuse_version_folder(folder: Location) -> None:
     """A version saved inside another would never be used."""
-    if (folder / MANIFEST).exists():
+    if model_folder(folder) != folder:
         raise OdlibError(
-            f"{folder} is one version of a model, and never changes. Name the model's folder, {folder.parent}."
+            f"{folder} is one version of a model, and never changes. Name the model's folder, {folder.parent}. "
+            f"To build on this version, first make it current: `odlib models {folder.parent} --use {folder.name}`."
         )
 
 

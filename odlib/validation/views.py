@@ -142,20 +142,13 @@ class Views:
             batch = replace(batch, cells={column.name: as_text(cells).cast(pa.float64())})
         read, unreadable = replace(column, kind="number").read(batch)
         values = pd.Series(read, copy=False)
-        if unreadable is not None:
-            values = values.fillna(self._truths(column))
+        if unreadable is not None and column.kind == "boolean":  # only then do yes, no and their like count
+            values = values.fillna(pd.Series(column.read(self.batch)[0]))
             unreadable = unreadable & values.isna().to_numpy()
         stored_as_floats = pa.types.is_floating(as_arrow(cells[:0]).type)
         if values.dtype.kind == "f" and not stored_as_floats:
             values = self._with_exact_integers(column, values)
         return View(values, self._without_nulls(column, unreadable))
-
-    def _truths(self, column: Column) -> pd.Series:
-        """1 and 0 for true and false. Yes, no and their like count only where training read the column so."""
-        if column.kind == "boolean":
-            return pd.Series(column.read(self.batch)[0])
-        written = self._once(column.name, self._written).values
-        return written.str.lower().map({"true": 1.0, "false": 0.0}).astype(np.float64)
 
     def _with_exact_integers(self, column: Column, values: pd.Series) -> pd.Series:
         """Floats would make neighbouring ids equal."""
