@@ -7,7 +7,8 @@ import pytest
 @pytest.mark.parametrize(
     "module",
     [
-        "api",
+        "api.fitting",
+        "api.model",
         "datasets",
         "estimators.classifier",
         "estimators.detector",

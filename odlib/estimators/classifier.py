@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from odlib.api import Columns
+from odlib.api.keywords import Columns
 from odlib.errors import OdlibError
 from odlib.estimators.default_method import DefaultMethodEstimator, checked_weights
 from odlib.estimators.labels import class_names, normal_classes

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from odlib.api import Columns
+from odlib.api.keywords import Columns
 from odlib.estimators.default_method import DefaultMethodEstimator, checked_weights
 from odlib.estimators.weights import repeats_by_weight
 

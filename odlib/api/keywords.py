@@ -1,0 +1,14 @@
+"""The keywords of the public functions."""
+
+from collections.abc import Iterable
+from os import PathLike
+from typing import Any, Literal, TypeAlias
+
+Columns: TypeAlias = str | Iterable[str]
+PathOrURL: TypeAlias = str | PathLike[str]
+DecimalMark: TypeAlias = Literal[".", ","]
+
+
+def given_keywords(**keywords: Any) -> dict[str, Any]:
+    """The keywords that were set. The others take their defaults from `odlib.options`."""
+    return {name: value for name, value in keywords.items() if value is not None}
