@@ -14,11 +14,12 @@ test: $(VENV)/installed-test
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 # Runs the tests with each dependency at the lowest version that pyproject.toml allows, in an environment of its own.
+# They are lowered in a second step, since parts of moto that no test uses ask for later ones.
 test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	sed -n '/^dependencies/,/^test =/p' pyproject.toml | grep -oE '[a-z0-9-]+>=[0-9.]+' | sed 's/>/=/' >$(LOWEST)/pins
-	grep -E '^(aio)?boto' constraints.txt >>$(LOWEST)/pins
-	$(LOWEST)/bin/pip install -q -c $(LOWEST)/pins -e ".[test]"
+	$(LOWEST)/bin/pip install -q -c constraints.txt -e ".[test]"
+	$(LOWEST)/bin/pip install -q --no-warn-conflicts -r $(LOWEST)/pins
 	$(LOWEST)/bin/pytest -q -n 2 --dist loadfile
 
 lint: $(VENV)/installed-test
