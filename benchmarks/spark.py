@@ -2,13 +2,15 @@
 
 python -m benchmarks.spark [RESULTS ...]
 
-Without a folder, it scores two nights whose ids have every type that Parquet can store, and compares two methods.
-It needs pyspark and Java.
+Without a folder, it scores and labels two nights whose ids have every type that Parquet can store, and compares two
+methods. It needs pyspark and Java.
 """
 
 import argparse
+import contextlib
 import datetime
 import decimal
+import io
 import os
 import sys
 import tempfile
@@ -17,8 +19,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false", SPARK_LOCAL_IP="127.0.0.1")
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,10 +26,14 @@ import pyarrow.parquet as pq
 from pyspark.sql import SparkSession, functions
 
 from benchmarks.markdown import markdown
-from benchmarks.servers import HOST, running
+from benchmarks.servers import HOST, prefect
+from odlib.cli import main as cli
+from odlib.storage import nights
 
 ROWS = 2000
 START = datetime.datetime(2026, 4, 1)
+OF_LABELS = nights.LABELS, nights.UNMATCHED_LABELS, nights.PERFORMANCE_TABLE
+ALL_TABLES = *nights.TABLES, nights.HISTORY, nights.GIVEN_HISTORY, *OF_LABELS
 
 
 def ids_of_every_type(numbers: np.ndarray) -> dict[str, pa.Array]:
@@ -73,8 +77,8 @@ def make_table(seed: int) -> pa.Table:
 
 
 def odlib(*arguments: Any) -> None:
-    with running("odlib", *arguments, stderr=None) as command:
-        assert command.wait() == 0
+    with contextlib.redirect_stdout(io.StringIO()):
+        assert cli.run(list(map(str, arguments))) == 0
 
 
 def make_results(folder: Path) -> list[Path]:
@@ -90,8 +94,13 @@ def make_results(folder: Path) -> list[Path]:
         for day in 1, 2:
             night = folder / f"2026-04-0{day}.parquet"
             pq.write_table(make_table(day), night, use_deprecated_int96_timestamps=as_int96)
-        where = "--data", folder / "{date}.parquet", "--model", folder / "model", "--out", folder / out
-        odlib("backfill", *where, "--from", "2026-04-01", "--to", "2026-04-02")
+        where = "--model", folder / "model", "--out", folder / out
+        given = "--data", folder / "{date}.parquet", "--history", history, "--amount", "amount"
+        odlib("backfill", *where, *given, "--from", "2026-04-01", "--to", "2026-04-02")
+        labels = pa.concat_tables([make_table(2), make_table(3)])  # the latter match no row
+        pq.write_table(labels, folder / "labels.parquet", use_deprecated_int96_timestamps=as_int96)
+        odlib("label", folder / "labels.parquet", *where)
+        assert {table.name for table in tables_in(folder / out)} == set(ALL_TABLES)
     return [folder / "results", folder / "results_of_int96", folder / "evaluation"]
 
 
@@ -130,7 +139,10 @@ def main() -> None:
     parser.add_argument("folders", nargs="*", type=Path, metavar="RESULTS")
     folders = parser.parse_args().folders
     with tempfile.TemporaryDirectory() as scratch:
-        folders = folders or make_results(Path(scratch))
+        if not folders:
+            with prefect():
+                folders = make_results(Path(scratch))
+        os.environ["SPARK_LOCAL_IP"] = HOST
         settings = SparkSession.builder.master("local[1]").config("spark.driver.host", HOST)
         spark = settings.config("spark.ui.enabled", "false").getOrCreate()
         spark.sparkContext.setLogLevel("OFF")
