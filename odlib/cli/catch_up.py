@@ -4,7 +4,6 @@ Prefect plans only a few slots ahead, never plans a past one, and does not repea
 """
 
 import asyncio
-import contextlib
 import datetime
 import logging
 from collections.abc import Iterator
@@ -21,7 +20,7 @@ from prefect.states import Crashed, Scheduled
 
 from odlib.locations import Location
 from odlib.options import ScoreJob, Timetable, TrainJob
-from odlib.storage.nights import Results
+from odlib.storage.nights import Results, nights_of
 
 log = logging.getLogger(__name__)
 
@@ -73,8 +72,7 @@ class CatchUp:
     @property
     def _has_rows_for_each_night(self) -> bool:
         """Otherwise several runs would all do the same, or would publish today's rows under earlier dates."""
-        source = self.job.query or self.job.data
-        return isinstance(self.job, ScoreJob) and ("{date}" in source or "$1" in source)
+        return isinstance(self.job, ScoreJob) and self.job.is_dated
 
     def _is_published_since(self, slot: datetime.datetime) -> bool:
         if not isinstance(self.job, ScoreJob):
@@ -105,10 +103,7 @@ class CatchUp:
     def _newest_published(self) -> datetime.date | None:
         if not isinstance(self.job, ScoreJob) or not self._has_rows_for_each_night:
             return None
-        for night in reversed((Location.from_url(self.job.out) / "runs").children()):
-            with contextlib.suppress(ValueError):
-                return datetime.date.fromisoformat(night.name.removeprefix("run_date="))
-        return None
+        return max(nights_of(Location.from_url(self.job.out) / "runs"), default=None)
 
     def _runs_between(
         self, client: SyncPrefectClient, since: datetime.datetime, until: datetime.datetime
