@@ -113,7 +113,7 @@ def test_a_version_takes_no_reviews(cli, model_folder, payments, tmp_path):
     payments(20, 1).to_parquet(tmp_path / "reviewed.parquet")
     before = set(folder.rglob("*"))
     said = cli("learn", tmp_path / "reviewed.parquet", "--model", folder / odlib.load(folder).version, status=2).err
-    assert f"Give --model {folder}." in said
+    assert f"Name the model's folder, {folder}." in said
     assert set(folder.rglob("*")) == before
 
 
