@@ -1,12 +1,16 @@
 """Work on all cores of this process. The kernels release the GIL."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_MOST_AHEAD = 4  # threads that one reader of a stream keeps busy
 
 
 def cores() -> int:
@@ -25,3 +29,18 @@ def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> lis
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def streamed_in_threads(function: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
+    """The results in order. Only a few items are taken before their results are."""
+    first_two = list(islice(items, 2))
+    if len(first_two) < 2:
+        yield from map(function, first_two)
+        return
+    threads = min(cores(), _MOST_AHEAD)
+    with ThreadPoolExecutor(threads) as pool:
+        started = (pool.submit(function, item) for item in chain(first_two, items))
+        pending = deque(islice(started, threads))
+        while pending:
+            pending.extend(islice(started, 1))
+            yield pending.popleft().result()

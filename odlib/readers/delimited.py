@@ -1,10 +1,8 @@
 """CSV and its like, streamed as blocks of text cells."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import chain, islice, repeat
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,12 +17,11 @@ from odlib.readers.decimals import DecimalMarks, find_decimal_marks
 from odlib.readers.dialect import BODY_LINES, Dialect, find_dialect
 from odlib.readers.quoting import OtherQuoting, Quoting, QuotingSniffer
 from odlib.readers.streams import MAX_LINE, Content, read_lines
-from odlib.threads import cores
+from odlib.threads import streamed_in_threads
 
 _HEAD = 2**18  # characters
 _OVERHANG = 2**16  # bytes
 _CHUNK = MAX_LINE - _OVERHANG  # with the rest of its last row, it is nearly always one of Arrow's blocks
-_MOST_THREADS = 4  # that one reader keeps busy
 _END_MARK = "\0end"
 
 _Parsed = tuple[pa.Table, pa.Array | None]  # a table of text, and its lines that are no rows
@@ -103,31 +100,29 @@ class _ChunkStream:
 
 def _parse_chunks(chunks: Iterator[bytes], dialect: Dialect) -> Iterator[_Parsed]:
     """Threads parse the chunks on their own. From the first that does not end with a row, they are one stream."""
-    first_two = list(islice(chunks, 2))
-    chunks = chain(first_two, chunks)
-    if len(first_two) < 2:
-        yield from _parse(_ChunkStream(chunks), dialect)
-        return
+    without_header = replace(dialect, header_lines=0)
+    is_one_stream = False
 
-    dialects = chain([dialect], repeat(replace(dialect, header_lines=0)))
-    threads = min(cores(), _MOST_THREADS)
-    with ThreadPoolExecutor(threads) as pool:
-        started = (_Attempt(*each, pool.submit(_parse_alone, *each)) for each in zip(chunks, dialects, strict=False))
-        pending = deque(islice(started, threads + 1))
-        while pending and (tables := pending[0].tables.result()):
-            pending.popleft()
-            pending.extend(islice(started, 1))
-            yield from tables
-    if pending:
-        rest = chain((attempt.chunk for attempt in pending), chunks)
-        yield from _parse(_ChunkStream(rest), pending[0].dialect)
+    def attempt(numbered: tuple[int, bytes]) -> _Attempt:
+        number, chunk = numbered
+        own_dialect = without_header if number else dialect
+        return _Attempt(chunk, own_dialect, None if is_one_stream else _parse_alone(chunk, own_dialect))
+
+    attempts = streamed_in_threads(attempt, enumerate(chunks))
+    for each in attempts:
+        if each.tables is None:
+            is_one_stream = True
+            rest = chain([each.chunk], (later.chunk for later in attempts))
+            yield from _parse(_ChunkStream(rest), each.dialect)
+            return
+        yield from each.tables
 
 
 @dataclass(frozen=True)
 class _Attempt:
     chunk: bytes
     dialect: Dialect
-    tables: Future[list[_Parsed] | None]
+    tables: list[_Parsed] | None
 
 
 def _parse_alone(chunk: bytes, dialect: Dialect) -> list[_Parsed] | None:

@@ -18,6 +18,7 @@ from odlib.readers.json_arrays import array_elements
 from odlib.readers.sparse_columns import dense_tables, sparse_column
 from odlib.readers.streams import MAX_LINE, Content, read_lines
 from odlib.tables.cells import one_array
+from odlib.threads import streamed_in_threads
 
 _START = 512  # characters
 _SPARSE = 8  # times as many places as cells, from which columns are stored as runs
@@ -37,9 +38,14 @@ def jsonl_blocks(content: Content, options: ReadOptions) -> Iterator[Block]:
         start = stream.read(_START).lstrip()
     if re.match(r"\{\s*\n", start):
         raise OdlibError("it is one JSON document, not JSON Lines. Write one object on each line, or an array of them")
-    with content.open_text(options.encoding) as stream, duckdb_connection().cursor() as cursor:
-        for lines in array_elements(stream) if start.startswith("[") else _filled_lines(stream):
-            yield _parse(cursor, lines, options.decimal)
+
+    def parse(lines: list[str]) -> Block:
+        with duckdb_connection().cursor() as cursor:
+            return _parse(cursor, lines, options.decimal)
+
+    with content.open_text(options.encoding) as stream:
+        blocks = array_elements(stream) if start.startswith("[") else _filled_lines(stream)
+        yield from streamed_in_threads(parse, blocks)
 
 
 def _filled_lines(stream: io.TextIOWrapper) -> Iterator[list[str]]:
