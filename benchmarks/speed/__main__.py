@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.arguments import parse, parser_for
 from benchmarks.markdown import markdown
-from benchmarks.speed import commands, files, history, in_memory, shapes
+from benchmarks.speed import commands, features, files, history, in_memory, shapes
 from benchmarks.speed.bench import Bench
 
 PARTS = {
@@ -26,6 +26,7 @@ PARTS = {
         files.workers,
         files.rules,
         files.large_csv,
+        features.features,
         commands.scale,
         commands.overhead,
         shapes.shapes,
