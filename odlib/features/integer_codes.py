@@ -27,6 +27,9 @@ _UNEVEN = 1.0  # the variance of the square roots of the counts. Chance alone gi
 _RELATED = 0.25  # the correlation of neighbouring values' frequencies
 _TREND = 0.3  # the share of what the values say of the labels that a straight line says too
 _STRONG = 0.05  # the clustering of labels that outweighs frequencies shaped like a measurement's
+_FEW_VALUES = 12  # up to so many, too few are neighbours to tell whether neighbours agree
+_BY_CHANCE = 0.001  # that labels stray so far from a straight line
+_OFF_THE_LINE = 0.2  # the share of what few values say of the labels that a straight line must miss
 _STRETCHES = 6
 _SHAPED = 4.0  # the F statistic of the frequencies, between stretches of the range
 
@@ -81,8 +84,11 @@ def are_integer_codes(values: np.ndarray, context: EncodingContext) -> bool:
     has_a_shape = _have_a_shape(counts)
     if context.targets is not None and context.learns_outliers:
         targets = context.targets[present]
+        labelled = ~np.isnan(targets)
+        if len(distinct) <= _FEW_VALUES and _labels_follow_no_line(numbers[labelled], targets[labelled]):
+            return True
         # A measurement may pile up at its bounds, where its rows are of another sort than those next to them.
-        judged = ~np.isnan(targets) & (levels > 0) & (levels < len(distinct) - 1)
+        judged = labelled & (levels > 0) & (levels < len(distinct) - 1)
         if _labels_ignore_the_order(levels[judged], targets[judged], _STRONG if has_a_shape else 0.0):
             return True
     if has_a_shape:
@@ -95,6 +101,21 @@ def _labels_ignore_the_order(levels: np.ndarray, targets: np.ndarray, least: flo
     distinct, levels = np.unique(levels, return_inverse=True)
     clustering = label_clustering(levels, targets, ordered=True) if len(distinct) >= _LEAST_VALUES else 0.0
     return bool(clustering > least and np.corrcoef(levels, targets)[0, 1] ** 2 < _TREND * clustering)
+
+
+def _labels_follow_no_line(numbers: np.ndarray, targets: np.ndarray) -> bool:
+    """Cochran and Armitage's test of departure from a linear trend, in the values' shares of outliers."""
+    from scipy.special import chdtrc
+
+    _, levels, counts = np.unique(numbers, return_inverse=True, return_counts=True)
+    if len(counts) < _LEAST_VALUES or not targets.var():
+        return False
+    # The added counts keep one outlier at a rare value from passing for evidence.
+    excess = np.bincount(levels, targets - targets.mean())
+    by_values = np.sum(excess**2 / (counts * targets.var() + 1))
+    by_line = len(targets) * np.corrcoef(numbers, targets)[0, 1] ** 2
+    missed = by_values - by_line
+    return bool(missed > _OFF_THE_LINE * by_values and chdtrc(len(counts) - 2, missed) < _BY_CHANCE)
 
 
 def _have_a_shape(counts: np.ndarray) -> bool:

@@ -31,8 +31,8 @@ _ELAPSED_NAME = re.compile(
     rf"|^{_EVENT}_(days|seconds)$|_at$|^elapsed_days$|^days_elapsed$"
 )
 _DURATION_NAME = re.compile(r"(^|_)(time|dt|step|tick|elapsed|seconds)(_|$)")  # those of the above that may be measured
-# The first and last values of weekdays, months, days of the month, weeks and days of the year.
-_WHOLE_CYCLES = {(0, 6), (1, 7), (1, 12), (1, 31), (1, 52), (1, 53), (1, 365), (1, 366)}
+# How many weekdays, months, days of the month, weeks and days of the year there are.
+_CYCLE_LENGTHS = {7, 12, 31, 52, 53, 365, 366}
 
 
 def is_key(name: str, whole_numbers: np.ndarray, table_rows: int) -> bool:
@@ -86,7 +86,7 @@ def counts_time(name: str, numbers: np.ndarray, times: Sequence[np.ndarray]) -> 
         return True
     if distinct.tolist() == [0, 1] and not _ELAPSED_NAME.search(words):  # a flag has no later value
         return False
-    if (distinct[0], distinct[-1]) in _WHOLE_CYCLES and _CALENDAR_NAME.search(words) and _is_complete(distinct):
+    if _CALENDAR_NAME.search(words) and _is_whole_cycle(distinct):
         return False
     for seconds in times:
         if _rises_with(numbers, seconds) or _counts_days(numbers, seconds):
@@ -98,7 +98,8 @@ def counts_time(name: str, numbers: np.ndarray, times: Sequence[np.ndarray]) -> 
     if _DURATION_NAME.search(words) and not _could_be_ticks(numbers, distinct):
         return False
     # Rows arrive at a roughly steady pace, whereas durations and other measurements bunch.
-    enough = len(distinct) >= MANY_VALUES or _CALENDAR_NAME.search(words) or _is_complete(distinct)
+    are_periods = _CALENDAR_NAME.search(words) and _go_up_in_steps(distinct)
+    enough = len(distinct) >= MANY_VALUES or are_periods or _is_complete(distinct)
     lumpiness = 1 / len(distinct)
     return bool(enough) and _unevenness(np.sort(numbers[np.isfinite(numbers)])) < 0.2 + lumpiness
 
@@ -132,6 +133,16 @@ def _must_move_on(words: str) -> bool:
 
 def _is_complete(distinct: np.ndarray) -> bool:
     return bool((np.diff(distinct) == 1).all())
+
+
+def _is_whole_cycle(distinct: np.ndarray) -> bool:
+    return distinct[0] in (0, 1) and len(distinct) in _CYCLE_LENGTHS and _is_complete(distinct)
+
+
+def _go_up_in_steps(distinct: np.ndarray) -> bool:
+    """Whether most values are about one step from the next, as periods are and arbitrary codes are not."""
+    gaps = np.diff(distinct)
+    return bool(np.median(gaps) <= 2 * gaps.min())
 
 
 def _are_numbered_periods(distinct: np.ndarray) -> bool:

@@ -44,6 +44,18 @@ def test_labels_show_whether_the_order_matters(in_order):
     assert are_integer_codes(values, context) != in_order
 
 
+@pytest.mark.parametrize(
+    ("rates", "expected"),
+    [([0.05, 0.3, 0.1], True), ([0.2, 0.02, 0.02, 0.2], True), ([0.05, 0.12, 0.2], False), ([0.1] * 5, False)],
+)
+def test_a_few_values_are_codes_if_their_labels_follow_no_line(rates, expected):
+    random = np.random.default_rng(1)
+    values = random.integers(len(rates), size=ROWS)
+    targets = random.random(ROWS) < np.array(rates)[values]
+    context = EncodingContext("robust", np.ones(ROWS, bool), targets=targets.astype(float), target_encoding=True)
+    assert are_integer_codes(values, context) == expected
+
+
 def test_codes_get_the_features_of_the_same_levels_as_text():
     values = np.random.default_rng(0).choice([0, 5411, -7995, 10**15, np.nan], ROWS)
     tonight = np.array([-0.0, 5411, -7995, 10**15, np.nan, 5411.5, 3])
