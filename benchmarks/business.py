@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from catboost import CatBoostClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
@@ -29,23 +30,35 @@ def odlib_trial(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, Any]:
     return {"ap": average_precision_score(test.label, model.score(test).score)}
 
 
-def catboost_trial(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, Any]:
-    from catboost import CatBoostClassifier
+class CatBoost:
+    """300 trees at a rate of 0.05, told which columns are categories."""
 
-    categories = list(train.select_dtypes(exclude="number"))
-    x, rows = (each.drop(columns="label").fillna(dict.fromkeys(categories, "")) for each in (train, test))
-    peer = CatBoostClassifier(300, learning_rate=0.05, verbose=0, allow_writing_files=False)
-    peer.fit(x, train.label, cat_features=categories)
-    return {"ap": average_precision_score(test.label, peer.predict_proba(rows)[:, 1])}
+    def fit(self, x: pd.DataFrame, y: pd.Series) -> "CatBoost":
+        self.categories = list(x.select_dtypes(exclude="number"))
+        self.trees = CatBoostClassifier(300, learning_rate=0.05, verbose=0, allow_writing_files=False)
+        self.trees.fit(self._filled(x), y, cat_features=self.categories)
+        return self
+
+    def predict_proba(self, x: pd.DataFrame) -> np.ndarray:
+        return self.trees.predict_proba(self._filled(x))
+
+    def _filled(self, x: pd.DataFrame) -> pd.DataFrame:
+        return x.astype(dict.fromkeys(self.categories, object)).fillna(dict.fromkeys(self.categories, ""))
+
+
+def catboost_trial(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, Any]:
+    peer = CatBoost().fit(train.drop(columns="label"), train.label)
+    return {"ap": average_precision_score(test.label, peer.predict_proba(test.drop(columns="label"))[:, 1])}
 
 
 def recoded(frame: pd.DataFrame) -> pd.DataFrame:
-    """With arbitrary integers in place of each category's levels."""
+    """With arbitrary integers in place of each category's levels: in turn a shuffled 0, 1, 2, ..., and large ones."""
     random = np.random.default_rng(SEED)
     codes = {}
-    for name in frame.select_dtypes(exclude="number"):
+    for place, name in enumerate(frame.select_dtypes(exclude="number")):
         levels = sorted(frame[name].dropna().unique())
-        codes[name] = frame[name].map(dict(zip(levels, random.choice(100_000, len(levels), False), strict=True)))
+        numbers = random.choice(100_000 if place % 2 else len(levels), len(levels), replace=False)
+        codes[name] = frame[name].map(dict(zip(levels, numbers, strict=True)))
     return frame.assign(**codes)
 
 
@@ -70,6 +83,8 @@ def business(trials: Trials) -> Iterator[str]:
         yield markdown(f"Average precision on the {half} half", ["table", *found.columns], lines)
         lead = mean["odlib"] - mean["CatBoost"]
         yield verdict(f"0.005 above CatBoost; it is {lead:+.3f}", lead >= 0.005)
+        change = mean["odlib, recoded"] - mean["odlib"]
+        yield verdict(f"no loss when recoded; the change is {change:+.3f}", round(change, 3) >= 0)
 
 
 def text_trial(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, Any]:

@@ -7,7 +7,7 @@ The output is Markdown, with a line for each target. The peers come with `pip in
 
 from collections.abc import Sequence
 
-from benchmarks import analyst, business, drift, entities, labelled, later_rows, normal_only, unlabelled
+from benchmarks import analyst, business, drift, entities, labelled, later_rows, normal_only, parts, unlabelled
 from benchmarks.arguments import parse, parser_for
 from benchmarks.trials import Trials
 
@@ -28,6 +28,7 @@ PARTS = {
         unlabelled.no_labels,
         unlabelled.unseen_kinds,
         unlabelled.novelty_cost,
+        parts.parts,
         analyst.reasons,
         analyst.reviews,
         drift.drift,

@@ -1,30 +1,35 @@
 """The detection benchmark's parts that train on labels. `benchmarks.detection` runs them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from lightgbm import LGBMClassifier
+from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_score
 from sklearn.model_selection import train_test_split
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
 import odlib
 from benchmarks import published
+from benchmarks.business import CatBoost
 from benchmarks.markdown import markdown
 from benchmarks.trials import PAPER_TABLES, SEED, TWO_CLASS_TABLES, Trials, folds, verdict
-from odlib.detectors.auto.ensemble import Ensemble
-from odlib.detectors.auto.members import pooled_votes
-from odlib.readers.frames import Frame
 from odlib.stats.metrics import ClassMeasures, confusion
-from odlib.validation.screening import screen
 
 PEERS = {
+    "CatBoost": CatBoost,
     "LightGBM": lambda: LGBMClassifier(reg_lambda=1, verbose=-1),
     "XGBoost": lambda: XGBClassifier(max_delta_step=1, enable_categorical=True),
 }
-METHODS = ("auto", *PEERS)
+NUMERIC_PEERS = PEERS | {
+    "ExtraTrees": lambda: ExtraTreesClassifier(random_state=SEED),
+    "15 nearest rows": lambda: make_pipeline(StandardScaler(), KNeighborsClassifier(15, weights="distance")),
+}
 LARGE, FEW = 5000, 10
 ASKED_RATE = 0.01
 # For each file: its label, and the columns that are ids or leak the label.
@@ -35,30 +40,16 @@ EXPORTS = {
 }
 
 
-def pnn_votes(model: odlib.Model, frame: pd.DataFrame) -> np.ndarray:
-    """The mean vote of the model's PNNs: no trees and no novelty."""
-    fitted = model.fitted
-    assert isinstance(fitted.detector, Ensemble)
-    votes = []
-    for screened in screen(Frame.from_pandas(frame, fitted.schema.names), fitted.schema, ()):
-        vote = pooled_votes(fitted.detector.members, fitted.encoding(screened.rows))["pnn"]
-        votes.append(vote.score[: screened.rows.size])
-    return np.concatenate(votes)
-
-
 def trial(method: str, train: pd.DataFrame, test: pd.DataFrame) -> dict[str, Any]:
     truth, rows, more = test["label"].to_numpy(), test.drop(columns="label"), {}
-    if method in PEERS:
-        fitted = PEERS[method]().fit(train.drop(columns="label"), train["label"])
+    if method in NUMERIC_PEERS:
+        fitted = NUMERIC_PEERS[method]().fit(train.drop(columns="label"), train["label"])
         score = probability = fitted.predict_proba(rows)[:, 1]
     else:
         model = odlib.fit(train, label="label", normal=0, missing="keep")
         scored = model.score(rows)
         score, probability = scored["score"].to_numpy(float), scored["probability"].to_numpy(float)
-        more = {
-            "pnn": average_precision_score(truth, pnn_votes(model, rows)),
-            "false_alarms": model.score(rows[truth == 0], false_alarm_rate=ASKED_RATE)["is_outlier"].mean(),
-        }
+        more = {"false_alarms": model.score(rows[truth == 0], false_alarm_rate=ASKED_RATE)["is_outlier"].mean()}
     return more | {
         "ap": average_precision_score(truth, score),
         "auc": roc_auc_score(truth, score),
@@ -66,13 +57,16 @@ def trial(method: str, train: pd.DataFrame, test: pd.DataFrame) -> dict[str, Any
     }
 
 
-def cross_validated(trials: Trials, name: str, frame: pd.DataFrame, outliers: int | None = None) -> pd.Series:
+def cross_validated(
+    trials: Trials, name: str, frame: pd.DataFrame, peers: Iterable[str], outliers: int | None = None
+) -> pd.Series:
     """The means over folds, by (method, measure). Training keeps only so many of its outliers, if told."""
+    methods = ("auto", *peers)
     found = []
     for fold, (train, test) in enumerate(folds(frame)):
         if outliers:
             train = train.drop(train[train["label"] == 1].sample(frac=1, random_state=fold).index[outliers:])
-        results = {m: trials.result(f"{m}/{name}-{outliers or 'all'}-{fold}", trial, m, train, test) for m in METHODS}
+        results = {m: trials.result(f"{m}/{name}-{outliers or 'all'}-{fold}", trial, m, train, test) for m in methods}
         found.append({(m, measure): value for m, result in results.items() for measure, value in result.items()})
     return pd.DataFrame(found).mean()
 
@@ -93,9 +87,9 @@ def printed(title: str, table: pd.DataFrame, columns: dict[str, tuple[str, str]]
 
 
 def precision_and_lead(title: str, table: pd.DataFrame, wanted: float) -> Iterator[str]:
-    columns = {"auto": ("auto", "ap"), "its PNNs alone": ("auto", "pnn")} | {peer: (peer, "ap") for peer in PEERS}
-    yield printed(title, table, columns)
-    lead = table["auto", "ap"]["mean"] - max(table[peer, "ap"]["mean"] for peer in PEERS)
+    auto, *peers = table.columns.unique(level=0)
+    yield printed(title, table, {method: (method, "ap") for method in (auto, *peers)})
+    lead = table[auto, "ap"]["mean"] - max(table[peer, "ap"]["mean"] for peer in peers)
     yield verdict(f"a mean {wanted} above the best peer's; it is {lead:+.3f}", lead >= wanted)
 
 
@@ -103,14 +97,15 @@ def labels(trials: Trials) -> Iterator[str]:
     """Average precision and calibration with all labels."""
     found, large = {}, []
     for name in TWO_CLASS_TABLES:
-        found[name] = cross_validated(trials, name, frame := trials.table(name))
+        found[name] = cross_validated(trials, name, frame := trials.table(name), NUMERIC_PEERS)
         large += [name] * (len(frame) > LARGE)
     table = with_mean(found)
     yield from precision_and_lead("Average precision with all labels", table, 0.02)
     leads = (table["auto", "ap"] - table["LightGBM", "ap"])[large]
     worst = f"the worst is {leads.idxmin()}, {leads.min():+.3f}"
     yield verdict(f"no table of over {LARGE:,} rows more than 0.02 behind LightGBM; {worst}", leads.min() >= -0.02)
-    columns = {m: (m, "brier") for m in METHODS} | {f"false alarms at {ASKED_RATE:.0%}": ("auto", "false_alarms")}
+    columns = {m: (m, "brier") for m in ("auto", *PEERS)}
+    columns |= {f"false alarms at {ASKED_RATE:.0%}": ("auto", "false_alarms")}
     yield printed("Brier score, and the false alarms of `auto` at a rate that was asked for", table, columns)
     means = table.loc["mean"]
     yield verdict("a mean Brier score no worse than LightGBM's", means["auto", "brier"] <= means["LightGBM", "brier"])
@@ -118,7 +113,9 @@ def labels(trials: Trials) -> Iterator[str]:
 
 def few_labels(trials: Trials) -> Iterator[str]:
     """Average precision when training has ten of its outliers, and all its normal rows."""
-    table = with_mean({name: cross_validated(trials, name, trials.table(name), FEW) for name in TWO_CLASS_TABLES})
+    table = with_mean(
+        {name: cross_validated(trials, name, trials.table(name), NUMERIC_PEERS, FEW) for name in TWO_CLASS_TABLES}
+    )
     yield from precision_and_lead(f"Average precision with {FEW} labelled outliers", table, 0.03)
 
 
@@ -135,8 +132,8 @@ def other_tables(trials: Trials) -> Iterator[str]:
     for name, outlier in ("breast_cancer", 1), ("cardiotocography", 3):
         frame = trials.table(name)
         frames[name] = frame.assign(label=(frame["label"] == outlier) * 1)
-    table = with_mean({name: cross_validated(trials, name, frame) for name, frame in frames.items()})
-    columns = {f"{word}, {m}": (m, key) for word, key in (("AP", "ap"), ("ROC-AUC", "auc")) for m in METHODS}
+    table = with_mean({name: cross_validated(trials, name, frame, PEERS) for name, frame in frames.items()})
+    columns = {f"{word}, {m}": (m, key) for word, key in (("AP", "ap"), ("ROC-AUC", "auc")) for m in ("auto", *PEERS)}
     yield printed("Average precision (AP) and ROC-AUC on other tables", table, columns)
 
 

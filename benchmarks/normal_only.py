@@ -13,17 +13,20 @@ from sklearn.preprocessing import StandardScaler
 import odlib
 from benchmarks.markdown import markdown
 from benchmarks.trials import SEED, TWO_CLASS_TABLES, Trials, verdict
-from odlib.kernels.tiles import from_tiles
-from odlib.tables.schema import Rows
 
 MOST_TRAINING_ROWS, TIMED_ROWS = 8000, 30_000
 
 
-def trial(frame: pd.DataFrame) -> dict[str, Any]:
+def normal_split(frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
+    """Half of the normal rows to train on, the other rows, and their labels."""
     normal = frame.index[frame.label == 0]
     chosen = np.random.default_rng(SEED).permutation(normal)[: min(len(normal) // 2, MOST_TRAINING_ROWS)]
-    truth = frame.label.drop(chosen)
-    train, test = frame.drop(columns="label").loc[chosen], frame.drop(columns="label").drop(chosen)
+    rows = frame.drop(columns="label")
+    return rows.loc[chosen], rows.drop(chosen), frame.label.drop(chosen)
+
+
+def trial(frame: pd.DataFrame) -> dict[str, Any]:
+    train, test, truth = normal_split(frame)
     model = odlib.fit(train, rest_normal=True)
     scaler = StandardScaler().fit(train)
     neighbours = NearestNeighbors(n_neighbors=5).fit(scaler.transform(train))
@@ -31,15 +34,7 @@ def trial(frame: pd.DataFrame) -> dict[str, Any]:
     def peer(rows: pd.DataFrame) -> np.ndarray:
         return neighbours.kneighbors(scaler.transform(rows))[0].mean(axis=1)
 
-    fitted = model.fitted
-    x = fitted.encoding(Rows(len(test), {name: test[name].to_numpy() for name in fitted.schema.names}))
-    views = from_tiles(fitted.detector.views(x), len(test)) * fitted.detector.blend.weights
-    scores = {
-        "odlib": model.score(test).score,
-        "5 nearest rows": peer(test),
-        "without the PNNs": views[:, 2:].sum(axis=1),
-        "without the autoencoder": views[:, [0, 1, 3]].sum(axis=1),
-    }
+    scores = {"odlib": model.score(test).score, "5 nearest rows": peer(test)}
     found = {name: average_precision_score(truth, score) for name, score in scores.items()}
 
     timed = test.sample(TIMED_ROWS, replace=True, random_state=SEED)

@@ -6,13 +6,14 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
+from odlib.detectors.base import Detector
 from odlib.errors import OdlibError
 from odlib.evaluation.splits import TableSplits
 from odlib.evaluation.tables import EvaluatedTable
 from odlib.kernels.tiles import apply, from_tiles
 from odlib.model.decision import NORMAL, UNKNOWN
 from odlib.model.fitted import FittedModel
-from odlib.model.methods import method_for
+from odlib.model.methods import Method, feature_space, method_for
 from odlib.model.summary import TrainingSummary
 from odlib.options import EvaluateJob, FitOptions, MethodOptions
 from odlib.stats.metrics import ClassMeasures, Curve, FlagMeasures, confusion
@@ -70,11 +71,12 @@ def check_methods(job: EvaluateJob) -> None:
 
 
 def trials_of(contenders: Sequence[FitOptions], folds: Sequence[int]) -> list[Trial]:
-    groups: dict[tuple[type, str], list[FitOptions]] = {}
+    groups: dict[tuple[Method, str], list[FitOptions]] = {}
     for options in contenders:
         method = method_for(options)
         feature_options = options.model_dump_json(include=MethodOptions.model_fields.keys() - method.detector_options)
-        groups.setdefault((method.extractor, feature_options), []).append(options)
+        up_to_the_detector = replace(method, detector=Detector)
+        groups.setdefault((up_to_the_detector, feature_options), []).append(options)
     return [Trial(fold, tuple(group)) for fold in folds for group in groups.values()]
 
 
@@ -144,7 +146,8 @@ def _table_classes(model: FittedModel, classes: Classes, test: Sample) -> np.nda
 def _scatter(model: FittedModel, test: Sample, is_outlier: np.ndarray, flagged: np.ndarray) -> Scatter:
     rng = np.random.default_rng(0)
     rows = np.concatenate([rng.permutation(np.flatnonzero(side))[:_PLOTTED] for side in (~is_outlier, is_outlier)])
-    points = from_tiles(model.extractor(model.encoding(test.rows[rows])), len(rows))
+    space = feature_space(model.extractor, model.detector)
+    points = from_tiles(space(model.encoding(test.rows[rows])), len(rows))
     if points.shape[1] > 2:
         points = apply(principal_components(points, 2), points)
     return Scatter(np.pad(points, ((0, 0), (0, 2 - points.shape[1]))), is_outlier[rows], flagged[rows])

@@ -1,11 +1,12 @@
 """What the model's report draws, kept with the model: held-out curves and counts, and a map of the features."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from odlib.features.base import Examples, Extractor
-from odlib.kernels.tiles import apply
+from odlib.features.base import Examples
+from odlib.kernels.tiles import Tiles, apply
 from odlib.model.decision import Predictions
 from odlib.stats.metrics import Curve, confusion
 from odlib.stats.pca import principal_components
@@ -30,7 +31,9 @@ class Diagnostics:
     point_flags: np.ndarray
 
     @classmethod
-    def fit(cls, predictions: Predictions, held: Examples, extractor: Extractor, edges: np.ndarray) -> "Diagnostics":
+    def fit(
+        cls, predictions: Predictions, held: Examples, space: Callable[[Tiles], Tiles], edges: np.ndarray
+    ) -> "Diagnostics":
         """`held` are the held-out rows, weighted to stand for the table."""
         classes = len(held.outlier)
         score = predictions.score.astype(np.float64)
@@ -53,7 +56,7 @@ class Diagnostics:
             if side.any():
                 mapped.append(np.flatnonzero(side)[in_proportion(held.weights[side], 0, most)])
         rows = np.concatenate(mapped)
-        points = feature_map(apply(extractor, held.x[rows]))
+        points = feature_map(apply(space, held.x[rows]))
         return cls(edges, histogram, recalls, precisions, matrix, points, held.y[rows], predictions.is_outlier[rows])
 
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from odlib.detectors.auto.ensemble import Ensemble
 from odlib.detectors.base import Detector
 from odlib.detectors.novelty import Novelty
 from odlib.errors import OdlibError
@@ -116,7 +115,7 @@ class FittedModel:
     def predict(self, x: Tiles, rows: int) -> Predictions:
         """The predictions for the first so many of these encoded rows."""
         # The ensemble's members extract their own features, and only from the rows that reach them.
-        detection = self.detector(x, x if isinstance(self.detector, Ensemble) else self.extractor(x))
+        detection = self.detector(x, self.extractor(x))
         predictions = self.decision(detection, self.novelty(x))
         if self.reviews and self.reviews.patterns:
             points = self.reference_sample.space(x)

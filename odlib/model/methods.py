@@ -1,9 +1,9 @@
 """The table of methods. A method is a feature extractor and a detector, with the settings that suit them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from odlib.detectors.auto.density import NormalDensity
-from odlib.detectors.auto.encoder import TunedEncoder
 from odlib.detectors.auto.ensemble import Ensemble
 from odlib.detectors.auto.mixture import TrimmedMixtures
 from odlib.detectors.base import Detector
@@ -17,6 +17,7 @@ from odlib.features.base import Extractor
 from odlib.features.hybrid import Hybrid
 from odlib.features.pca import PrincipalComponents
 from odlib.features.raw import Raw
+from odlib.kernels.tiles import Tiles
 from odlib.options import FitOptions, Missing, Scaling
 
 EXTRACTORS: dict[str, type[Extractor]] = {
@@ -52,7 +53,7 @@ class Method:
 
 
 _AUTO = Method(
-    TunedEncoder,
+    Raw,
     Ensemble,
     "robust",
     target_encoding=True,
@@ -90,3 +91,8 @@ def method_for(options: FitOptions) -> Method:
             f"The method {name!r} learns from labelled outliers. Give --label, or use auto or an iforest method."
         )
     return _PUBLISHED_VARIANTS.get(name) or Method(EXTRACTORS[extractor], DETECTORS[detector])
+
+
+def feature_space(extractor: Extractor, detector: Detector) -> Callable[[Tiles], Tiles]:
+    """Where to draw rows. The default method has an encoder in each member, and the first stands for them all."""
+    return detector.members[0].encoder if isinstance(detector, Ensemble) else extractor

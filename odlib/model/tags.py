@@ -6,7 +6,7 @@ A class may be moved or renamed freely. Changing a tag or a field of a released 
 
 from odlib.detectors.auto.blending import Blend
 from odlib.detectors.auto.density import Density, NormalDensity
-from odlib.detectors.auto.encoder import Encoder, TunedEncoder
+from odlib.detectors.auto.encoder import Encoder
 from odlib.detectors.auto.ensemble import Ensemble
 from odlib.detectors.auto.first_pass import DistilledTrees, OpeningVotes
 from odlib.detectors.auto.members import Member
@@ -94,7 +94,6 @@ PARTS: dict[str, type] = {
     **{f"detector/{name}": part for name, part in DETECTORS.items()},
     "scaled_reduction": ScaledReduction,
     # The default method
-    "tuned_encoder": TunedEncoder,
     "encoder": Encoder,
     "ensemble": Ensemble,
     "member": Member,

@@ -12,7 +12,7 @@ from odlib.storage.records import Record, map_records
 _FORMAT_1_TAGS = {
     "odlib.auto.blending:Blend": "blend",
     "odlib.auto.encoder:Encoder": "encoder",
-    "odlib.auto.encoder:TunedEncoder": "tuned_encoder",
+    "odlib.auto.encoder:TunedEncoder": "extractor/raw",
     "odlib.auto.ensemble:Ensemble": "ensemble",
     "odlib.auto.members:Member": "member",
     "odlib.auto.network:Network": "voter/pnn",
@@ -108,6 +108,8 @@ def migrate(parts: dict[str, Any], stored_format: int) -> dict[str, Any]:
 
 def _from_format_1(record: Record) -> Record:
     tag = _FORMAT_1_TAGS[record.tag]
+    if tag == "extractor/raw":  # the default method's held only copies of its members' encoders
+        return Record(tag, {})
     fields = _renamed(record.fields, _FORMAT_1_FIELD_NAMES.get(tag, {}))
     fields |= _FORMAT_1_IMPLIED.get(tag, {})
     return Record(tag, _with_named_voters(fields) if tag == "ensemble" else fields)

@@ -17,7 +17,7 @@ from odlib.kernels.tiles import from_tiles, to_tiles
 from odlib.model.decision import Decision, Predictions
 from odlib.model.diagnostics import Diagnostics
 from odlib.model.fitted import FittedModel
-from odlib.model.methods import Method, method_for
+from odlib.model.methods import Method, feature_space, method_for
 from odlib.model.profile import CategoricalProfile, NumericProfile, Profile, profile_columns
 from odlib.model.quality import Quality
 from odlib.model.reasons import TypicalValues
@@ -156,6 +156,7 @@ def calibrate(merged: tuple[Detector, HeldOut], features: Features, summary: Tra
 
     quality, shown = _lower_quality(predictions, held, held_out.rows, features.hold_out)
     score_edges = profile.score_edges(decision.threshold)
+    space = feature_space(features.extractor, detector)
     warnings = [*summary.warnings, *_warnings(features, by_chance)]
     return FittedModel(
         options=options.model_dump(mode="json", exclude_defaults=True, exclude={"expectations"}),
@@ -169,7 +170,7 @@ def calibrate(merged: tuple[Detector, HeldOut], features: Features, summary: Tra
         quality=replace(quality, held_out=features.hold_out.description, no_better_than_chance=by_chance),
         training_summary=replace(summary, warnings=tuple(warnings), hints=features.hints),
         profile=profile,
-        diagnostics=Diagnostics.fit(predictions.take(shown), held.take(shown), features.extractor, score_edges),
+        diagnostics=Diagnostics.fit(predictions.take(shown), held.take(shown), space, score_edges),
         typical_values=features.typical_values,
         reference_sample=features.reference_sample,
         entities=features.entities,

@@ -154,6 +154,7 @@ def test_only_models_with_the_same_features_share_them():
         job = EvaluateJob.checked({"data": "t", "label": "y", "out": "o"} | options)
         return [len(trial.contenders) for trial in trials_of(job.fit_options(), [0])]
 
+    assert groups(method=["auto", "iforest"], unsupervised=True) == [1, 1]
     assert groups(method=["sae-pnn", "sae-knn", "pnn", "auto", "ae-pnn"]) == [2, 1, 1, 1]
     assert groups(method="sae-pnn", sweep="shards=1,2,3") == [3]
     assert groups(method="sae-pnn", sweep="depth=1,2,3") == [1, 1, 1]

@@ -43,6 +43,8 @@ def test_every_part_survives_saving_under_its_tag(model, payments, card_payments
     others.append(odlib.fit(pd.DataFrame({"remark": [f"the parcel came {n} days late" for n in range(40)]})))
     others.append(odlib.fit(card_payments(days=5), entities="card", rest_normal=True))
     others.append(odlib.fit(requests(0), label="denied"))
+    few_labels = payments(400).assign(label=lambda rows: rows.label.where(rows.index < 150))
+    others.append(odlib.fit(few_labels, label="label", shards=1))
     tags = set()
     for n, saved in enumerate([*map(odlib.load, FOLDERS), model, odlib.fit(batches), *others]):
         version = saved.save(folder := tmp_path / str(n))

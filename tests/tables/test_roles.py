@@ -211,6 +211,11 @@ def test_without_a_time_the_name_tells_a_day_counter_from_a_duration():
     ]
 
 
+@pytest.mark.parametrize("codes", [np.arange(12), np.arange(1, 13), np.random.default_rng(0).choice(10**5, 12)])
+def test_twelve_months_stay_a_feature_however_they_are_numbered(codes):
+    assert role(np.resize(codes, ROWS), "month") == "number"
+
+
 def test_a_countdown_is_left_out_but_is_no_running_count():
     assert role(365 - day, "day", beside={"at": times}) == "left out: a countdown"
 

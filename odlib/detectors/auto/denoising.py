@@ -12,11 +12,11 @@ from odlib.detectors.auto.tuning import one_thread
 from odlib.kernels.dense import Dense
 
 _HIDDEN = 96, 48
-_STEPS, _BATCH, _RATE = 800, 128, 0.008
+_BATCH, _RATE = 128, 0.008
 _NOISE = 0.5  # standard deviations
 
 
-def denoising_layers(points: np.ndarray, rng: np.random.Generator) -> tuple[Dense, ...]:
+def denoising_layers(points: np.ndarray, rng: np.random.Generator, steps: int = 800) -> tuple[Dense, ...]:
     columns = points.shape[1]
     layers = []
     for inputs, outputs in pairwise((columns, *_HIDDEN, columns)):
@@ -28,13 +28,13 @@ def denoising_layers(points: np.ndarray, rng: np.random.Generator) -> tuple[Dens
 
     with one_thread(), torch.enable_grad():
         optimiser = torch.optim.AdamW([each for layer in layers for each in layer], fused=True)
-        for step in range(_STEPS):
+        for step in range(steps):
             clean = rows[rng.integers(len(rows), size=_BATCH)]
             window = rng.integers(31 * _BATCH)
             x = clean + noise[window : window + _BATCH]
             for number, (weights, bias) in enumerate(layers):
                 x = torch.nn.functional.linear(x.relu() if number else x, weights, bias)
-            optimiser.param_groups[0]["lr"] = _RATE * (1 - step / _STEPS)
+            optimiser.param_groups[0]["lr"] = _RATE * (1 - step / steps)
             optimiser.zero_grad()
             torch.nn.functional.mse_loss(x, clean).backward()
             optimiser.step()

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from odlib.detectors.auto.blending import Blend, HeldOutLabels
-from odlib.detectors.auto.encoder import TunedEncoder
 from odlib.detectors.auto.first_pass import DistilledTrees, OpeningVotes, high_cut, low_cut, may_spare_rows
+from odlib.detectors.auto.folds import plan_members
 from odlib.detectors.auto.members import Member, MemberScores, TrainedMember, class_support, pooled_votes, train_member
 from odlib.detectors.auto.voters.base import Vote
 from odlib.detectors.base import Detection, HeldOut
@@ -38,10 +38,10 @@ class Ensemble:
 
     @classmethod
     def jobs(
-        cls, examples: Examples, extractor: TunedEncoder, options: MethodOptions
+        cls, examples: Examples, extractor: Any, options: MethodOptions
     ) -> Sequence[Callable[[Examples], TrainedMember]]:
-        job = partial(train_member, options=options)
-        return [partial(job, number=n, encoder=encoder) for n, encoder in enumerate(extractor.encoders)]
+        members = len(plan_members(examples, options))
+        return [partial(train_member, number=number, options=options) for number in range(members)]
 
     @classmethod
     def merge(
@@ -113,7 +113,6 @@ class Ensemble:
         check_that(self._ask_all(to_tiles(np.zeros((1, width)))).score.shape == (WIDTH,), "a vote has the wrong shape")
 
     def __call__(self, x: Tiles, features: Tiles) -> Detection:
-        """Each member has an encoder of its own, so `features` is not read."""
         if self.first_pass is None:
             return self._ask_all(x)
         detection = self._detection(self.first_pass(x))

@@ -75,8 +75,15 @@ class TrainedMember:
     held_out: MemberScores
 
 
-def train_member(examples: Examples, number: int, encoder: Encoder, options: MethodOptions) -> TrainedMember:
+def train_member(examples: Examples, number: int, options: MethodOptions) -> TrainedMember:
+    from odlib.detectors.auto.tuning import tuned_layers
+
     plan = plan_members(examples, options)[number]
-    data = MemberData(examples, plan, encoder, options, np.random.default_rng([options.seed, number]))
-    member = Member(encoder, {name: voter.fit(data) for name, voter in VOTERS.items()})
+    rng = np.random.default_rng([options.seed, number])
+    encoder = Encoder(tuned_layers(examples, plan.known, options, rng))
+    data = MemberData(examples, plan, encoder, options, rng)
+    for name, voter in VOTERS.items():
+        if voter.suits(examples):
+            data.voters[name] = voter.fit(data)
+    member = Member(encoder, data.voters)
     return TrainedMember(member, plan.kept, MemberScores.measure(member, examples, plan.tested))

@@ -8,10 +8,12 @@ from odlib.detectors.auto.voters.boosted_trees import BoostedTrees
 from odlib.detectors.auto.voters.linear import LinearModel
 from odlib.detectors.auto.voters.pnn import CondensedPNN
 from odlib.detectors.auto.voters.random_trees import RandomTrees
+from odlib.detectors.auto.voters.reconstruction import Reconstruction
 
 VOTERS: dict[str, type[Voter]] = {
     "pnn": CondensedPNN,
     "boosted_trees": BoostedTrees,
     "random_trees": RandomTrees,
     "linear": LinearModel,
+    "reconstruction": Reconstruction,
 }

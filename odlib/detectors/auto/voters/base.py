@@ -1,7 +1,7 @@
 """What a voter learns from, and what it gives."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import ClassVar, Protocol, Self
 
@@ -33,6 +33,7 @@ class MemberData:
     encoder: Encoder
     options: MethodOptions
     rng: np.random.Generator
+    voters: dict[str, "Voter"] = field(default_factory=dict)  # those that are fitted so far
 
     @cached_property
     def tree_data(self) -> TreeData:
@@ -43,6 +44,10 @@ class Voter(Protocol):
     """Subclass it to get the defaults. `x` is the encoded rows, and `code` is their code by the member's encoder."""
 
     usual_slope: ClassVar[float]  # its weight in the blend, until held-out rows show a better one
+
+    @classmethod
+    def suits(cls, examples: Examples) -> bool:
+        return True
 
     @classmethod
     def fit(cls, data: MemberData) -> Self: ...
