@@ -145,7 +145,6 @@ class Encoding:
     def __call__(self, rows: Rows) -> Tiles:
         rows = self.with_intervals(rows)
         out = empty_tiles(math.ceil(rows.size / WIDTH), self.firsts[-1])
-        out[-1:] = 0
         numbers = []
         for name, encoder, first in zip(self.names, self.encoders, self.firsts[:-1], strict=True):
             if isinstance(encoder, NumberEncoder):
@@ -155,6 +154,7 @@ class Encoding:
             else:
                 encoder.write(rows.values[name], out, first)  # type: ignore[arg-type]
         self._numbers.write(numbers, out)  # type: ignore[arg-type]
+        out[-1:, :, rows.size % WIDTH or WIDTH :] = 0
         return out
 
     @cached_property

@@ -9,7 +9,7 @@ import numpy as np
 from odlib.features.context import EncodingContext
 from odlib.kernels.checks import check_that
 from odlib.kernels.columns import by_type, column_at
-from odlib.kernels.lanes import WIDTH, inlined, kernel
+from odlib.kernels.lanes import WIDTH, inlined, kernel, load_scaled, maximum, minimum, store, where
 from odlib.kernels.tiles import Tiles
 from odlib.options import Scaling
 from odlib.stats.scaling import RobustScale
@@ -22,7 +22,7 @@ _ONE_POPULATION = 100  # the most that its furthest value may be further out tha
 _MANY_VALUES = 20
 _FEW_NEGATIVES = 2  # rows
 _SETTLED_ROWS = 100  # values, before a constant or a sign is taken for a rule
-_TOGETHER = 8  # columns that are read side by side
+_TOGETHER = 16  # columns that are read side by side
 _SETTINGS = np.dtype(
     [(name, np.float64) for name in ("centre", "factor", "floor", "ceiling", "jump", "limit")]
     + [("flags_empty", np.int64), ("first", np.int64)]
@@ -167,28 +167,32 @@ def _widened(low: float, high: float) -> tuple[float, float]:
 
 
 @inlined
-def _scale_cells(values: np.ndarray, start: int, count: int, own: Any, out: Tiles, tile: int) -> None:
-    """So many values from `start` on, by their column's own settings."""
-    centre, factor, floor, ceiling, jump, limit = own.centre, own.factor, own.floor, own.ceiling, own.jump, own.limit
-    cells, line = values[start:], out[tile, own.first]
-    for lane in range(count):
-        value = cells[lane]
-        scaled = (value - centre) * factor
-        scaled = scaled - jump if value < floor else scaled
-        scaled = scaled + jump if value > ceiling else scaled
-        scaled = scaled if scaled == scaled else 0.0
-        scaled = scaled if scaled < limit else limit
-        line[lane] = scaled if scaled > -limit else -limit
+def _scale_line(values: np.ndarray, line: int, own: Any, out: Tiles, tile: int) -> None:
+    """One line of a column, by its own settings."""
+    scaled = load_scaled(values, line, own.centre, own.factor)
+    is_present = scaled == scaled
+    # Only the sign of a difference matters here, and the factor keeps a tiny one from being rounded to 0.
+    if own.floor > -np.inf:
+        scaled = where(load_scaled(values, line, own.floor, 1e300) < 0.0, scaled - own.jump, scaled)
+    if own.ceiling < np.inf:
+        scaled = where(load_scaled(values, line, own.ceiling, 1e300) > 0.0, scaled + own.jump, scaled)
+    first = tile * out.shape[1] + own.first
+    store(out, first, where(is_present, maximum(minimum(scaled, own.limit), -own.limit), 0.0))
     if own.flags_empty:
-        line = out[tile, own.first + 1]
-        for lane in range(count):
-            line[lane] = cells[lane] != cells[lane]
+        store(out, first + 1, where(is_present, 0.0, 1.0))
 
 
 @kernel
 def _scale(addresses: np.ndarray, like: np.ndarray, settings: np.ndarray, out: Tiles) -> None:
+    whole, rest = divmod(len(like), WIDTH)
     for first in range(0, len(addresses), _TOGETHER):
-        for tile in range(len(out)):
-            count = min(len(like) - tile * WIDTH, WIDTH)
+        for tile in range(whole):
             for n in range(first, min(first + _TOGETHER, len(addresses))):
-                _scale_cells(column_at(addresses[n], like), tile * WIDTH, count, settings[n], out, tile)
+                _scale_line(column_at(addresses[n], like), tile, settings[n], out, tile)
+    if rest:
+        padded = np.zeros(WIDTH, like.dtype)
+        for n in range(len(addresses)):
+            values = column_at(addresses[n], like)
+            for lane in range(rest):
+                padded[lane] = values[whole * WIDTH + lane]
+            _scale_line(padded, 0, settings[n], out, whole)

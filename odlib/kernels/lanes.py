@@ -133,6 +133,23 @@ def load(_: Any, array: Any, line: Any) -> Any:
 
 
 @intrinsic
+def load_scaled(_: Any, array: Any, line: Any, centre: Any, factor: Any) -> Any:
+    """(value - centre) * factor for a line of a contiguous array of any numbers, worked out in float64."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        stored = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
+        values = builder.load(_address(context, builder, signature, arguments, stored), align=1, typ=stored)
+        if array.dtype == types.float32:
+            values = builder.fpext(values, _DOUBLES)
+        elif array.dtype != types.float64:
+            values = (builder.sitofp if array.dtype in types.signed_domain else builder.uitofp)(values, _DOUBLES)
+        shifted = builder.fsub(values, _repeated(builder, arguments[2]))
+        return builder.fptrunc(builder.fmul(shifted, _repeated(builder, arguments[3])), _FLOATS)
+
+    return (lanes(array, line, types.float64, types.float64), emit) if array.layout == "C" else None
+
+
+@intrinsic
 def store(_: Any, array: Any, line: Any, value: Any) -> Any:
     """Write a line of a contiguous float32 or float64 array."""
 

@@ -99,7 +99,8 @@ class Decision:
         else:
             kind = np.where(flagged, detection.outlier_class, detection.normal_class)
             if self.novelty_rule:
-                kind[flagged & self.novelty_rule.is_unknown(detection.score, novelty)] = UNKNOWN
+                alerts = np.flatnonzero(flagged)
+                kind[alerts[self.novelty_rule.is_unknown(detection.score[alerts], novelty[alerts])]] = UNKNOWN
         probability = self.calibration(detection.score) if self.calibration else None
         return Predictions(score, flagged, kind, probability, novelty)
 

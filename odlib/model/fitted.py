@@ -35,7 +35,7 @@ from odlib.tables.classes import Classes
 from odlib.tables.schema import Rows, Schema
 from odlib.validation.rules import Rule, read_suite, rules_of
 
-_CHUNK_CELLS = 2**21  # features held at once: few enough to stay in cache, and enough to spread each call's cost
+_CHUNK_CELLS = 2**22  # features held at once: enough to spread the fixed cost of asking the members
 
 
 @dataclass(frozen=True, eq=False)

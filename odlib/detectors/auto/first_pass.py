@@ -25,7 +25,7 @@ _JITTER = 0.15  # deviations
 # The members get at least this share of the normal rows, this many of the held-out ones, and these log-odds.
 _PASSED_SHARE, _PASSED_ROWS, _PASSED_ODDS = 0.005, 500, -2.5
 _PASSED_SHARE_WITH_KINDS = 0.03  # so that the members name the kind of any row that is likely to be flagged
-_CERTAIN_ODDS = 4.0, 6.0, 8.0
+_CERTAIN_ODDS, _CERTAIN_ROWS = (4.0, 6.0, 8.0), 250
 
 Teacher = Callable[[np.ndarray], np.ndarray]  # from a (rows, features) matrix to log-odds
 
@@ -108,6 +108,6 @@ def high_cut(quick: np.ndarray, full: np.ndarray, labels: HeldOutLabels, low: fl
     """The lowest cut above which that holds too, both cuts taken together. Many held-out rows must lie above it."""
     for cut in _CERTAIN_ODDS:
         score = np.where((quick < low) | (quick > cut), quick, full)
-        if np.sum(quick > cut) >= _PASSED_ROWS and labels.ranks_as_well(score, full):
+        if np.sum(quick > cut) >= _CERTAIN_ROWS and labels.ranks_as_well(score, full):
             return cut
     return np.inf
