@@ -116,6 +116,17 @@ _unary(operator.neg, ir.IRBuilder.fneg)
 _unary(abs, _llvm("fabs"))
 
 
+def _align_stack(builder: Any) -> None:
+    """Lanes that do not fit the registers wait on the stack, which LLVM aligns only if a variable there needs it.
+
+    Otherwise one of them lies across two pages in about one process of fifty, and the kernel runs at half its speed.
+    """
+    with builder.goto_entry_block():
+        variable = builder.alloca(ir.IntType(8))
+        variable.align = 64
+        builder.asm(ir.FunctionType(ir.VoidType(), [variable.type]), "", "r", [variable], side_effect=True)
+
+
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     line = context.cast(builder, arguments[1], signature.args[1], types.intp)
@@ -154,6 +165,7 @@ def store(_: Any, array: Any, line: Any, value: Any) -> Any:
     """Write a line of a contiguous float32 or float64 array."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        _align_stack(builder)
         vector = arguments[2] if array.dtype == types.float32 else builder.fpext(arguments[2], _DOUBLES)
         builder.store(vector, _address(context, builder, signature, arguments, vector.type), align=4)
 
