@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any, TypeAlias
 
-import numpy as np
 import pyarrow as pa
 
 from odlib.history.events import Events
@@ -30,7 +29,7 @@ def spill(stretches: Iterable[Events], folder: Location | None) -> Spill:
     """Keep stretches of rows for other tasks, which can read each alone. Without a folder they stay in memory."""
     if folder is None:
         return tuple(stretches)
-    batches = (pa.record_batch({name: _as_arrow(values) for name, values in rows.items()}) for rows in stretches)
+    batches = map(pa.record_batch, stretches)
     first = next(batches)
     file = folder / f"{secrets.token_hex(8)}.arrow"  # Dask may run a task twice, so each attempt has its own name
     with file.open("wb") as stream, pa.ipc.new_file(stream, first.schema) as writer:
@@ -47,15 +46,4 @@ def read_stretch(spilled: Spill, number: int) -> Events:
 
 
 def as_events(rows: pa.Table | pa.RecordBatch) -> Events:
-    return {name: _as_numpy(column) for name, column in zip(rows.column_names, rows.columns, strict=True)}
-
-
-def _as_arrow(values: np.ndarray) -> pa.Array:
-    """A matrix becomes a list for each row."""
-    return pa.array(values) if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
-
-
-def _as_numpy(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    if isinstance(column, pa.FixedSizeListArray):
-        return column.values.to_numpy().reshape(len(column), column.type.list_size)
-    return column.to_numpy()
+    return {name: column.to_numpy() for name, column in zip(rows.column_names, rows.columns, strict=True)}

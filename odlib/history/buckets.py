@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from odlib.history.blobs import Spill
-from odlib.history.derived import SPILL_ROWS, Blocks, FeatureWriter
+from odlib.history.derived import Blocks, FeatureWriter
 from odlib.history.events import KEY, LABEL, ROW, TIME, Events, between_keys, level_name, number_name
 from odlib.history.files import Destination, FileReader, HistoryFile
 from odlib.history.keys import distinct_keys
@@ -60,15 +60,18 @@ def derive_bucket(job: BucketJob, settings: Settings) -> BucketResult:
     features = list(past.features_of(entity).values())
     names = _columns_to_read(features)
     own = {name: own[name] for name in (KEY, TIME, ROW, *names, *job.sources.identifying) if name in own}
-    writer = FeatureWriter(job.bucket.rows, len(features), settings.blocks, settings.folder)
+    is_wanted = own[ROW] >= 0
+    places = own[ROW] if is_wanted.all() else own[ROW][is_wanted]
+    keys = distinct_keys(own[KEY][is_wanted])
+    writer = FeatureWriter(places, len(features), settings.blocks, settings.folder)
     repeats = np.zeros(len(settings.edges), np.int64)
-    for timeline, copies in _timelines(own, job.sources, names):
-        for places, values in _work_out(features, timeline, past.label_delay or 0.0):
-            writer.add(places, values)
+    for timeline, copies in _timelines(own, keys, job.sources, names):
+        for values in _work_out(features, timeline, past.label_delay or 0.0):
+            writer.add(values)
         if copies:
             repeated = np.unique(copies.rows[(copies.sources < settings.watched) & (copies.rows >= 0)])
             repeats += np.bincount(settings.edges.searchsorted(repeated, "right") - 1, minlength=len(repeats))
-    return BucketResult(writer.finish(), recorded, repeats)
+    return BucketResult(writer.spills, recorded, repeats)
 
 
 def _columns_to_read(features: Sequence[PastFeature]) -> list[str]:
@@ -78,9 +81,10 @@ def _columns_to_read(features: Sequence[PastFeature]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _timelines(own: Events, sources: Sources, names: Sequence[str]) -> Iterator[tuple[Timeline, Copies | None]]:
-    """Together they hold all keys that have a wanted row."""
-    all_keys = distinct_keys(own[KEY][own[ROW] >= 0])
+def _timelines(
+    own: Events, all_keys: np.ndarray, sources: Sources, names: Sequence[str]
+) -> Iterator[tuple[Timeline, Copies | None]]:
+    """Together they hold the events of these rising keys. Own events keep their order in them."""
     if not len(all_keys):
         return
     readers = []
@@ -95,22 +99,19 @@ def _timelines(own: Events, sources: Sources, names: Sequence[str]) -> Iterator[
         earlier = [(number, part) for number, reader in readers for part in reader.read_keys(keys)]
         if earlier:
             numbers, parts = zip(*earlier, (OWN, own_part), strict=True)
-            yield merge(parts, numbers, keys, [ROW, *names], sources.identifying if sources.may_share else None)
+            yield merge(parts, numbers, keys, names, sources.identifying if sources.may_share else None)
         else:
-            yield Timeline.of_ordered(own_part, [ROW, *names]), None
+            yield Timeline.of_ordered(own_part, names), None
 
 
-def _work_out(
-    features: Sequence[PastFeature], timeline: Timeline, label_delay: float
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each chunk of the wanted rows, their places in the table and (features, rows)."""
-    wanted = np.flatnonzero(timeline.events[ROW] >= 0)
-    chunk = min(max(_CHUNK_ROWS, len(wanted) // _MOST_CHUNKS), SPILL_ROWS)
+def _work_out(features: Sequence[PastFeature], timeline: Timeline, label_delay: float) -> Iterator[np.ndarray]:
+    """(features, rows) for each chunk of the wanted rows."""
+    chunk = max(_CHUNK_ROWS, len(timeline.wanted) // _MOST_CHUNKS)
     of_timeline: dict = {}
-    for start in range(0, len(wanted), chunk):
-        windows = Windows(timeline, wanted[start : start + chunk], label_delay, of_timeline)
+    for start in range(0, len(timeline.wanted), chunk):
+        windows = Windows(timeline, timeline.wanted[start : start + chunk], label_delay, of_timeline)
         values = np.empty((len(features), len(windows.rows)), np.float32)
         with np.errstate(over="ignore"):
             for number, feature in enumerate(features):
                 values[number] = feature(windows)
-        yield windows.own(ROW), values
+        yield values

@@ -1,7 +1,8 @@
 """The features of the past on their way from the buckets, where they are worked out, back to the table's order.
 
-The table is divided into blocks of consecutive rows. Each spill has a stretch for every block, with its rows' places
-in that block and their features, row by row.
+The table is divided into blocks of consecutive rows. Each spill has a stretch for every block. That is one flat matrix,
+since a large write costs far less than many small ones: a line of the rows' places in the block, which float32 holds
+exactly, and then a line for each feature.
 """
 
 from collections.abc import Iterator
@@ -11,14 +12,14 @@ from itertools import pairwise
 import numpy as np
 
 from odlib.history.blobs import Spill, read_stretch, spill
-from odlib.history.events import ROW, Events
-from odlib.kernels.groups import order_by_group, take_turned
+from odlib.history.events import Events
+from odlib.kernels.groups import order_by_group, put_columns, take_columns
 from odlib.locations import Location
 
-SPILL_ROWS = 600_000  # whose features a task holds at once, however many rows one entity has
+_SPILL_ROWS = 600_000  # whose features a task holds at once, however many rows one entity has
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 2**17, 2**20
 _STRETCH_ROWS = 4096  # that a block should get from each bucket
-_FEATURES = "features"
+_MATRIX = "matrix"
 
 
 @dataclass(frozen=True)
@@ -33,48 +34,45 @@ class Blocks:
 
 
 class FeatureWriter:
-    """Collects the features of a bucket's `rows`, and spills them."""
+    """Spills the features of a bucket's rows. They come in the order of `places`, their places in the table."""
 
-    def __init__(self, rows: int, features: int, blocks: Blocks, folder: Location | None) -> None:
+    def __init__(self, places: np.ndarray, features: int, blocks: Blocks, folder: Location | None) -> None:
+        self.spills: list[Spill] = []
+        self._unstarted = places
         self._blocks = blocks
         self._folder = folder
-        self._places = np.empty(min(rows, SPILL_ROWS), np.int64)
-        self._values = np.empty((len(self._places), features), np.float32)
-        self._size = 0
-        self._spills: list[Spill] = []
+        self._matrix = np.empty((1 + features, min(len(places), _SPILL_ROWS)), np.float32)  # in the order of blocks
+        self._start_spill()
 
-    def add(self, places: np.ndarray, values: np.ndarray) -> None:
-        """Of up to SPILL_ROWS rows: their places in the table, and (features, rows)."""
-        if self._size + len(places) > len(self._places):
-            self._spill()
-        new = slice(self._size, self._size + len(places))
-        self._places[new] = places
-        self._values[new] = values.T
-        self._size = new.stop
+    def add(self, values: np.ndarray) -> None:
+        """(features, rows)."""
+        done = 0
+        while done < values.shape[1]:
+            columns, self._free = np.split(self._free, [values.shape[1] - done])
+            put_columns(self._matrix[1:], columns, values, done)
+            done += len(columns)
+            if not len(self._free):
+                self.spills.append(spill(self._stretches(), self._folder))
+                self._start_spill()
 
-    def finish(self) -> list[Spill]:
-        if self._size:
-            self._spill()
-        return self._spills
-
-    def _spill(self) -> None:
-        self._spills.append(spill(self._stretches(), self._folder))
-        self._size = 0
+    def _start_spill(self) -> None:
+        places, self._unstarted = np.split(self._unstarted, [_SPILL_ROWS])
+        block_of_row = places // self._blocks.rows
+        order, self._bounds = order_by_group(block_of_row.astype(np.int32), self._blocks.count)
+        self._matrix[0, : len(order)] = (places - block_of_row * self._blocks.rows).take(order)
+        self._free = np.empty(len(order), np.int32)  # the matrix's column for each row that is still to come
+        self._free[order] = np.arange(len(order))
 
     def _stretches(self) -> Iterator[Events]:
-        block_of_row = (self._places[: self._size] // self._blocks.rows).astype(np.int32)
-        order, bounds = order_by_group(block_of_row, self._blocks.count)
-        for block, (start, stop) in enumerate(pairwise(bounds)):
-            rows = order[start:stop]
-            places = self._places.take(rows) - block * self._blocks.rows
-            yield {ROW: places.astype(np.int32), _FEATURES: self._values.take(rows, axis=0)}
+        for start, stop in pairwise(self._bounds):
+            yield {_MATRIX: self._matrix[:, start:stop].flatten()}
 
 
 @dataclass(frozen=True)
 class _Block:
     number: int
-    values: np.ndarray  # (rows, features) in any order, and then a row of NaN
-    order: np.ndarray  # for each row of the block, its row of `values`
+    values: np.ndarray  # (features, rows) in any order, and last a column of NaN
+    order: np.ndarray  # for each row of the block, its column of `values`
 
 
 @dataclass(frozen=True)
@@ -100,7 +98,7 @@ class DerivedColumns:
                 number, first = divmod(start + done, self.blocks.rows)
                 block = self._block(entity, number)
                 wanted = block.order[first : first + rows - done]
-                take_turned(block.values, wanted, values, done)
+                take_columns(block.values, wanted, values, done)
                 done += len(wanted)
             columns |= zip(names, values, strict=True)
         return columns
@@ -112,14 +110,15 @@ class DerivedColumns:
         return self._held[entity]
 
     def _read_block(self, entity: str, number: int) -> _Block:
-        values = np.empty((self.blocks.rows + 1, len(self.names[entity])), np.float32)
-        values[-1] = np.nan
-        order = np.full(self.blocks.rows, self.blocks.rows)
-        size = 0
+        features = len(self.names[entity])
+        values = np.empty((features, self.blocks.rows + 1), np.float32)
+        values[:, -1] = np.nan
+        order = np.full(self.blocks.rows, self.blocks.rows, np.int32)
+        start = 0
         for spilled in self.spills[entity]:
-            stretch = read_stretch(spilled, number)
-            end = size + len(stretch[ROW])
-            values[size:end] = stretch[_FEATURES]
-            order[stretch[ROW]] = np.arange(size, end)
-            size = end
+            matrix = read_stretch(spilled, number)[_MATRIX].reshape(1 + features, -1)
+            stop = start + matrix.shape[1]
+            order[matrix[0].astype(np.intp)] = np.arange(start, stop, dtype=np.int32)
+            values[:, start:stop] = matrix[1:]
+            start = stop
         return _Block(number, values, order)

@@ -36,8 +36,8 @@ def id_name(columns: Sequence[str]) -> str:
 def _empty_column(name: str, rows: int) -> np.ndarray:
     if name.startswith(number_name("")):
         return np.full(rows, np.nan, np.float32)
-    if name in (LABEL, ROW):
-        return np.full(rows, -1, np.int8)
+    if name == LABEL:
+        return np.full(rows, UNKNOWN, np.int8)
     return np.full(rows, NO_KEY, np.int64)
 
 

@@ -20,6 +20,7 @@ from odlib.tables.batches import Part
 from odlib.workers import Workers
 
 _ENOUGH_ROWS = 10  # to judge a column by
+_MOST_ROWS_OF_A_KEY = 50_000_000  # one task holds them all, at about 100 bytes each
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Lookback:
 
     def record(self, events: Shuffled, since: float, table: str | None = None) -> StoredEvents:
         destination = Destination(self.staging, table or f"spool/{secrets.token_hex(8)}", since)
+        for bucket in events.buckets:
+            _refuse_crowd(bucket.entity, bucket.rows)
         jobs = list(enumerate(events.buckets))
         handles = self.workers.map("Recording", _record_bucket, jobs, destination, self.past.has_dates)
         return StoredEvents(tuple(filter(None, map(self.workers.result, handles))))
@@ -76,6 +79,8 @@ class Lookback:
         past = self.past
         sources = {entity: Sources.within_reach(earlier, own, entity, past.reach) for entity in past.entities}
         jobs = [BucketJob(n, each, sources[each.entity].for_bucket(each)) for n, each in enumerate(own.buckets)]
+        for job in jobs:
+            _refuse_crowd(job.bucket.entity, job.bucket.rows + job.sources.rows_of_largest_key)
         blocks = Blocks.for_table(own.wanted_rows, len(jobs) // len(past.entities))
         settings = Settings(past, blocks, spill_folder(self.staging), destination, watched, np.array(edges))
         results = list(map(self.workers.result, self.workers.map("Looking back", derive_bucket, jobs, settings)))
@@ -99,6 +104,15 @@ class Lookback:
         own = self.deal(parts, place, stored)
         earlier = [*stored, self.given_history(given, own)] if given else stored
         return self.derive(own, earlier).columns
+
+
+def _refuse_crowd(entity: str, rows: int) -> None:
+    if rows > _MOST_ROWS_OF_A_KEY:
+        raise OdlibError(
+            f"One value of {entity!r} has about {rows:,} rows to look back on, and the limit is "
+            f"{_MOST_ROWS_OF_A_KEY:,}. If it stands for no {entity}, as 0 or 'guest' may, leave those cells empty. "
+            "Otherwise train without that entity."
+        )
 
 
 def _record_bucket(job: tuple[int, Bucket], destination: Destination, has_dates: bool) -> HistoryFile | None:

@@ -1,10 +1,11 @@
 """Which of the earlier sources a table's rows can see, and which of those may share events."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from odlib.history.events import ID_PREFIX, KEY, LABEL, ROW, TIME, level_name
-from odlib.history.files import HistoryFile, StoredEvents
+from odlib.history.files import GROUP_ROWS, HistoryFile, StoredEvents
 from odlib.history.shuffle import Bucket, Shuffled
 
 OWN = -1  # the number of the table itself, as a source
@@ -30,6 +31,13 @@ class Sources:
     @property
     def may_share(self) -> bool:
         return any(source.may_share for source in self.earlier)
+
+    @property
+    def rows_of_largest_key(self) -> int:
+        """By the row groups that it fills."""
+        ranges = (keys for source in self.earlier for file in source.files for keys in file.contents.key_ranges)
+        groups = Counter(lowest for lowest, highest in ranges if lowest == highest)
+        return GROUP_ROWS * max(groups.values(), default=0)
 
     @classmethod
     def within_reach(cls, earlier: Sequence[StoredEvents], own: Shuffled, entity: str, reach: float) -> "Sources":

@@ -13,7 +13,6 @@ from odlib.kernels.hashing import NO_KEY
 from odlib.kernels.lanes import inlined, kernel
 
 _FEW = 32  # rows, up to which a plain loop is the quicker
-_TILE = 32  # rows of a matrix that are turned at once
 
 
 @kernel
@@ -140,15 +139,14 @@ def first_rows_since(firsts: np.ndarray, times: np.ndarray, rows: np.ndarray, mo
     found = np.empty(len(rows), np.intp)
     near = uintp(firsts[rows[0]] + np.searchsorted(times[firsts[rows[0]] : rows[0]], moments[0]))
     for n in range(len(rows)):
-        row, moment = uintp(rows[n]), moments[n]
+        row = uintp(rows[n])
         near = max(near, uintp(firsts[row]))
-        while times[min(near + uintp(31), row)] < moment:
+        while times[min(near + uintp(31), row)] < moments[n]:
             near += uintp(32)
-        place = near
-        for power in range(4, -1, -1):  # a binary search among the next 32
-            step = uintp(1 << power)
-            place += step * uintp(times[min(place + step - uintp(1), row)] < moment)
-        found[n] = place
+        found[n] = near
+    for step in 16, 8, 4, 2, 1:  # a binary search among the next 32
+        for n in range(len(rows)):
+            found[n] += step * (times[uintp(min(found[n] + step - 1, rows[n]))] < moments[n])
     return found
 
 
@@ -300,9 +298,18 @@ def medians_and_spreads(bounds: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def take_turned(matrix: np.ndarray, rows: np.ndarray, out: np.ndarray, start: int) -> None:
-    """Write `matrix[rows].T` to `out`, from its column `start` on."""
-    for first in range(0, len(rows), _TILE):
-        for column in range(matrix.shape[1]):
-            for n in range(uintp(first), uintp(min(first + _TILE, len(rows)))):
-                out[column, uintp(start) + n] = matrix[uintp(rows[n]), column]
+def put_columns(matrix: np.ndarray, columns: np.ndarray, values: np.ndarray, first: int) -> None:
+    """`matrix[:, columns] = values[:, first : first + len(columns)]`, several times as quick."""
+    for line in range(len(matrix)):
+        target, source = matrix[line], values[line, first:]
+        for n in range(len(columns)):
+            target[uintp(columns[n])] = source[n]
+
+
+@kernel
+def take_columns(matrix: np.ndarray, columns: np.ndarray, values: np.ndarray, first: int) -> None:
+    """The other way round."""
+    for line in range(len(matrix)):
+        source, target = matrix[line], values[line, first:]
+        for n in range(len(columns)):
+            target[n] = source[uintp(columns[n])]

@@ -150,7 +150,7 @@ def test_rows_that_fill_many_row_groups_timelines_chunks_and_blocks(monkeypatch,
     monkeypatch.setattr(files, "GROUP_ROWS", 16)
     monkeypatch.setattr(buckets, "_OWN_ROWS", 30)
     monkeypatch.setattr(buckets, "_CHUNK_ROWS", 50)
-    monkeypatch.setattr(derived, "SPILL_ROWS", 120)
+    monkeypatch.setattr(derived, "_SPILL_ROWS", 120)
     monkeypatch.setattr(derived, "_LARGEST_BLOCK", 64)
     pd.testing.assert_frame_equal(features_of(frame, 1.0, bucket_count=2), whole, check_exact=True)
     tonight = frame[frame.time >= 30]
