@@ -12,7 +12,7 @@ from odlib.locations import Location
 from odlib.storage.staging import Staging
 
 Blob: TypeAlias = Location | pa.Buffer
-Spill: TypeAlias = Location | tuple[Events, ...]
+Spill: TypeAlias = Location | tuple[pa.RecordBatch, ...]
 
 _ON_THIS_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 
@@ -27,9 +27,9 @@ def spill_folder(staging: Staging | None) -> Location | None:
 
 def spill(stretches: Iterable[Events], folder: Location | None) -> Spill:
     """Keep stretches of rows for other tasks, which can read each alone. Without a folder they stay in memory."""
-    if folder is None:
-        return tuple(stretches)
     batches = map(pa.record_batch, stretches)
+    if folder is None:
+        return tuple(batches)
     first = next(batches)
     file = folder / f"{secrets.token_hex(8)}.arrow"  # Dask may run a task twice, so each attempt has its own name
     with file.open("wb") as stream, pa.ipc.new_file(stream, first.schema) as writer:
@@ -40,7 +40,7 @@ def spill(stretches: Iterable[Events], folder: Location | None) -> Spill:
 
 def read_stretch(spilled: Spill, number: int) -> Events:
     if not isinstance(spilled, Location):
-        return spilled[number]
+        return as_events(spilled[number])
     with spilled.open() as stream:
         return as_events(pa.ipc.open_file(stream, options=_ON_THIS_THREAD).get_batch(number))
 

@@ -1,8 +1,7 @@
 """The features of the past on their way from the buckets, where they are worked out, back to the table's order.
 
-The table is divided into blocks of consecutive rows. Each spill has a stretch for every block. That is one flat matrix,
-since a large write costs far less than many small ones: a line of the rows' places in the block, which float32 holds
-exactly, and then a line for each feature.
+The table is divided into blocks of consecutive rows. Each spill has a stretch for every block. That is a packed matrix,
+with a line of the rows' places in the block, which float32 holds exactly, and then a line for each feature.
 """
 
 from collections.abc import Iterator
@@ -10,10 +9,12 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 
 from odlib.history.blobs import Spill, read_stretch, spill
 from odlib.history.events import Events
-from odlib.kernels.groups import order_by_group, put_columns, take_columns
+from odlib.kernels.groups import order_by_group
+from odlib.kernels.matrices import pack_columns, put_columns, take_columns, unpack_columns
 from odlib.locations import Location
 
 _SPILL_ROWS = 600_000  # whose features a task holds at once, however many rows one entity has
@@ -41,7 +42,8 @@ class FeatureWriter:
         self._unstarted = places
         self._blocks = blocks
         self._folder = folder
-        self._matrix = np.empty((1 + features, min(len(places), _SPILL_ROWS)), np.float32)  # in the order of blocks
+        self._matrix = _empty_matrix(1 + features, min(len(places), _SPILL_ROWS))  # in the order of blocks
+        self._free = np.empty(0, np.int32)  # the matrix's column for each row of this spill that is still to come
         self._start_spill()
 
     def add(self, values: np.ndarray) -> None:
@@ -60,12 +62,12 @@ class FeatureWriter:
         block_of_row = places // self._blocks.rows
         order, self._bounds = order_by_group(block_of_row.astype(np.int32), self._blocks.count)
         self._matrix[0, : len(order)] = (places - block_of_row * self._blocks.rows).take(order)
-        self._free = np.empty(len(order), np.int32)  # the matrix's column for each row that is still to come
+        self._free = np.empty(len(order), np.int32)
         self._free[order] = np.arange(len(order))
 
     def _stretches(self) -> Iterator[Events]:
-        for start, stop in pairwise(self._bounds):
-            yield {_MATRIX: self._matrix[:, start:stop].flatten()}
+        for start, stop in pairwise(self._bounds.tolist()):
+            yield {_MATRIX: pack_columns(self._matrix, start, stop)}
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class DerivedColumns:
         """Quickest if the rows are asked for in order. A row that has no key or no time has no past, and gets NaN."""
         columns: dict[str, np.ndarray] = {}
         for entity, names in self.names.items():
-            values = np.empty((len(names), rows), np.float32)
+            values = _empty_matrix(len(names), rows)
             done = 0
             while done < rows:
                 number, first = divmod(start + done, self.blocks.rows)
@@ -110,15 +112,16 @@ class DerivedColumns:
         return self._held[entity]
 
     def _read_block(self, entity: str, number: int) -> _Block:
-        features = len(self.names[entity])
-        values = np.empty((features, self.blocks.rows + 1), np.float32)
-        values[:, -1] = np.nan
-        order = np.full(self.blocks.rows, self.blocks.rows, np.int32)
-        start = 0
+        matrix = _empty_matrix(1 + len(self.names[entity]), self.blocks.rows + 1)
+        matrix[:, -1] = np.nan
+        size = 0
         for spilled in self.spills[entity]:
-            matrix = read_stretch(spilled, number)[_MATRIX].reshape(1 + features, -1)
-            stop = start + matrix.shape[1]
-            order[matrix[0].astype(np.intp)] = np.arange(start, stop, dtype=np.int32)
-            values[:, start:stop] = matrix[1:]
-            start = stop
-        return _Block(number, values, order)
+            size = unpack_columns(read_stretch(spilled, number)[_MATRIX], matrix, size)
+        order = np.full(self.blocks.rows, self.blocks.rows, np.int32)
+        order[matrix[0, :size].astype(np.intp)] = np.arange(size, dtype=np.int32)
+        return _Block(number, matrix[1:], order)
+
+
+def _empty_matrix(lines: int, columns: int) -> np.ndarray:
+    """From Arrow's pool, which reuses freed pages. For a matrix this large, NumPy would fetch fresh ones."""
+    return np.ndarray((lines, columns), np.float32, pa.allocate_buffer(4 * lines * columns))

@@ -43,8 +43,7 @@ def _empty_column(name: str, rows: int) -> np.ndarray:
 
 def joined_column(parts: Sequence[Events], name: str) -> np.ndarray:
     """A column that some parts lack is empty in their rows."""
-    columns = [part[name] if name in part else _empty_column(name, len(part[KEY])) for part in parts]
-    return columns[0] if len(columns) == 1 else np.concatenate(columns)
+    return np.concatenate([part[name] if name in part else _empty_column(name, len(part[KEY])) for part in parts])
 
 
 def join(parts: Sequence[Events]) -> Events:

@@ -22,7 +22,7 @@ class Timeline:
         """Of one source whose events are `in_order`, with the columns of these `names`."""
         keys = events[KEY]
         bounds = np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]]).astype(np.int32)
-        columns = {name: joined_column([events], name) for name in (TIME, *names)}
+        columns = {name: events[name] if name in events else joined_column([events], name) for name in (TIME, *names)}
         return cls(columns, bounds, _firsts(bounds), np.flatnonzero(events[ROW] >= 0))
 
     def without(self, rows: np.ndarray) -> "Timeline":

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import uintp
 
 from odlib.kernels.hashing import NO_KEY
-from odlib.kernels.lanes import inlined, kernel
+from odlib.kernels.lanes import kernel
 
 _FEW = 32  # rows, up to which a plain loop is the quicker
 
@@ -43,18 +43,29 @@ def find_keys(keys: np.ndarray, known: np.ndarray) -> np.ndarray:
     return found
 
 
-@inlined
+@kernel
 def _sort_stably(rows: np.ndarray, values: np.ndarray) -> None:
-    """Order some row numbers by their rows' values."""
-    if len(rows) > _FEW:
-        rows[:] = rows[np.argsort(values[rows], kind="mergesort")]
-        return
-    for last in range(1, len(rows)):
-        row, place = rows[last], last
-        while place and values[rows[place - 1]] > values[row]:
-            rows[place] = rows[place - 1]
-            place -= 1
-        rows[place] = row
+    """Order some row numbers by their rows' values. NumPy's merge sort would take seconds to compile."""
+    for first in range(0, len(rows), _FEW):
+        for last in range(first + 1, min(first + _FEW, len(rows))):
+            row, place = rows[last], last
+            while place > first and values[rows[place - 1]] > values[row]:
+                rows[place] = rows[place - 1]
+                place -= 1
+            rows[place] = row
+    size = _FEW
+    while size < len(rows):
+        for middle in range(size, len(rows), 2 * size):
+            left, right, stop = rows[middle - size : middle].copy(), middle, min(middle + size, len(rows))
+            place = middle - size
+            for row in left:
+                while right < stop and values[rows[right]] < values[row]:
+                    rows[place] = rows[right]
+                    place += 1
+                    right += 1
+                rows[place] = row
+                place += 1
+        size *= 2
 
 
 @kernel
@@ -139,14 +150,14 @@ def first_rows_since(firsts: np.ndarray, times: np.ndarray, rows: np.ndarray, mo
     found = np.empty(len(rows), np.intp)
     near = uintp(firsts[rows[0]] + np.searchsorted(times[firsts[rows[0]] : rows[0]], moments[0]))
     for n in range(len(rows)):
-        row = uintp(rows[n])
+        row, moment = uintp(rows[n]), moments[n]
         near = max(near, uintp(firsts[row]))
-        while times[min(near + uintp(31), row)] < moments[n]:
+        while times[min(near + uintp(31), row)] < moment:
             near += uintp(32)
-        found[n] = near
-    for step in 16, 8, 4, 2, 1:  # a binary search among the next 32
-        for n in range(len(rows)):
-            found[n] += step * (times[uintp(min(found[n] + step - 1, rows[n]))] < moments[n])
+        passed = uintp(0)
+        for other in range(near, min(near + uintp(32), uintp(len(times)))):  # as a rule 32, which vectors take at once
+            passed += uintp((times[other] < moment) & (other < row))
+        found[n] = near + passed
     return found
 
 
@@ -295,21 +306,3 @@ def medians_and_spreads(bounds: np.ndarray, values: np.ndarray) -> np.ndarray:
             median = np.median(own)
             found[0, group], found[1, group], found[2, group] = len(own), median, np.median(np.abs(own - median))
     return found
-
-
-@kernel
-def put_columns(matrix: np.ndarray, columns: np.ndarray, values: np.ndarray, first: int) -> None:
-    """`matrix[:, columns] = values[:, first : first + len(columns)]`, several times as quick."""
-    for line in range(len(matrix)):
-        target, source = matrix[line], values[line, first:]
-        for n in range(len(columns)):
-            target[uintp(columns[n])] = source[n]
-
-
-@kernel
-def take_columns(matrix: np.ndarray, columns: np.ndarray, values: np.ndarray, first: int) -> None:
-    """The other way round."""
-    for line in range(len(matrix)):
-        source, target = matrix[line], values[line, first:]
-        for n in range(len(columns)):
-            target[n] = source[uintp(columns[n])]

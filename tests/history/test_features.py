@@ -9,13 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from odlib.history import buckets, derived, files, shuffle
+from odlib.errors import OdlibError
+from odlib.history import buckets, derived, files, lookback, shuffle, sources
 from odlib.history.events import EventReader
 from odlib.history.keys import hash_keys
-from odlib.history.lookback import Lookback
 from odlib.history.measures import MEASURES, PastFeature
 from odlib.history.past import EntityPast
 from odlib.history.quantities import Quantity
+from odlib.history.timeline import in_order
 from odlib.readers.frames import Frame
 from odlib.tables.classes import Classes
 from odlib.tables.schema import Column
@@ -54,16 +55,16 @@ def features_of(frame, delay, earlier=(), bucket_count=1, stretch=1000, ids=()):
     reader = EventReader(
         ("card",), (Column("amount", "number"),), ("shop",), Column("time", "number"), ids, "label", classes
     )
-    lookback = Lookback(InProcess(), None, past, reader)
+    looking = lookback.Lookback(InProcess(), None, past, reader)
 
     def deal(rows):
         table = Frame.from_pandas(rows, reader.names)
         parts = [table.stretch(start, stretch) for start in range(0, len(rows), stretch)]
         with mock.patch.object(shuffle, "_BUCKET_ROWS", max(len(rows), 1) / bucket_count):
-            return shuffle.deal(lookback.workers, reader, parts, None)
+            return shuffle.deal(looking.workers, reader, parts, None)
 
-    sources = [lookback.record(deal(rows), -np.inf) for rows in earlier]
-    columns = lookback.derive(deal(frame), sources).columns
+    stored = [looking.record(deal(rows), -np.inf) for rows in earlier]
+    columns = looking.derive(deal(frame), stored).columns
     return pd.DataFrame(columns.read(0, len(frame)), frame.index)
 
 
@@ -123,8 +124,8 @@ def test_rows_get_the_same_bits_however_they_arrive(frame, delay, cut, alternate
     earlier = frame[frame.time < cut].sample(frac=1, random_state=0)
     if len(tonight):
         in_first = np.arange(len(earlier)) % 2 == 0 if alternate else earlier.time > cut / 2
-        sources = [earlier[in_first], earlier[~in_first]]
-        found = features_of(tonight, delay, sources, bucket_count=3, stretch=9, ids=("id",))
+        halves = [earlier[in_first], earlier[~in_first]]
+        found = features_of(tonight, delay, halves, bucket_count=3, stretch=9, ids=("id",))
         pd.testing.assert_frame_equal(found, whole.loc[tonight.index], check_exact=True)
 
 
@@ -181,3 +182,22 @@ def test_hashes_of_keys_never_change():
     assert hash_keys(pa.array(["card A", "é", "e\N{COMBINING ACUTE ACCENT}"])).tolist()[0] == HASHES[1]
     assert len(set(hash_keys(pa.array(["é", "e\N{COMBINING ACUTE ACCENT}"])))) == 1
     assert len(set(hash_keys(pa.array(["aB", "Ab", "1.5", "15", "1-5", "-", "."])))) == 7
+
+
+@given(st.integers(0, 999), st.integers(1, 400), st.sampled_from([1, 3, 50]))
+def test_events_are_ordered_by_key_and_time_and_ties_stay_as_they_were(seed, rows, keys):
+    random = np.random.default_rng(seed)
+    found = {"key": hash_keys(random.integers(keys, size=rows)), "time": random.integers(60, size=rows).astype(float)}
+    ordered = in_order([found | {"row": np.arange(rows)}])
+    assert ordered["row"].tolist() == np.lexsort((found["time"], found["key"])).tolist()
+
+
+def test_a_key_with_too_many_rows_is_refused(monkeypatch):
+    frame = events(0, 300, 1)
+    monkeypatch.setattr(lookback, "_MOST_ROWS_OF_A_KEY", 200)
+    monkeypatch.setattr(files, "GROUP_ROWS", 8)
+    monkeypatch.setattr(sources, "GROUP_ROWS", 8)
+    features_of(frame[:100], 1.0, [frame[100:200]])
+    for tonight, earlier in (frame, []), (frame[:100], [frame[100:200], frame[200:]]):
+        with pytest.raises(OdlibError, match=r"One value of 'card' has about 2\d\d rows .* limit is 200"):
+            features_of(tonight, 1.0, earlier)
