@@ -19,6 +19,7 @@ from dataclasses import dataclass, field
 
 from odlib.errors import OdlibError, Unavailable
 from odlib.tasks import server_process
+from odlib.tasks.imports import import_libraries
 
 _HOST = "127.0.0.1"
 _UI_PORT = 4200
@@ -113,6 +114,7 @@ def shared_server() -> LocalServer:
             server = LocalServer.spawn()
             atexit.register(server.stop)
             server.start()
+            import_libraries()
             server.wait_until_ready()
             _shared_server = server
         return _shared_server

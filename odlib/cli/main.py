@@ -14,9 +14,9 @@ from typing import Any, NoReturn
 
 from odlib import options
 from odlib.cli.flags import add_flags, flag, usage
-from odlib.cli.imports import import_libraries
 from odlib.errors import OdlibError, explain, suggestion
 from odlib.tasks.console import log_to_console
+from odlib.tasks.imports import import_libraries, unused_libraries_late
 from odlib.version import __version__
 
 
@@ -128,7 +128,8 @@ def _run_flows(command: Command, job: options.Options) -> None:
 
     with prefect_api() as wait_for_server:
         # The slow imports run while the server starts.
-        import_libraries()
+        with unused_libraries_late():
+            import_libraries()
         function = _import_function(command)
         wait_for_server()
         function(job)

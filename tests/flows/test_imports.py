@@ -3,9 +3,10 @@ import sys
 
 PROGRAM = """
 import sys
-from odlib.cli.imports import import_libraries
+from odlib.tasks.imports import import_libraries, unused_libraries_late
 
-import_libraries()
+with unused_libraries_late():
+    import_libraries()
 assert "great_expectations" in sys.modules and not {"scipy.stats", "altair"} & set(sys.modules)
 
 from great_expectations.expectations.core import expect_column_kl_divergence_to_be_less_than as divergence

@@ -1,6 +1,8 @@
-"""The slow imports of a command that runs flows. They are made while its Prefect server starts."""
+"""The slow imports that flows need. They are made while odlib's Prefect server starts."""
 
+import contextlib
 import sys
+from collections.abc import Iterator
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -24,20 +26,20 @@ class _LateModule(ModuleType):
 
 
 def import_libraries() -> None:
-    """Call this before any thread starts."""
-    _import_great_expectations()
+    import_module("odlib.validation.engine")
     from numba.core.registry import cpu_target
 
     cpu_target.target_context.refresh()  # the rest of Numba, which would wait for the first kernel
 
 
-def _import_great_expectations() -> None:
-    """Later imports of the unused libraries get the real ones."""
+@contextlib.contextmanager
+def unused_libraries_late() -> Iterator[None]:
+    """Only for a process that has no other thread yet. Imports after the block get the real libraries."""
     stand_ins = [_LateModule(name) for name in _UNUSED]
     for module in stand_ins:
         sys.modules.setdefault(module.__name__, module)
     try:
-        import_module("odlib.validation.engine")
+        yield
     finally:
         for module in stand_ins:
             module.withdraw()
