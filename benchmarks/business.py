@@ -6,13 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from catboost import CatBoostClassifier
+from pyod.models.ecod import ECOD
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import IsolationForest
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
+from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import odlib
 from benchmarks.markdown import markdown
+from benchmarks.normal_only import normal_split
 from benchmarks.trials import SEED, Trials, folds, verdict
 
 TUNING = "adult bank_marketing caravan diabetes_readmission policy_lapse attrition fars_injury"
@@ -62,6 +69,11 @@ def recoded(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(**codes)
 
 
+def with_mean(title: str, found: pd.DataFrame) -> str:
+    rows = [*found.iterrows(), ("mean", found.mean())]
+    return markdown(title, ["table", *found.columns], ([name, *(f"{ap:.3f}" for ap in row)] for name, row in rows))
+
+
 def business(trials: Trials) -> Iterator[str]:
     """On one stratified split of each table, with a third of its rows held out."""
     for half, names in HALVES.items():
@@ -78,13 +90,50 @@ def business(trials: Trials) -> Iterator[str]:
                 for method, (trial, rows) in runs.items()
             }
         found = pd.DataFrame(results).T
-        found.loc["mean"] = mean = found.mean()
-        lines = ([name, *(f"{ap:.3f}" for ap in row)] for name, row in found.iterrows())
-        yield markdown(f"Average precision on the {half} half", ["table", *found.columns], lines)
+        yield with_mean(f"Average precision on the {half} half", found)
+        mean = found.mean()
         lead = mean["odlib"] - mean["CatBoost"]
         yield verdict(f"0.005 above CatBoost; it is {lead:+.3f}", lead >= 0.005)
         change = mean["odlib, recoded"] - mean["odlib"]
         yield verdict(f"no loss when recoded; the change is {change:+.3f}", round(change, 3) >= 0)
+
+
+def as_numbers(train: pd.DataFrame, test: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """For peers that take numbers only: standardised, with medians for empty cells and indicators for common levels."""
+    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+    levels = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=20, sparse_output=False)
+    encoder = make_column_transformer((numbers, make_column_selector(dtype_include="number")), remainder=levels)
+    return encoder.fit_transform(train), encoder.transform(test)
+
+
+def unlabelled_trial(frame: pd.DataFrame) -> dict[str, Any]:
+    normal, rest, truth = normal_split(frame)
+    x, rows = as_numbers(normal, rest)
+    found = {
+        "normal rows: odlib": odlib.fit(normal, rest_normal=True, missing="keep").score(rest).score,
+        "5 nearest rows": NearestNeighbors(n_neighbors=5).fit(x).kneighbors(rows)[0].mean(axis=1),
+    }
+    precisions = {name: average_precision_score(truth, score) for name, score in found.items()}
+
+    train, test = next(folds(frame))
+    train = train.drop(columns="label")
+    x, rows = as_numbers(train, test[train.columns])
+    found = {
+        "no labels: odlib": odlib.fit(train, missing="keep").score(test).score,
+        "isolation forest": -IsolationForest(random_state=SEED).fit(x).score_samples(rows),
+        "ECOD": ECOD().fit(x).decision_function(rows),
+    }
+    precisions |= {name: average_precision_score(test.label, score) for name, score in found.items()}
+    return precisions | {"chance": test.label.mean()}
+
+
+def business_unlabelled(trials: Trials) -> Iterator[str]:
+    """The reporting half, with no labelled outlier to learn from."""
+    names = REPORTING.split()
+    results = {
+        name: trials.result(f"business/{name}-unlabelled", unlabelled_trial, read(trials, name)) for name in names
+    }
+    yield with_mean("Average precision on the reporting half, without labelled outliers", pd.DataFrame(results).T)
 
 
 def text_trial(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, Any]:

@@ -23,6 +23,7 @@ PARTS = {
         entities.peer_groups,
         entities.handbook_nights,
         business.business,
+        business.business_unlabelled,
         business.free_text,
         normal_only.normal_only,
         unlabelled.no_labels,

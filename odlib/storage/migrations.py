@@ -129,7 +129,7 @@ def _with_named_voters(ensemble: dict[str, Any]) -> dict[str, Any]:
         classes = {"outlier": ensemble["outlier"], "class_sizes": ensemble["sizes"]}
         voters = {
             "pnn": old["network"],
-            "boosted_trees": Record("voter/boosted_trees", {"opening": old["opening"], "closing": old["closing"]}),
+            "boosted_trees": Record("voter/boosted_trees", {"forests": (old["opening"], old["closing"])}),
             "random_trees": Record("voter/random_trees", old["random"].fields | classes),
         }
         weighed = {name: voters[name] for name in blend.fields["slopes"]}

@@ -1,6 +1,7 @@
 """Boosted trees, outlier against normal: grown by scikit-learn, walked by our kernel."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import ClassVar
 
 import numpy as np
@@ -10,7 +11,7 @@ from odlib.detectors.auto.voters.boosting import Boosted
 from odlib.kernels.tiles import Tiles
 from odlib.kernels.trees import Forest
 
-_ROUNDS, _OPENING_ROUNDS = 100, 35
+_ROUNDS = 100
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,7 @@ class BoostedTrees(Voter):
 
     usual_slope: ClassVar[float] = 0.35
 
-    opening: Forest
-    closing: Forest
+    forests: tuple[Forest, ...]  # one, but format 1 kept the rounds in two
 
     @classmethod
     def fit(cls, data: MemberData) -> "BoostedTrees":
@@ -30,8 +30,7 @@ class BoostedTrees(Voter):
         share = float(np.clip(np.log(examples.is_outlier.sum()) / 12, 0.3, 0.6))
         settings = {"max_iter": _ROUNDS, "learning_rate": 0.1, "max_features": share, "min_samples_leaf": 5}
         boosted = Boosted.fit(examples.x[:, columns], examples.is_outlier, data.tree_data.seed, **settings)
-        trees = boosted.trees(columns)
-        return cls(Forest.from_trees(trees[:_OPENING_ROUNDS]), Forest.from_trees(trees[_OPENING_ROUNDS:]))
+        return cls((Forest.from_trees(boosted.trees(columns)),))
 
     def __call__(self, x: Tiles, code: Tiles) -> Vote:
-        return Vote(self.opening(x).ravel() + self.closing(x).ravel())
+        return Vote(reduce(np.add, (forest(x).ravel() for forest in self.forests)))
