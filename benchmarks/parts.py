@@ -32,7 +32,7 @@ def without_voters(train: pd.DataFrame, test: pd.DataFrame, *left_out: tuple[str
     """Train once. For each set of voters, the average precision of the others, with their blend fitted anew."""
     with mock.patch.object(fitting, "merge", wraps=fitting.merge) as merge:
         model = odlib.fit(train, label="label", normal=0)
-    trained, features, _ = merge.call_args.args
+    trained, features = merge.call_args.args
     members = [each.member for each in trained if each.kept]
     held_out = MemberScores.join([each.held_out for each in trained])
     labels = HeldOutLabels.from_examples(features.examples, held_out.rows)
