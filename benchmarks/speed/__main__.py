@@ -29,6 +29,7 @@ PARTS = {
         features.features,
         commands.scale,
         commands.overhead,
+        shapes.shapes_in_python,
         shapes.shapes,
         history.history,
         history.thirty_nights,

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from catboost import CatBoostClassifier
 from scipy.special import logsumexp
 from sklearn.ensemble import IsolationForest
 from xgboost import XGBClassifier
@@ -19,12 +20,29 @@ TABLES = "forest_cover", "credit_card"
 def frames(bench):
     yield HEADINGS
     for name in TABLES:
-        model, peer, rows = odlib.load(bench.model(name)), bench.xgboost(name), bench.like(name, 2_000_000)
-        ours, theirs = in_turn(lambda: model.score(rows), lambda: peer.predict_proba(rows))  # noqa: B023
-        yield at_least(f"`Model.score`, 2M rows like {name}; XGBoost", 2 / ours, 2 / theirs, 2)
-        singles = [rows[n : n + 1].copy() for n in range(200)]
-        ours, theirs = in_turn(*(lambda f=f: [*map(f, singles)] for f in (model.score, peer.predict_proba)))  # noqa: B023
-        yield at_most(f"`Model.score`, one row of {name}; XGBoost", ours * 5, theirs * 5, 1, "ms")
+        model, table, xgboost = odlib.load(bench.model(name)), bench.table(name), bench.xgboost(name)
+        catboost = CatBoostClassifier(100, verbose=0, allow_writing_files=False)
+        catboost.fit(table.drop(columns="label"), table.label)
+        for dtype in np.float32, np.float64:
+            rows = bench.like(name, 2_000_000, dtype=dtype)
+            yield from _many_rows(f"2M {dtype.__name__} rows like {name}", model, catboost, xgboost, rows)
+        singles = [rows[n : n + 1].astype(np.float32) for n in range(200)]
+        ours, theirs = in_turn(*(lambda f=f: [*map(f, singles)] for f in (model.score, xgboost.predict_proba)))  # noqa: B023
+        yield at_most(f"one row of {name}; XGBoost", ours * 5, theirs * 5, 1, "ms")
+
+
+def _many_rows(work, model, catboost, xgboost, rows):
+    """CatBoost gets the frame, and its matrix by columns, and the quicker of the two counts."""
+    matrix = np.asfortranarray(rows)
+    ours, of_frame, of_matrix, of_xgboost = in_turn(
+        lambda: model.score(rows),
+        lambda: catboost.predict_proba(rows, thread_count=cores()),
+        lambda: catboost.predict_proba(matrix, thread_count=cores()),
+        lambda: xgboost.predict_proba(rows),
+    )
+    millions = len(rows) / 1e6
+    yield at_least(f"{work}; CatBoost", millions / ours, millions / min(of_frame, of_matrix), 1)
+    yield at_least(f"{work}; XGBoost", millions / ours, millions / of_xgboost, 3)
 
 
 def tiled_torch(patterns, x, rows=512, columns=1024):

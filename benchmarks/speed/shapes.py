@@ -1,4 +1,7 @@
-"""Every interface on tables of unusual shapes, with XGBoost in memory as a yardstick."""
+"""Every interface on tables of unusual shapes, with XGBoost in memory as a yardstick.
+
+ODLIB_SHAPE picks the shapes whose names contain it.
+"""
 
 import json
 import os
@@ -11,7 +14,7 @@ from pyarrow import csv
 from xgboost import XGBClassifier
 
 import odlib
-from benchmarks.speed.bench import seconds
+from benchmarks.speed.bench import in_turn, seconds
 
 
 def synthetic(rows, numbers, texts=0, kinds=1, outliers=0.02, seed=0):
@@ -93,19 +96,18 @@ def fifty_rules(path):
     return path
 
 
-def in_python(history, night, suite):
+def _times_in_python(history, night, suite):
     """Seconds to fit, and rows a second to score, for odlib and for XGBoost."""
     options, fitted = {"expectations": suite} if suite else {}, []
     fit = seconds(lambda: fitted.append(odlib.fit(history, label="label", **options)))
     (model,) = fitted
-    model.score(night[:100])
-    score = seconds(lambda: model.score(night))
-    explain = seconds(lambda: model.explain(night[:1000]))
+    (explain,) = in_turn(lambda: model.explain(night[:1000]), repeats=1)
     # XGBoost is handed text already encoded, which odlib has to do within its time.
     levels = {name: pd.CategoricalDtype(history[name].unique()) for name in history if name.startswith("t")}
     x, rows = (table.drop(columns="label").astype(levels) for table in (history, night.where(_known(night, levels))))
     peer = XGBClassifier(n_estimators=100, max_delta_step=1, enable_categorical=True)
-    peer_fit, peer_score = seconds(lambda: peer.fit(x, history.label)), seconds(lambda: peer.predict_proba(rows))
+    peer_fit = seconds(lambda: peer.fit(x, history.label))
+    score, peer_score = in_turn(lambda: model.score(night), lambda: peer.predict_proba(rows), repeats=3)
     rates = f"{len(night) / score / 1e6:.2f} ({len(night) / peer_score / 1e6:.2f})"
     return [f"{fit:.1f} ({peer_fit:.1f})", rates, f"{explain:.2f}"]
 
@@ -116,30 +118,34 @@ def _known(night, levels):
     )
 
 
-def shapes(bench):
-    """ODLIB_SHAPE picks the shapes whose names contain it."""
-    yield [
-        *("shape", "`fit`, s (XGBoost)", "`Model.score`, M rows/s (XGBoost)", "`explain` 1,000 rows, s"),
-        *("`odlib train`, s", "rows of the night", "`odlib score`, s", "its peak memory, GB"),
-    ]
-    odlib.fit(synthetic(500, 3, 1), label="label")
-    with bench.server() as url:
-        for number, (name, (training, changes, write)) in enumerate(SHAPES.items()):
-            if os.environ.get("ODLIB_SHAPE", "") not in name:
-                continue
-            history, night = synthetic(**training), synthetic(**training | changes, seed=1)
+def _chosen(bench):
+    """For each shape: its name, the training table, the night, how to store that, and any suite."""
+    for name, (training, changes, write) in SHAPES.items():
+        if os.environ.get("ODLIB_SHAPE", "") in name:
             suite = fifty_rules(bench.work / "suite.json") if "rules" in name else None
+            yield name, synthetic(**training), synthetic(**training | changes, seed=1), write, suite
+
+
+def shapes_in_python(bench):
+    yield ["shape", "`fit`, s (XGBoost)", "`Model.score`, M rows/s (XGBoost)", "`explain` 1,000 rows, s"]
+    odlib.fit(synthetic(2000, 8, 1), label="label")
+    for name, history, night, write, suite in _chosen(bench):
+        if write is one_file:
+            yield [name, *_times_in_python(history, night, suite)]
+
+
+def shapes(bench):
+    yield ["shape", "`odlib train`, s", "rows of the night", "`odlib score`, s", "its peak memory, GB"]
+    with bench.server() as url:
+        for number, (name, history, night, write, suite) in enumerate(_chosen(bench)):
             (folder := bench.work / f"shape-{number}").mkdir()
             rows = write(night, folder)
-            # Where only the storage is unusual, training reads the night itself.
+            source = folder  # where only the storage is unusual, training reads the night itself
             if write is one_file:
                 history.to_parquet(source := bench.work / "history.parquet", index=False)
-                python = in_python(history, night, suite)
-            else:
-                source, python = folder, [""] * 3
             model = bench.work / f"model-{number}"
             train = bench.train(source, model, *(("--expectations", suite) if suite else ()), server=url)
             score = bench.score(folder, model, server=url)
-            yield [name, *python, f"{train.seconds:.0f}", f"{rows:,}", f"{score.seconds:.1f}", f"{score.peak:.2f}"]
+            yield [name, f"{train.seconds:.0f}", f"{rows:,}", f"{score.seconds:.1f}", f"{score.peak:.2f}"]
             for file in folder.iterdir():
                 file.unlink()

@@ -52,6 +52,15 @@ def test_numbers_match_float64_and_stay_finite(values, scaling):
         np.testing.assert_array_equal(x[:, 1], np.isnan(values))
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int32", "int64", "uint64", "float32"])
+def test_a_number_is_encoded_alike_in_any_type(dtype):
+    values = np.arange(-70, 70).astype(dtype)[::-1]
+    encoding = Encoding(("x",), (NumberEncoder(3.0, 7.0, True, floor=-20.0, ceiling=50.0),))
+    exact = values.astype(np.float64)
+    expected = np.clip((exact - 3) / 7 + 1e4 * (exact > 50) - 1e4 * (exact < -20), -LIMIT, LIMIT)
+    np.testing.assert_allclose(encoded(encoding, values), np.column_stack([expected, 0 * exact]), rtol=1e-6)
+
+
 def test_small_differences_survive_a_large_offset_and_a_wild_value():
     values = np.append(1e12 + np.random.default_rng(0).normal(size=500), 1e300)
     assert 0.9 < fitted(values)[1][:-1].std() < 1.1

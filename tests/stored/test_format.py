@@ -5,7 +5,7 @@ import json
 import pkgutil
 import subprocess
 import sys
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import odlib
+from odlib.kernels.tiles import to_tiles
 from odlib.locations import Location
 from odlib.model.persistence import to_stored
 from odlib.model.tags import PARTS
@@ -69,6 +70,15 @@ def test_format_1_random_trees_that_had_no_say_are_dropped():
     old = unflatten(form, pq.read_table(version / "detector.parquet"))
     ensemble = migrate({"detector": old}, 1)["detector"].fields
     assert [list(member.fields["voters"]) for member in ensemble["members"]] == [["pnn", "boosted_trees"]] * 2
+
+
+def test_a_format_1_first_pass_is_the_first_members_pnn_and_opening_trees():
+    ensemble = odlib.load(STORED / "models/auto-with-reviews").fitted.detector
+    first = ensemble.members[0]
+    x = to_tiles(np.random.default_rng(0).normal(size=(64, first.encoder.layers[0].weights.shape[1])))
+    pnn, opening = first.votes(x)["pnn"].score, first.voters["boosted_trees"].opening(x).ravel()
+    expected = 0.2636797 * pnn + 0.8605432 * opening - 1.5404029  # the blend in its manifest
+    np.testing.assert_allclose(replace(ensemble, clearly_normal=np.inf)(x, x).score, expected, atol=1e-5)
 
 
 def test_retuning_a_constant_changes_no_stored_models_output(monkeypatch):

@@ -62,6 +62,31 @@ def test_a_first_pass_score_depends_on_the_row_alone(large):
     assert [detect(ensemble, Raw(), table.x[[row]]).score[0] for row in rows] == together[rows].tolist()
 
 
+def test_held_out_first_pass_scores_cannot_know_random_labels():
+    rng = np.random.default_rng(0)
+    examples = examples_of(rng.normal(size=(4000, 5)), (rng.random(4000) < 0.04) * 1)
+    ensemble, held_out = fit(examples, shards=2)
+    is_spared = held_out.detection.score < ensemble.clearly_normal
+    assert is_spared.mean() > 0.5
+    assert roc_auc(examples.y[held_out.rows][is_spared], held_out.detection.score[is_spared]) < 0.6
+
+
+def test_clear_outliers_skip_the_members_unless_their_kind_must_be_named():
+    table = clouds([1000, 1000], apart=6, seed=1)
+    ensemble, _ = fit(clouds([5000, 1500], apart=6), shards=1)
+    quick, full = (detect(e, Raw(), table.x).score for e in (ensemble, replace(ensemble, first_pass=None)))
+    assert np.mean((quick != full)[table.is_outlier]) > 0.8
+    assert roc_auc(table.y, quick) > 0.999
+
+    shape = {"outlier": [False, True, True], "apart": 6}
+    ensemble, _ = fit(clouds([5000, 500, 1000], **shape), shards=1)
+    table = clouds([1000, 100, 100], seed=1, **shape)
+    found = detect(ensemble, Raw(), table.x)
+    assert np.mean((found.outlier_class == table.y)[table.is_outlier]) > 0.98
+    is_spared = ensemble.first_pass(to_tiles(table.x)).score[: len(table.y)] < ensemble.clearly_normal
+    assert set(found.outlier_class[is_spared]) == {2}
+
+
 def test_each_shard_has_its_own_sigma_and_few_patterns(large):
     networks = [member.voters["pnn"].patterns for member in large[0].members]
     assert len({network.sigmas[0] for network in networks}) == 4
