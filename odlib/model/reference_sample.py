@@ -23,7 +23,8 @@ _COMMON = 10  # equal rows among the normal ones
 _FALSE_ALARMS = 0.001  # the share of the normal training rows that a new kind's patterns may cover
 _OVERLAP = 0.95  # leaves room for the sum of patterns to reach further than any one
 _LEAST_SHRUNK = 0.5  # so that a few training rows that were of the kind all along cannot veto it
-_SMALLEST = 1e-3  # radius
+SMALLEST_RADIUS = 1e-3
+_COMPARED = 1500  # reviewed rows with one label that are all compared with each other
 
 
 @dataclass(frozen=True)
@@ -70,13 +71,13 @@ class ReferencePoints:
     outliers: np.ndarray
     kinds: np.ndarray
 
-    def radii(self, points: np.ndarray, label: int, alike: np.ndarray, unlike: np.ndarray) -> np.ndarray:
-        """How far the label of reviewed points spreads, given all the reviewed points with that label and another.
+    def radii(self, alike: np.ndarray, wanted: np.ndarray, label: int, unlike: np.ndarray) -> np.ndarray:
+        """How far a label spreads from the `wanted` of the reviewed points that have it. The `unlike` have another.
 
         The radius is 0 for an outlier that is the same as many normal rows: to flag it would flood the alerts.
         """
-        to_alike = nth_distance(points, alike, min(2, len(alike) - 1))  # the nearest is the point itself
-        reach = np.maximum(_REACH * to_alike, self._normal_spacing / 2)
+        points = alike[wanted]
+        reach = np.maximum(_REACH * _to_second_nearest(alike)[wanted], self._normal_spacing / 2)
         to_unlike = nth_distance(points, unlike, 0)
         to_other_kinds = nth_distance(points, self.outliers[self.kinds != label], _TOLERATED)
         room = _MARGIN * np.minimum(to_unlike, to_other_kinds)
@@ -84,21 +85,21 @@ class ReferencePoints:
 
         if label == REVIEWED_NORMAL:
             # To silence alerts wrongly is the greater harm, so a false alarm's label spreads less.
-            return np.minimum(radii, self._normal_spacing).clip(min=_SMALLEST)
+            return np.minimum(radii, self._normal_spacing).clip(min=SMALLEST_RADIUS)
         return self._clear_of_normal_rows(points, radii, label)
 
     def _clear_of_normal_rows(self, points: np.ndarray, radii: np.ndarray, kind: int) -> np.ndarray:
         """The radii of outliers, shrunk until they cause few false alarms."""
         to_normal = nth_distance(points, self.normal, _TOLERATED)
-        radii = np.minimum(radii, _MARGIN * to_normal).clip(min=_SMALLEST)
-        is_distinct = nth_distance(points, self.normal, _COMMON) > _SMALLEST
+        radii = np.minimum(radii, _MARGIN * to_normal).clip(min=SMALLEST_RADIUS)
+        is_distinct = nth_distance(points, self.normal, _COMMON) > SMALLEST_RADIUS
 
         # Each pattern covers few normal rows, but together they may cover many. A trained kind may add none.
         allowed_false_alarms = 0 if kind in self.kinds else int(_FALSE_ALARMS * len(self.normal))
         radii_to_nearest_pattern = nth_distance(self.normal, points[is_distinct], 0, units=radii[is_distinct])
         widest_factor = np.sort(radii_to_nearest_pattern)[allowed_false_alarms]
         factor = np.clip(_OVERLAP * widest_factor, _LEAST_SHRUNK, 1)
-        shrunk = (radii * factor).clip(min=_SMALLEST)
+        shrunk = (radii * factor).clip(min=SMALLEST_RADIUS)
         return np.where(is_distinct, shrunk, 0)
 
     @cached_property
@@ -109,6 +110,17 @@ class ReferencePoints:
         odd_rows = self.normal[1::2]
         twenty_even_rows = self.normal[:40:2]
         return float(np.median(nth_distance(odd_rows, twenty_even_rows, 0)))
+
+
+def _to_second_nearest(points: np.ndarray) -> np.ndarray:
+    """Of the other points. Many are first halved along their widest column, so the cost is not their number squared."""
+    if len(points) <= _COMPARED:
+        return nth_distance(points, points, min(2, len(points) - 1))  # the nearest is the point itself
+    order = np.argsort(points[:, points.var(axis=0).argmax()], kind="stable")
+    distances = np.empty(len(points))
+    for half in np.array_split(order, 2):
+        distances[half] = _to_second_nearest(points[half])
+    return distances
 
 
 def _space_curve(ordered: np.ndarray, median: float, deviation: float) -> tuple[np.ndarray, np.ndarray]:

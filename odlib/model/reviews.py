@@ -11,7 +11,7 @@ from odlib.kernels.checks import check_that
 from odlib.kernels.density import Patterns
 from odlib.kernels.tiles import Tiles, apply, take_rows, to_tiles
 from odlib.model.decision import NORMAL, Decision, Predictions
-from odlib.model.reference_sample import REVIEWED_NORMAL, ReferenceSample
+from odlib.model.reference_sample import REVIEWED_NORMAL, SMALLEST_RADIUS, ReferenceSample
 from odlib.tables.cells import Levels
 from odlib.tables.schema import Rows
 
@@ -90,8 +90,14 @@ class Reviews:
         flagged_as_labelled = predictions.is_outlier & (predictions.kind == self.y)
         return np.where(self.y == REVIEWED_NORMAL, predictions.is_outlier, ~flagged_as_labelled)
 
-    def with_patterns(self, predict: Predictor, sample: ReferenceSample, decision: Decision) -> "Reviews":
-        """With a pattern for each row to which `predict`, the trained model, does not give its label."""
+    def with_patterns(
+        self, predict: Predictor, sample: ReferenceSample, decision: Decision
+    ) -> tuple["Reviews", "Reviews"]:
+        """With a pattern for each row to which `predict`, the trained model, does not give its label.
+
+        Also gives the rows that may still be misjudged. The others are each the centre of a pattern that is clear of
+        all other classes.
+        """
         already_flagged = predict(to_tiles(sample.normal), len(sample.normal)).is_outlier
         reference = sample.reference_points(already_flagged)
         points = apply(sample.space, self.x)
@@ -100,7 +106,7 @@ class Reviews:
         radii = np.zeros(len(self.y))
         for label in np.unique(self.y[wrong]):
             alike = self.y == label
-            radii[wrong & alike] = reference.radii(points[wrong & alike], label, points[alike], points[~alike])
+            radii[wrong & alike] = reference.radii(points[alike], wrong[alike], label, points[~alike])
 
         patterns = None
         if (used := radii > 0).any():
@@ -113,7 +119,9 @@ class Reviews:
             )
         median_normal_score = decision.normal_rows.threshold(0.5)
         span = abs(decision.threshold - median_normal_score) / 2
-        return replace(self, patterns=patterns, threshold=decision.threshold, span=span or 1.0)
+        in_doubt = radii <= SMALLEST_RADIUS
+        placed = replace(self, patterns=patterns, threshold=decision.threshold, span=span or 1.0)
+        return placed, Reviews(self.x[in_doubt], self.y[in_doubt])
 
     def overrule(self, predictions: Predictions, detection: Detection, points: Tiles, threshold: float) -> Predictions:
         """The predictions, changed for the rows inside a pattern's radius.

@@ -49,9 +49,8 @@ def carry_over(model: FittedModel, earlier: Reviews) -> tuple[FittedModel, list[
 
     reviews = Reviews(x[:0], np.empty(0, np.int32), tuple(new_kinds), values=values)
     reviews = reviews.with_rows(x, np.array(list(map(code_of, values.kinds))))
-    return replace(
-        model, reviews=reviews.with_patterns(model.predict, model.reference_sample, model.decision)
-    ), warnings
+    reviews, _ = reviews.with_patterns(model.predict, model.reference_sample, model.decision)
+    return replace(model, reviews=reviews), warnings
 
 
 def encode_values(values: ReviewedValues, model: FittedModel) -> tuple[np.ndarray, list[str]]:

@@ -139,16 +139,17 @@ def learn(model: FittedModel, reviewed: ReviewedRows, options: ReviewOptions) ->
     # Reviews of format 1 gain their values by being learned again.
     gains_values = len(values.kinds) > (len(earlier.values.kinds) if earlier.values else 0)
     changed = gains_values or not np.array_equal(reviews.y, earlier.y)
+    in_doubt = reviews
     if changed:
         trained = replace(model, reviews=None, version=None, lineage=Lineage("learn", _saved_ancestor(model)))
         reviews = replace(reviews, new_kinds=names[len(model.classes.names) :])
-        reviews = reviews.with_patterns(trained.predict, trained.reference_sample, trained.decision)
+        reviews, in_doubt = reviews.with_patterns(trained.predict, trained.reference_sample, trained.decision)
         model = replace(trained, reviews=reviews)
 
     lines = chain(
         _describe_rows(reviewed, new_rows=len(reviews.y) - len(earlier.y)),
         _describe_labels(reviewed, meant, new_kinds),
-        _warnings(model, reviews),
+        _warnings(model, reviews, in_doubt),
     )
     return LearnResult(model, changed, tuple(lines))
 
@@ -186,8 +187,8 @@ def _describe_labels(reviewed: ReviewedRows, meant: dict[str, str | None], new_k
         yield f"  {label!r}: {meaning}, {counts[label]:,} rows"
 
 
-def _warnings(model: FittedModel, reviews: Reviews) -> Iterator[str]:
-    misjudged = np.count_nonzero(reviews.misjudged(model.predict))
+def _warnings(model: FittedModel, reviews: Reviews, in_doubt: Reviews) -> Iterator[str]:
+    misjudged = np.count_nonzero(in_doubt.misjudged(model.predict))
     if misjudged:
         yield f"Warning: {misjudged:,} reviewed rows cannot be told from rows of another class, and stay misjudged"
     patterns = len(reviews.patterns.centres) if reviews.patterns else 0

@@ -50,6 +50,15 @@ def test_reviewed_rows_keep_their_labels(payments, reviewed, training):
         assert (scores["score"] > threshold).tolist() == is_fraud.tolist()
 
 
+@pytest.mark.parametrize("share_wrong", [0.5, 1])
+def test_thousands_of_reviews_each_keep_their_label(model, payments, share_wrong):
+    rows = payments(5000, 9)
+    is_wrong = np.random.default_rng(0).random(len(rows)) < share_wrong
+    is_fraud = model.score(rows)["is_outlier"] ^ is_wrong
+    learned = model.learn(rows.assign(label=np.where(is_fraud, "fraud", "ok")))
+    assert learned.score(rows)["is_outlier"].equals(is_fraud)
+
+
 def test_reviews_that_agree_with_the_model_hold_and_change_no_other_row(cli, model, payments, tmp_path):
     night = payments(400, 8)
     agreed = night[:200].assign(label=model.score(night[:200])["kind"])
