@@ -23,8 +23,8 @@ from odlib.stats.metrics import ClassMeasures, confusion
 
 PEERS = {
     "CatBoost": CatBoost,
-    "LightGBM": lambda: LGBMClassifier(reg_lambda=1, verbose=-1),
-    "XGBoost": lambda: XGBClassifier(max_delta_step=1, enable_categorical=True),
+    "LightGBM": lambda: LGBMClassifier(reg_lambda=1, n_jobs=1, verbose=-1),
+    "XGBoost": lambda: XGBClassifier(max_delta_step=1, enable_categorical=True, n_jobs=1),
 }
 NUMERIC_PEERS = PEERS | {
     "ExtraTrees": lambda: ExtraTreesClassifier(random_state=SEED),
