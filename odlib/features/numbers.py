@@ -9,7 +9,7 @@ import numpy as np
 from odlib.features.context import EncodingContext
 from odlib.kernels.checks import check_that
 from odlib.kernels.columns import by_type, column_at
-from odlib.kernels.lanes import WIDTH, inlined, kernel, load_scaled, maximum, minimum, store, where
+from odlib.kernels.lanes import WIDTH, inlined, kernel, load_scaled, maximum, minimum, prefetch, store, where
 from odlib.kernels.tiles import Tiles
 from odlib.options import Scaling
 from odlib.stats.scaling import RobustScale
@@ -169,6 +169,9 @@ def _widened(low: float, high: float) -> tuple[float, float]:
 @inlined
 def _scale_line(values: np.ndarray, line: int, own: Any, out: Tiles, tile: int) -> None:
     """One line of a column, by its own settings."""
+    first = tile * out.shape[1] + own.first
+    prefetch(values, line + 2)
+    prefetch(out, first + out.shape[1])
     scaled = load_scaled(values, line, own.centre, own.factor)
     is_present = scaled == scaled
     # Only the sign of a difference matters here, and the factor keeps a tiny one from being rounded to 0.
@@ -176,7 +179,6 @@ def _scale_line(values: np.ndarray, line: int, own: Any, out: Tiles, tile: int) 
         scaled = where(load_scaled(values, line, own.floor, 1e300) < 0.0, scaled - own.jump, scaled)
     if own.ceiling < np.inf:
         scaled = where(load_scaled(values, line, own.ceiling, 1e300) > 0.0, scaled + own.jump, scaled)
-    first = tile * out.shape[1] + own.first
     store(out, first, where(is_present, maximum(minimum(scaled, own.limit), -own.limit), 0.0))
     if own.flags_empty:
         store(out, first + 1, where(is_present, 0.0, 1.0))

@@ -14,6 +14,7 @@ from odlib.kernels.lanes import (
     load,
     maximum,
     minimum,
+    prefetch,
     push_byte,
     rounded,
     splat,
@@ -28,6 +29,7 @@ STEPS = (
     252  # from the lowest rank to the highest. A row's ranks are rounded to whole steps, and a centre's to even ones
 )
 _MIDDLE = 128  # the byte of the rank 0
+_AHEAD = 16  # lines
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ def _least(
     for tile in range(len(x)):
         own, packed = splat(0.0), splat(0.0)
         for column in range(columns):
+            prefetch(x, tile * columns + column + _AHEAD)
             steps = rounded(follow(load(x, tile * columns + column), column, segments, starts, first_values) * STEPS)
             # What an unfilled word keeps of the word before it meets weights of 0.
             own, packed = fma(steps, steps, own), push_byte(packed, steps + _MIDDLE)

@@ -161,6 +161,21 @@ def load_scaled(_: Any, array: Any, line: Any, centre: Any, factor: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, line: Any) -> Any:
+    """Start to bring a line into the cache. One past the array's end does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        stored = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
+        start = builder.bitcast(_address(context, builder, signature, arguments, stored), cgutils.voidptr_t)
+        to_read, keep_close, is_data = map(ir.IntType(32), (0, 3, 1))
+        for offset in range(0, context.get_abi_sizeof(stored), 64):
+            address = builder.gep(start, [ir.IntType(32)(offset)])
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, to_read, keep_close, is_data)
+
+    return types.none(array, line), emit
+
+
+@intrinsic
 def store(_: Any, array: Any, line: Any, value: Any) -> Any:
     """Write a line of a contiguous float32 or float64 array."""
 

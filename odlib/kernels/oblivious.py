@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from odlib.kernels.checks import check_array, check_that
-from odlib.kernels.lanes import kernel, load, pick, splat, store
+from odlib.kernels.lanes import kernel, load, pick, prefetch, splat, store
 from odlib.kernels.tiles import Tiles, empty_tiles
 
 DEPTH = 5
@@ -31,19 +31,27 @@ class ObliviousForest:
     def _reads(self) -> int:
         return int(self.features.max()) + 1
 
+    @cached_property
+    def _fetched(self) -> np.ndarray:
+        """For each tree, a column of the next tile to fetch meanwhile: the processor cannot foresee their order."""
+        return np.resize(np.unique(self.features), len(self.features))
+
     def __call__(self, x: Tiles) -> Tiles:
         if self._reads > x.shape[1]:
             raise ValueError(f"the forest reads {self._reads} columns, but the rows have {x.shape[1]}")
         out = empty_tiles(len(x), 1)
-        _sum_leaves(x, self.features, self.thresholds, self.values, out)
+        _sum_leaves(x, self.features, self.thresholds, self.values, self._fetched, out)
         return out
 
 
 @kernel
-def _sum_leaves(x: Tiles, features: np.ndarray, thresholds: np.ndarray, values: np.ndarray, out: Tiles) -> None:
+def _sum_leaves(
+    x: Tiles, features: np.ndarray, thresholds: np.ndarray, values: np.ndarray, fetched: np.ndarray, out: Tiles
+) -> None:
     for tile in range(len(x)):
         first, total = tile * x.shape[1], splat(0.0)
         for tree in range(len(values)):
+            prefetch(x, first + x.shape[1] + fetched[tree])
             bits = (
                 load(x, first + features[tree, 0]) > thresholds[tree, 0],
                 load(x, first + features[tree, 1]) > thresholds[tree, 1],
