@@ -11,7 +11,7 @@ from odlib.kernels.byte_distances import ByteDistances
 from odlib.kernels.centres import Centres
 from odlib.kernels.curves import Curves
 from odlib.kernels.excursions import ColumnScales
-from odlib.kernels.tiles import Tiles, apply, empty_tiles
+from odlib.kernels.tiles import Tiles, apply
 from odlib.options import MethodOptions
 from odlib.stats.sampling import in_proportion
 from odlib.stats.scaling import column_scales, without_wild_rows
@@ -78,10 +78,7 @@ class Novelty:
 
     def __call__(self, x: Tiles) -> np.ndarray:
         """The novelty of each row of the tiles, padding included."""
-        measures = empty_tiles(len(x), 3)
-        measures[:, 0] = self._distance(x)[:, 0]
-        measures[:, 1:] = self.scales.excursions(x)
-        return self.levels(measures).max(axis=1).ravel()
+        return self.levels.highest(self._distance(x), self.scales.excursions(x)).ravel()
 
     @cached_property
     def _distance(self) -> Callable[[Tiles], Tiles]:
@@ -89,12 +86,12 @@ class Novelty:
 
 
 def _distance(ranks: Curves, centres: Centres, in_bytes: bool) -> Callable[[Tiles], Tiles]:
-    """Its first column is the distance from a row's ranks to the nearest centre."""
+    """One column: the distance from a row's ranks to the nearest centre."""
     return ByteDistances.from_centres(ranks, centres) if in_bytes else partial(_exact_distance, ranks, centres)
 
 
 def _exact_distance(ranks: Curves, centres: Centres, x: Tiles) -> Tiles:
-    return centres.nearest(ranks(x))
+    return centres.nearest(ranks(x))[:, :1].copy()
 
 
 def normal_sample(examples: Examples, rng: np.random.Generator, most: int) -> np.ndarray:

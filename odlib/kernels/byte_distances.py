@@ -45,8 +45,7 @@ class ByteDistances:
 
     @classmethod
     def from_centres(cls, ranks: Curves, centres: Centres) -> "ByteDistances":
-        if centres.points.shape[1] != len(ranks.first_values):
-            raise ValueError("the centres and the ranks are of different columns")
+        ranks.check_width(centres.points.shape[1])
         halves = np.rint(centres.points * (STEPS / 2)).astype(np.int64)
         offsets = np.sum(halves * (halves + _MIDDLE), axis=1) + np.rint(centres.handicaps * (STEPS / 2) ** 2)
         weights = np.zeros((len(halves), (halves.shape[1] + 3) // 4), np.int64)
@@ -58,11 +57,10 @@ class ByteDistances:
 
     def __call__(self, x: Tiles) -> Tiles:
         ranks = self.ranks
+        ranks.check_width(x.shape[1])
         out = empty_tiles(len(x), 1)
         work = empty_tiles(1, self.weights.shape[1])
-        _least(
-            ranks.checked(x), ranks.segments, ranks.starts, ranks.first_values, self.weights, self.offsets, work, out
-        )
+        _least(x, ranks.segments, ranks.starts, ranks.first_values, self.weights, self.offsets, work, out)
         return out
 
 

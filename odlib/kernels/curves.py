@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from odlib.kernels.checks import check_array, check_starts
-from odlib.kernels.lanes import any_lane, fma, inlined, kernel, load, minimum, splat, store
+from odlib.kernels.lanes import any_lane, fma, inlined, kernel, load, maximum, minimum, splat, store
 from odlib.kernels.tiles import Tiles, empty_tiles
 
 _SHORTEST = 1e-20  # a shorter segment's slope could overflow
@@ -41,14 +41,21 @@ class Curves:
         check_array(self.first_values, np.float32, None)
         check_starts(self.starts, len(self.first_values), len(self.segments))
 
-    def checked(self, x: Tiles) -> Tiles:
-        if x.shape[1] != len(self.first_values):
-            raise ValueError(f"there are curves for {len(self.first_values)} columns, not {x.shape[1]}")
-        return x
+    def check_width(self, columns: int) -> None:
+        if columns != len(self.first_values):
+            raise ValueError(f"there are curves for {len(self.first_values)} columns, not {columns}")
 
     def __call__(self, x: Tiles) -> Tiles:
+        self.check_width(x.shape[1])
         out = empty_tiles(len(x), x.shape[1])
-        _follow(self.checked(x), self.segments, self.starts, self.first_values, out)
+        _follow(x, self.segments, self.starts, self.first_values, out)
+        return out
+
+    def highest(self, *parts: Tiles) -> Tiles:
+        """One column: each row's highest value. The parts hold the same rows, and their columns stand side by side."""
+        self.check_width(sum(part.shape[1] for part in parts))
+        out = empty_tiles(min(map(len, parts)), 1)
+        _highest(parts, self.segments, self.starts, self.first_values, out)
         return out
 
 
@@ -73,3 +80,14 @@ def _follow(x: Tiles, segments: np.ndarray, starts: np.ndarray, first_values: np
         for column in range(columns):
             line = tile * columns + column
             store(out, line, follow(load(x, line), column, segments, starts, first_values))
+
+
+@kernel
+def _highest(parts: tuple, segments: np.ndarray, starts: np.ndarray, first_values: np.ndarray, out: Tiles) -> None:
+    for tile in range(len(out)):
+        highest, column = splat(-np.inf), 0
+        for part in parts:
+            for line in range(tile * part.shape[1], (tile + 1) * part.shape[1]):
+                highest = maximum(highest, follow(load(part, line), column, segments, starts, first_values))
+                column += 1
+        store(out, tile, highest)

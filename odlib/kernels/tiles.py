@@ -15,11 +15,14 @@ from odlib.kernels.lanes import WIDTH, kernel
 Tiles: TypeAlias = np.ndarray
 
 
+def empty_array(shape: tuple[int, ...], dtype: type[np.generic]) -> np.ndarray:
+    """As `numpy.empty`, from Arrow's pool. It aligns arrays to cache lines, and it reuses freed pages, where malloc
+    would fetch fresh ones from the system for every chunk."""
+    return np.ndarray(shape, dtype, pa.allocate_buffer(math.prod(shape) * np.dtype(dtype).itemsize))
+
+
 def empty_tiles(tiles: int, columns: int, dtype: type[np.floating] = np.float32) -> Tiles:
-    """Uninitialised tiles, from Arrow's pool. It aligns them to cache lines, and it reuses freed pages, where malloc
-    as Dask's workers set it up would fetch fresh ones from the system for every chunk."""
-    size = tiles * columns * WIDTH * (4 if dtype is np.float32 else 8)
-    return np.ndarray((tiles, columns, WIDTH), dtype, pa.allocate_buffer(size))
+    return empty_array((tiles, columns, WIDTH), dtype)
 
 
 def to_tiles(matrix: np.ndarray) -> Tiles:

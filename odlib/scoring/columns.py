@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from odlib.kernels.tiles import empty_array
 from odlib.model.decision import NORMAL, Predictions
 from odlib.model.outputs import kind_names
 from odlib.tables.classes import Classes
@@ -21,11 +22,11 @@ class ScoreColumns:
     @classmethod
     def allocate(cls, rows: int) -> "ScoreColumns":
         return cls(
-            score=np.empty(rows),
-            is_outlier=np.empty(rows, bool),
-            kind=np.empty(rows, np.int16),
-            probability=np.empty(rows),
-            novelty=np.empty(rows),
+            score=empty_array((rows,), np.float64),
+            is_outlier=empty_array((rows,), np.bool_),
+            kind=empty_array((rows,), np.int16),
+            probability=empty_array((rows,), np.float64),
+            novelty=empty_array((rows,), np.float64),
         )
 
     def view(self, start: int, rows: int) -> "ScoreColumns":

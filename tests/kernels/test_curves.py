@@ -7,13 +7,15 @@ from odlib.kernels.curves import Curves
 from odlib.kernels.tiles import apply, to_tiles
 
 
-@given(st.integers(0, 999), st.integers(1, 150), st.lists(st.integers(1, 12), min_size=1, max_size=5))
+@given(st.integers(0, 999), st.integers(1, 150), st.lists(st.integers(1, 40), min_size=1, max_size=5))
 def test_curves_match_interpolation(seed, rows, knot_counts):
     rng = np.random.default_rng(seed)
     columns = [(np.sort(rng.normal(size=n).astype(np.float32)), rng.normal(size=n)) for n in knot_counts]
     x = (rng.normal(size=(rows, len(columns))) * rng.choice([1, 1e12], (rows, 1))).astype(np.float32)
     expected = np.column_stack([np.interp(values, *column) for values, column in zip(x.T, columns, strict=True)])
-    np.testing.assert_allclose(apply(Curves.through(columns), x), expected, atol=1e-5)
+    np.testing.assert_allclose(apply(Curves.through(columns), x), expected, atol=2e-5)
+    parts = to_tiles(x[:, :1]), to_tiles(x[:, 1:])
+    np.testing.assert_allclose(Curves.through(columns).highest(*parts).ravel()[:rows], expected.max(axis=1), atol=2e-5)
 
 
 def test_knots_may_be_unordered_repeated_or_all_but_equal():

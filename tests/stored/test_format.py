@@ -76,7 +76,7 @@ def test_a_format_1_first_pass_is_the_first_members_pnn_and_opening_trees():
     ensemble = odlib.load(STORED / "models/auto-with-reviews").fitted.detector
     first = ensemble.members[0]
     x = to_tiles(np.random.default_rng(0).normal(size=(64, first.encoder.layers[0].weights.shape[1])))
-    pnn, opening = first.votes(x)["pnn"].score, first.voters["boosted_trees"].opening(x).ravel()
+    pnn, opening = first.votes(x)["pnn"].score, first.voters["boosted_trees"].forests[0](x).ravel()
     expected = 0.2636797 * pnn + 0.8605432 * opening - 1.5404029  # the blend in its manifest
     np.testing.assert_allclose(replace(ensemble, clearly_normal=np.inf)(x, x).score, expected, atol=1e-5)
 
