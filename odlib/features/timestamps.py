@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from odlib.kernels.checks import check_array
-from odlib.kernels.lanes import kernel
 from odlib.kernels.lookup import look_up
 from odlib.kernels.tiles import Tiles
 from odlib.tables.times import cycles
-
-_HOURS = 168  # of a week
+from odlib.tables.week import HOURS, hours_of_week
 
 
 @dataclass(frozen=True)
@@ -22,7 +20,7 @@ class TimestampEncoder:
     @classmethod
     def fit(cls, seconds: np.ndarray) -> "TimestampEncoder":
         daily, weekly = cycles(seconds)
-        hours = np.arange(_HOURS)
+        hours = np.arange(HOURS)
         phases = []  # shares of a whole circle
         if daily:
             phases.append(hours % 24 / 24)
@@ -30,24 +28,15 @@ class TimestampEncoder:
             phases.append(hours // 24 / 7)
         features = [np.append(wave(2 * np.pi * phase), 0) for phase in phases for wave in (np.sin, np.cos)]
         if np.isnan(seconds).any() or not features:
-            features.append(np.arange(_HOURS + 1) == _HOURS)
+            features.append(np.arange(HOURS + 1) == HOURS)
         return cls(np.array(features, np.float32))
 
     def check(self) -> None:
-        check_array(self.table, np.float32, None, _HOURS + 1)
+        check_array(self.table, np.float32, None, HOURS + 1)
 
     @property
     def width(self) -> int:
         return len(self.table)
 
     def write(self, seconds: np.ndarray, out: Tiles, first: int) -> None:
-        look_up(_hours_of_week(np.ascontiguousarray(seconds, np.float64)), self.table, out, first)
-
-
-@kernel
-def _hours_of_week(seconds: np.ndarray) -> np.ndarray:
-    """Hours since Monday's midnight, or _HOURS for an empty cell. 1970 began on a Thursday."""
-    hours = np.empty(len(seconds), np.int32)
-    for row, second in enumerate(seconds):
-        hours[row] = (int(np.floor(second / 3600)) + 72) % _HOURS if second == second else _HOURS
-    return hours
+        look_up(hours_of_week(seconds), self.table, out, first)

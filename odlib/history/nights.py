@@ -12,6 +12,7 @@ from odlib.locations import Location
 from odlib.storage.journal import parts_of
 from odlib.storage.nights import GIVEN_HISTORY, HISTORY, Results
 from odlib.tables.time_text import DAY
+from odlib.tables.week import weekday
 from odlib.workers import Workers
 
 _KEPT_NIGHTS = 45  # at the least, whatever the times say: a night of wrong dates must not wipe the history
@@ -109,4 +110,4 @@ def _rows_by_day(past: EntityPast, sources: Sequence[StoredEvents]) -> tuple[Cou
 
 
 def _usual_rows(past: EntityPast, day: int) -> float:
-    return past.rows_by_weekday[(day + 3) % 7]  # 1970 began on a Thursday
+    return past.rows_by_weekday[weekday(day)]

@@ -13,15 +13,9 @@ from odlib.kernels.checks import check_array, check_that
 from odlib.model.profile import CategoricalProfile, NumericProfile, Profile
 from odlib.tables.cells import Levels
 from odlib.tables.schema import Rows, Schema, Values
+from odlib.tables.week import HOURS, hours_of_week
 
-HOURS = 168
 _WEEKDAY_CHANCE = 1e-4
-
-
-def hours_of_week(seconds: np.ndarray) -> np.ndarray:
-    """Hours since Monday's midnight, or HOURS for a row with no time. 1970 began on a Thursday."""
-    with np.errstate(invalid="ignore"):
-        return np.nan_to_num((seconds // 3600 + 72) % HOURS, nan=HOURS).astype(np.intp)
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from odlib.kernels.lanes import kernel
 from odlib.model.fitted import FittedModel
 from odlib.model.outputs import kind_names
 from odlib.model.profile import SCORE_BINS, ProfileCounts
-from odlib.model.weekly_profile import HOURS, hours_of_week
 from odlib.performance.flags import FlagFigures
 from odlib.scoring.columns import ScoreColumns
 from odlib.stats.sampling import uniform_by_position
+from odlib.tables.week import HOURS, hours_of_week
 from odlib.validation.screening import Screened
 from odlib.validation.statistics import ValidationStats
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from odlib.tables.cells import Levels
 from odlib.tables.time_text import DAY
+from odlib.tables.week import weekday
 
 _CALENDAR = np.array([1, 10, 60, 600, 3600, DAY, 7 * DAY, 30 * DAY, 90 * DAY, 365 * DAY], float)
 _WINDOWS = 4
@@ -50,5 +51,5 @@ def rows_by_weekday(times: np.ndarray, weights: np.ndarray) -> tuple[float, ...]
     start, end = np.quantile(times[known], [0.001, 0.999], method="nearest") // DAY
     days = np.arange(max(start, end - 365), end + 1)
     rows, _ = np.histogram(times[known] // DAY, np.append(days, end + 1) - 0.5, weights=weights[known])
-    weekdays = (days + 3) % 7  # 1970 began on a Thursday
+    weekdays = weekday(days)
     return tuple(float(np.median(rows[weekdays == day] if day in weekdays else rows)) for day in range(7))
