@@ -1,5 +1,6 @@
 """Where work runs: in this process, or on a cluster that meets the same protocol."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
@@ -48,3 +49,19 @@ class InProcess:
 
     def result(self, handle: Any) -> Any:
         return handle
+
+
+def map_in_groups(
+    workers: Workers, title: str, function: Callable[..., Any], items: Sequence[Any], *shared: Any
+) -> list[Any]:
+    """The results of `function(item, *shared)`, for items that are too small to be a task each."""
+    if not items:
+        return []
+    size = math.ceil(len(items) / (2 * workers.threads))
+    groups = [items[start : start + size] for start in range(0, len(items), size)]
+    handles = workers.map(title, _call_on_each, groups, function, *shared)
+    return [result for handle in handles for result in workers.result(handle)]
+
+
+def _call_on_each(items: Sequence[Any], function: Callable[..., Any], *shared: Any) -> list[Any]:
+    return [function(item, *shared) for item in items]

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from odlib.history.keys import combined, hash_keys
+from odlib.history.keys import hash_keys, row_hashes
 from odlib.kernels.hashing import NO_KEY
 from odlib.tables.batches import Batch
 from odlib.tables.classes import Classes
@@ -17,6 +17,7 @@ Events: TypeAlias = dict[str, np.ndarray]  # columns of one length
 # Stored history has these columns, and those that `number_name`, `level_name` and `id_name` give.
 KEY, TIME, LABEL = "key", "time", "label"
 ID_PREFIX = "id:"
+SOURCE = "source"  # of a row without ids, a hash of its file and number. A late label knows it by that
 ROW = "row"  # not stored: the row's place among those that want features, or -1
 NORMAL, OUTLIER, UNKNOWN = 0, 1, -1
 
@@ -76,6 +77,8 @@ class EventReader:
     ids: tuple[str, ...] = ()
     label: str | None = None
     classes: Classes = Classes()  # noqa: RUF009
+    no_label: int = UNKNOWN  # what a cell of the label counts as that names no class
+    keeps_source: bool = False
 
     @property
     def required_names(self) -> tuple[str, ...]:
@@ -99,9 +102,11 @@ class EventReader:
             if column.name in batch.cells or self.time is None:
                 events[number_name(column.name)] = read_floats(column, batch)
         if self.ids and all(name in batch.cells for name in self.ids):
-            events[id_name(self.ids)] = combined([hash_keys(batch.column(name)) for name in self.ids])
+            events[id_name(self.ids)] = row_hashes([batch.column(name) for name in self.ids])
+        if self.keeps_source:
+            events[SOURCE] = row_hashes([batch.source_file, batch.source_row])
         if self.label is not None and self.label in batch.cells:
-            by_class = np.array([*self.classes.outlier, UNKNOWN], np.int8)
+            by_class = np.array([*self.classes.outlier, self.no_label], np.int8)
             events[LABEL] = by_class[self.classes.codes(batch.column(self.label))]
         return events
 

@@ -1,5 +1,6 @@
 """A column of keys as hashes, the same whatever type a file stores the keys in."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -42,6 +43,11 @@ def combined(columns: list[np.ndarray]) -> np.ndarray:
     for column in columns[1:]:
         hashes = hash_integers(hashes) ^ column
     return hashes
+
+
+def row_hashes(columns: Sequence[Cells]) -> np.ndarray:
+    """What history and labels know a row by, from its ids. It is the same for 7, 7.0 and "007"."""
+    return combined([hash_keys(column) for column in columns])
 
 
 def _hash_texts(text: pa.Array) -> np.ndarray:

@@ -13,7 +13,7 @@ from odlib.storage.journal import parts_of
 from odlib.storage.nights import GIVEN_HISTORY, HISTORY, Results
 from odlib.tables.time_text import DAY
 from odlib.tables.week import weekday
-from odlib.workers import Workers
+from odlib.workers import Workers, map_in_groups
 
 _KEPT_NIGHTS = 45  # at the least, whatever the times say: a night of wrong dates must not wipe the history
 _NAMED_NIGHTS = 30  # that are looked for, where times are no dates
@@ -40,8 +40,8 @@ class PublishedHistory:
     def open(cls, results: Results, workers: Workers, replaces_given: bool) -> "PublishedHistory":
         def nights(table: str, last: datetime.date) -> tuple[NightEvents, ...]:
             folders = {date: folder for date, folder in results.nights(table).items() if date <= last}
-            opened = workers.map("Opening", _open_night, list(folders.values()))
-            return tuple(map(NightEvents, folders, folders.values(), map(workers.result, opened)))
+            opened = map_in_groups(workers, "Opening", _open_night, list(folders.values()))
+            return tuple(map(NightEvents, folders, folders.values(), opened))
 
         yesterday = results.date - datetime.timedelta(1)
         return cls(nights(HISTORY, yesterday), nights(GIVEN_HISTORY, yesterday if replaces_given else results.date))
@@ -56,24 +56,28 @@ class PublishedHistory:
         return folders
 
     def missing_nights(
-        self, past: EntityPast, date: datetime.date, now: float, sources: Sequence[StoredEvents]
+        self, past: EntityPast, date: datetime.date, now: float, earlier: Sequence[StoredEvents], tonight: StoredEvents
     ) -> list[datetime.date]:
-        """The nights within reach that were not published, and whose rows none of the `sources` has."""
+        """The nights within reach that were not published, and whose rows no source has."""
         published = {night.date for night in self.scored}
         if not past.has_dates:
-            earlier = (date - datetime.timedelta(back) for back in range(_NAMED_NIGHTS, 0, -1))
+            recent = (date - datetime.timedelta(back) for back in range(_NAMED_NIGHTS, 0, -1))
             covered = max([min(published, default=date), *(night.date for night in self.given)])
-            return [night for night in earlier if night > covered and night not in published]
+            return [night for night in recent if night > covered and night not in published]
 
-        rows, _ = _rows_by_day(past, sources)
+        rows, _ = _rows_by_day(past, [*earlier, tonight])
         today = int(now // DAY)
+        # Days are UTC's. A night that is not leaves part of its day to its neighbour, which must not hide its absence.
+        own_rows, _ = _rows_by_day(past, [tonight])
+        own_share = max(own_rows[today] / max(own_rows.total(), 1), 0.5)
+        least_share = 1 - own_share + _THIN * own_share
         first_day = min((day for day in rows if rows[day] >= _THIN * _usual_rows(past, day)), default=today)
         missing = []
         for back in range(math.ceil(past.reach / DAY), 0, -1):
             day = today - back
             night = date - datetime.timedelta(back)
             usual = _usual_rows(past, day)
-            if day > first_day and night not in published and usual >= _LEAST_USUAL and rows[day] < _THIN * usual:
+            if day > first_day and night not in published and usual >= _LEAST_USUAL and rows[day] < least_share * usual:
                 missing.append(night)
         return missing
 

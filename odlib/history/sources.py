@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from odlib.history.events import ID_PREFIX, KEY, LABEL, ROW, TIME, level_name
+from odlib.history.events import ID_PREFIX, KEY, LABEL, ROW, SOURCE, TIME, level_name
 from odlib.history.files import GROUP_ROWS, HistoryFile, StoredEvents
 from odlib.history.shuffle import Bucket, Shuffled
 
@@ -85,6 +85,6 @@ def _identifying_columns(columns: Sequence[frozenset[str]]) -> tuple[str, ...]:
     """Beside the key and the time: the ids if all the sources have them, and else the values that they all have."""
     if not columns:
         return ()
-    shared = frozenset.intersection(*columns) - {KEY, TIME, LABEL, ROW}
+    shared = frozenset.intersection(*columns) - {KEY, TIME, LABEL, ROW, SOURCE}
     ids = [name for name in shared if name.startswith(ID_PREFIX)]
     return tuple(sorted(ids or shared))

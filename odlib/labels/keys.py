@@ -6,21 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from odlib.history.keys import combined, hash_keys
+from odlib.history.keys import row_hashes
 from odlib.locations import Location
 from odlib.model.outputs import SOURCE_FIELDS
 from odlib.storage.journal import parts_of
 from odlib.storage.nights import nights_of
-from odlib.tables.cells import Cells
 
 BATCH_ROWS = 2**20
 SOURCE_NAMES = tuple(SOURCE_FIELDS.names)
 _COMPARED_ROWS = 2**16
-
-
-def row_hashes(columns: Sequence[Cells]) -> np.ndarray:
-    """The hash that history keeps too. It is the same for 7, 7.0 and "007"."""
-    return combined([hash_keys(column) for column in columns])
 
 
 def id_names(published: pa.Schema) -> tuple[str, ...]:

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from odlib.errors import OdlibError, listing
-from odlib.labels.keys import BATCH_ROWS, ids_repeat, places_among, published_batches, row_hashes
+from odlib.history.keys import row_hashes
+from odlib.labels.keys import BATCH_ROWS, ids_repeat, places_among, published_batches
 from odlib.labels.reading import RUN_DATE, GivenLabels, as_instants
 from odlib.locations import Location
 from odlib.storage.nights import Results, nights_of

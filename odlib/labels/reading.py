@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from odlib.errors import NoInput, OdlibError, listing
-from odlib.history.keys import hash_keys
+from odlib.history.keys import hash_keys, row_hashes
 from odlib.kernels.hashing import NO_KEY
-from odlib.labels.keys import BATCH_ROWS, SOURCE_NAMES, row_hashes
+from odlib.labels.keys import BATCH_ROWS, SOURCE_NAMES
 from odlib.labels.meanings import is_decided
 from odlib.locations import Location
 from odlib.model.fitted import FittedModel

@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from odlib.history.keys import row_hashes
 from odlib.labels.ages import whole_days
-from odlib.labels.keys import SOURCE_NAMES, id_hashes, ids_repeat, row_hashes
+from odlib.labels.keys import SOURCE_NAMES, id_hashes, ids_repeat
 from odlib.labels.matching import find_rows
 from odlib.labels.meanings import Meaning
 from odlib.labels.reading import GivenLabels, LabelTable

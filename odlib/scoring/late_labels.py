@@ -6,16 +6,17 @@ Each file's new labels are worked out once a night and spilled. Its rows are the
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
 
 import numpy as np
 
 from odlib.history.blobs import spill, spill_folder
-from odlib.history.events import LABEL, NORMAL, TIME, UNKNOWN, id_name
+from odlib.history.events import LABEL, NORMAL, SOURCE, TIME, UNKNOWN, id_name
 from odlib.history.files import GROUP_ROWS, FileReader, HistoryFile, StoredEvents, rows_by_day
 from odlib.history.lookback import Lookback
+from odlib.history.shuffle import Shuffled
 from odlib.labels.store import Labels
 from odlib.locations import Location
+from odlib.workers import map_in_groups
 
 
 @dataclass(frozen=True)
@@ -27,39 +28,32 @@ class LateLabels:
 
 
 def with_late_labels(
-    lookback: Lookback, sources: Sequence[StoredEvents], late: Sequence[LateLabels], since: float
+    lookback: Lookback, sources: Sequence[StoredEvents], late: Sequence[LateLabels], own: Shuffled
 ) -> list[StoredEvents]:
-    """`late` has an entry for each source. Files that end before `since` are out of reach, and stay as they are.
+    """`late` has an entry for each source. Only the files that hold labels which `own` can see are worked on.
 
-    So do files without ids. No label can find their events, so the rest cannot be taken for normal either.
+    Where no label can find a file's events, the rest cannot be taken for normal either.
     """
-    workers = lookback.workers
-    id_column = id_name(lookback.reader.ids)
+    past = lookback.past
+    id_column = id_name(lookback.reader.ids) if lookback.reader.ids else SOURCE
+    first, last = own.first - past.reach, own.last - (past.label_delay or 0)
     jobs = {}
     for number, (source, news) in enumerate(zip(sources, late, strict=True)):
         for place, file in enumerate(source.files):
-            if news != LateLabels() and file.contents.last >= since and id_column in file.contents.columns:
+            is_seen = file.contents.first <= last and file.contents.last >= first
+            if is_seen and news != LateLabels() and id_column in file.contents.columns:
                 jobs[number, place] = file, news
-    if not jobs:
-        return list(sources)
-    # Many small files make one task.
-    size = math.ceil(len(jobs) / (4 * workers.threads))
-    groups = [list(jobs.values())[start : start + size] for start in range(0, len(jobs), size)]
-    handles = workers.map("Labelling", _relabel_files, groups, id_column, spill_folder(lookback.staging))
+    folder = spill_folder(lookback.staging)
+    relabelled = map_in_groups(lookback.workers, "Labelling", _relabel, list(jobs.values()), id_column, folder)
 
     files = [list(source.files) for source in sources]
-    for (number, place), file in zip(jobs, chain.from_iterable(map(workers.result, handles)), strict=True):
+    for (number, place), file in zip(jobs, relabelled, strict=True):
         files[number][place] = file
     return [StoredEvents(tuple(each)) for each in files]
 
 
-def _relabel_files(
-    jobs: Sequence[tuple[HistoryFile, LateLabels]], id_column: str, folder: Location | None
-) -> list[HistoryFile]:
-    return [_relabel(file, late, id_column, folder) for file, late in jobs]
-
-
-def _relabel(file: HistoryFile, late: LateLabels, id_column: str, folder: Location | None) -> HistoryFile:
+def _relabel(job: tuple[HistoryFile, LateLabels], id_column: str, folder: Location | None) -> HistoryFile:
+    file, late = job
     events = FileReader(file, (TIME, LABEL, id_column)).read_all()
     labels = late.labels.outliers(events[id_column])
     labels = np.where(labels == UNKNOWN, events.get(LABEL, labels), labels)

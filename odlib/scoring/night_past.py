@@ -3,14 +3,15 @@
 import datetime
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from odlib.errors import listing
 from odlib.history.derived import DerivedColumns
+from odlib.history.events import NORMAL, UNKNOWN
 from odlib.history.files import Destination, StoredEvents
-from odlib.history.lookback import Lookback
+from odlib.history.lookback import Derivation, Lookback
 from odlib.history.nights import PublishedHistory, labels_end
 from odlib.history.past import EntityPast
 from odlib.history.shuffle import Shuffled
@@ -50,7 +51,7 @@ def look_back(
     store: LabelStore,
     rest_normal: bool,
 ) -> NightPast:
-    """`given_plan` is that of --history, and `rest_normal` is for its rows. `store` has the labels that came late."""
+    """`given_plan` is that of --history. `store` has the labels that came late."""
     reader = past.reader(model.schema, model.kinds)
     for each in filter(None, (plan, given_plan)):
         each.require(reader.required_names)
@@ -59,26 +60,30 @@ def look_back(
     # Where they disagree on a label, the last holds. Training and --history had the labels that came late.
     stored = [*scored, *model.history, *(night.events for night in published.given)]
 
-    lookback = Lookback(workers, staging, past, reader)
-    own = lookback.deal(plan.parts, "the night", stored)
+    lookback = Lookback(workers, staging, past, replace(reader, no_label=NORMAL) if rest_normal else reader)
+    own_reader = replace(
+        reader,
+        # Where labels are delivered, only a delivery says that a night's are all in.
+        no_label=NORMAL if rest_normal and not store.deliveries else UNKNOWN,
+        keeps_source=not reader.ids,
+    )
+    own = replace(lookback, reader=own_reader).deal(plan.parts, "the night", stored)
     if not own.timed_rows:
         return NightPast(lookback.derive(own, []).columns, (HISTORY,))
     if given_plan:
         stored.append(lookback.given_history(given_plan.parts, own, GIVEN_HISTORY))
     if past.label_delay is not None and (store.deliveries or rest_normal):
         late = _late_labels(past, published, len(model.history), results, store, rest_normal)
-        stored = with_late_labels(lookback, stored, late[: len(stored)], own.first - past.reach)
+        stored = with_late_labels(lookback, stored, late[: len(stored)], own)
 
     edges = np.cumsum([0, *(segment.rows for segment in plan.segments)])[:-1].tolist()
     derived = lookback.derive(own, stored, Destination(staging, HISTORY), watched=len(scored), edges=edges)
-    sources = [*stored, derived.recorded]
-    repeats = int(derived.repeats.sum())
     return NightPast(
         columns=derived.columns,
         tables=(HISTORY, GIVEN_HISTORY) if given_plan else (HISTORY,),
         expired=tuple(published.expired(past, results.date, own.middle)),
         failures=tuple(_repeated_files(plan, derived.repeats, derived.recorded.rows)),
-        warnings=tuple(_warnings(past, published, results, own, sources, repeats, bool(model.schema.ids))),
+        warnings=tuple(_warnings(past, published, results, own, stored, derived)),
     )
 
 
@@ -119,21 +124,22 @@ def _warnings(
     published: PublishedHistory,
     results: Results,
     own: Shuffled,
-    sources: Sequence[StoredEvents],
-    repeats: int,
-    has_ids: bool,
+    stored: Sequence[StoredEvents],
+    derived: Derivation,
 ) -> Iterator[str]:
-    if missing := published.missing_nights(past, results.date, own.middle, sources):
+    if missing := published.missing_nights(past, results.date, own.middle, stored, derived.recorded):
         nights = ", ".join(map(str, missing[-_NAMED:]))
         more = f" and {len(missing) - _NAMED:,} earlier ones" if len(missing) > _NAMED else ""
         yield (
             f"The history lacks the {'night' if len(missing) == 1 else 'nights'} {nights}{more}, so entities look "
             "quieter than they were. Score what is missing, or give its rows with --history."
         )
-    if end := labels_end(past, own.middle, sources):
-        remedy = "Record them with `odlib label`" if has_ids else "Train with --id to use those of `odlib label`"
-        yield f"The history has no label for rows after {end}, and the model reads labels. {remedy}, or give --history."
-    if repeats:
+    if end := labels_end(past, own.middle, [*stored, derived.recorded]):
+        yield (
+            f"The history has no label for rows after {end}, and the model reads labels. "
+            "Record them with `odlib label`, or give --history."
+        )
+    if repeats := int(derived.repeats.sum()):
         yield f"{repeats:,} rows were in an earlier night too. They are scored, and count once in the history."
     if untimed := own.wanted_rows - own.timed_rows:
         yield f"{untimed:,} rows have no time in {past.time!r}, so they have no past and leave none."

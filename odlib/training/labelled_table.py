@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from odlib.errors import OdlibError
+from odlib.history.keys import row_hashes
 from odlib.labels.ages import end_of_day
-from odlib.labels.keys import row_hashes
 from odlib.labels.meanings import NORMAL_WORD
 from odlib.labels.store import CLASS, ID_HASH, SOURCE_HASH, Labels
 from odlib.options import TableOptions

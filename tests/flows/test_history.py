@@ -100,6 +100,45 @@ def test_nights_without_labels_are_warned_of(cli, job, rows, tmp_path):
     assert "no label for rows after 2026-01-20" in out
 
 
+@pytest.mark.parametrize("ids", [[], ["id", "shop"]], ids=["no ids", "two ids"])
+def test_late_labels_reach_the_history(cli, rows, tmp_path, ids):
+    rows = rows.assign(shop=rows.id % 3)
+    options = {"time": "paid_at", "entities": ["terminal"], "label_delay": "1d", "exclude": [] if ids else ["id"]}
+    model = odlib.fit(rows[rows.paid_at < DATES[0]], label="fraud", ids=ids, **options)
+    model.save(tmp_path / "model")
+    places = ["--model", tmp_path / "model", "--out", tmp_path / "out"]
+    first, second = (rows[rows.paid_at.dt.normalize() == date] for date in DATES[:2])
+    first = first.assign(fraud=first.id % 2)
+    first.drop(columns="fraud").to_parquet(tmp_path / "first.parquet")
+    second.to_parquet(tmp_path / "second.parquet")
+
+    cli("score", tmp_path / "first.parquet", *places, "--date", DATES[0])
+    keys = pd.read_parquet(tmp_path / "out/scores", columns=ids or ["source_file", "source_row"])
+    keys.assign(fraud=first.fraud.to_numpy()).to_csv(tmp_path / "labels.csv", index=False)
+    cli("label", tmp_path / "labels.csv", *places)
+    cli("score", tmp_path / "second.parquet", *places, "--date", DATES[1])
+    found = pd.read_parquet(tmp_path / f"out/scores/run_date={DATES[1]}").score
+    np.testing.assert_array_equal(found, model.score(second, history=first).score)
+    assert (found.to_numpy() != model.score(second, history=first.drop(columns="fraud")).score).any()
+
+
+def test_rest_normal_completes_the_labels_that_come_with_the_rows(cli, job, rows, trained, tmp_path):
+    listed = rows.assign(fraud=rows.fraud.where(rows.fraud == 1))
+    listed[rows.paid_at.between(DATES[0], DATES[4])].to_parquet(tmp_path / "days.parquet")
+    cli("score", tmp_path / "days.parquet", *job[1:], "--date", DATES[3], "--rest-normal")
+    cli("score", *job, "--date", DATES[4])
+    found = pd.read_parquet(tmp_path / "out/scores")
+    np.testing.assert_array_equal(found.score, trained.score(rows).score[found.id.astype(int)])
+
+
+def test_a_missing_night_is_named_where_nights_do_not_end_at_midnight(cli, job, rows, tmp_path):
+    night_of_row = (rows.paid_at + pd.Timedelta(hours=10)).dt.strftime("%F")
+    for date in DATES[0], DATES[1], DATES[3]:
+        rows[night_of_row == date].to_parquet(tmp_path / "night.parquet")
+        said = cli("score", tmp_path / "night.parquet", *job[1:], "--date", date).out
+    assert f"lacks the night {DATES[2]}," in said
+
+
 def test_old_history_expires_unless_only_the_times_say_that_it_is_old(cli, job, rows, tmp_path):
     cli("score", *job, "--date", DATES[0])
     for date, days_later, kept in (DATES[1], 500, True), ("2026-06-01", 1, True), ("2026-06-02", 600, False):

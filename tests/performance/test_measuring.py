@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score
 
-from odlib.labels.keys import row_hashes
+from odlib.history.keys import row_hashes
 from odlib.labels.store import Labels
 from odlib.locations import Location
 from odlib.performance.falls import find_falls, new_fall
