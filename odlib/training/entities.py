@@ -23,6 +23,7 @@ from odlib.tables.cells import Levels
 from odlib.tables.names import require
 from odlib.tables.schema import Column, Rows
 from odlib.training.entity_columns import Pairs, numbers_to_follow, ratios_to_follow
+from odlib.training.entity_windows import plausible_times
 from odlib.training.past_features import choose_past
 from odlib.training.sampling import Sample
 from odlib.training.survey import TrainingSetup
@@ -126,7 +127,7 @@ def _first_time(part: Part, time: Column) -> float:
 
 def _positions_and_end(sample: Sample, time: str) -> tuple[np.ndarray, float]:
     """The end is a time near the last, which a few wrong dates do not move."""
-    return sample.positions, float(np.nanquantile(cast(np.ndarray, sample.columns[time]), 0.99))
+    return sample.positions, float(np.quantile(plausible_times(cast(np.ndarray, sample.columns[time])), 0.99))
 
 
 def _with_past(sample: Sample, columns: DerivedColumns) -> Sample:

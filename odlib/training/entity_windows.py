@@ -12,13 +12,28 @@ _USUAL_WINDOW = 30 * DAY
 _FEWEST_ROWS, _USUAL_ROWS, _MOST_ROWS = 3, 100, 3000  # of one entity, in its longest window
 _SPANS = 1.5  # a window may outlast the table by so much. In a longer one, later rows would see far more than it did
 _CROWD = 0.05  # of the rows
+_FAR = 10  # times the span of the middle four fifths
+
+
+def plausible_times(times: np.ndarray) -> np.ndarray:
+    """Without those that are empty, or as far from the rest as 1900-01-01 and 9999-12-31 are where they mean "none"."""
+    times = times[~np.isnan(times)]
+    low, high = np.quantile(times, [0.1, 0.9])
+    margin = _FAR * (high - low) or np.inf
+    return times[(times >= low - margin) & (times <= high + margin)]
+
+
+def period(times: np.ndarray) -> tuple[float, float]:
+    """The first and the last time, which wrong ones do not move."""
+    start, end = np.quantile(plausible_times(times), [0.001, 0.999])
+    return start, end
 
 
 def choose_windows(keys: Levels, times: np.ndarray, weights: np.ndarray, span: float, has_dates: bool) -> list[float]:
     """Up to four, shortest first. `span` is the time that training has to look back on."""
     distinct = np.unique(times[~np.isnan(times)])
     tick = np.diff(distinct).min() if len(distinct) > 1 else 1.0
-    start, end = np.nanquantile(times, [0.001, 0.999])
+    start, end = period(times)
     gap = max(end - start, tick) / _rows_of_an_entity(keys, weights)
     if has_dates:
         ladder = _CALENDAR
@@ -48,7 +63,7 @@ def _rows_of_an_entity(keys: Levels, weights: np.ndarray) -> float:
 def rows_by_weekday(times: np.ndarray, weights: np.ndarray) -> tuple[float, ...]:
     """The median of each weekday, from Monday. It is 0 where most such days have no rows."""
     known = ~np.isnan(times)
-    start, end = np.quantile(times[known], [0.001, 0.999], method="nearest") // DAY
+    start, end = np.quantile(plausible_times(times), [0.001, 0.999], method="nearest") // DAY
     days = np.arange(max(start, end - 365), end + 1)
     rows, _ = np.histogram(times[known] // DAY, np.append(days, end + 1) - 0.5, weights=weights[known])
     weekdays = weekday(days)

@@ -13,7 +13,7 @@ from odlib.model.outputs import derived_names
 from odlib.options import TableOptions
 from odlib.tables.cells import Levels
 from odlib.training.entity_columns import Pairs, levels_to_follow, numbers_to_follow
-from odlib.training.entity_windows import choose_windows, rows_by_weekday
+from odlib.training.entity_windows import choose_windows, period, rows_by_weekday
 from odlib.training.sampling import Sample
 from odlib.training.survey import TrainingSetup
 from odlib.training.time_column import LATER_SHARE, TimeColumn, find_time, time_quantile
@@ -29,7 +29,7 @@ def choose_past(
     schema = setup.schema
     time = cast(TimeColumn, find_time(sample, schema, options))
     has_dates = time.column.kind == "timestamp"
-    start, end = np.nanquantile(time.times, [0.001, 0.999])
+    start, end = period(time.times)
     start = min(start, history_start)
     is_labelled = options.label is not None
     # The later rows will measure the model, so their labels choose nothing.
@@ -53,7 +53,7 @@ def choose_past(
         numbers = numbers_to_follow(sample, schema, pairs, _NUMBERS)
         levels = [other for other in schema.entities if other != entity][:_PARTNERS]
         levels += levels_to_follow(sample, schema, pairs, _LEVELS)
-        features += (_with_labels if is_labelled else _without_labels)(entity, windows, numbers, levels)
+        features += _of_rows(entity, windows, numbers, levels, is_labelled)
         if delay is not None:
             features += _of_labels(entity, windows, numbers)
 
@@ -62,39 +62,33 @@ def choose_past(
     return EntityPast(time.column.name, has_dates, delay, dict(zip(names, features, strict=True)), usual_days), warnings
 
 
-def _with_labels(
-    entity: str, windows: list[float], numbers: list[Quantity], levels: list[str]
+def _of_rows(
+    entity: str, windows: list[float], numbers: list[Quantity], levels: list[str], is_labelled: bool
 ) -> Iterator[PastFeature]:
-    """Many, since the labels will tell which matter."""
+    """Many where labels will tell which matter. Otherwise few, since each one that tells nothing hides the others."""
     longest = windows[-1]
     yield PastFeature(entity, "since_last_row", longest)
     yield from (PastFeature(entity, "rows", window) for window in windows)
     for number in numbers:
         yield PastFeature(entity, "z_score", longest, number)
-        for window in windows[-3:]:
-            yield PastFeature(entity, "mean", window, number)
-            yield PastFeature(entity, "above_mean", window, number)
-        for window in windows[-3:-1]:
-            yield PastFeature(entity, "trend", window, number, baseline=longest)
-            yield PastFeature(entity, "peak", window, number, baseline=longest)
+        if is_labelled:
+            yield from _course_of(entity, windows, number)
+        else:
+            yield PastFeature(entity, "mean", longest, number, is_encoded=False)
     for level in levels:
         yield PastFeature(entity, "new_level", longest, level=level)
-        for window in dict.fromkeys([windows[-3:][0], longest]):
-            yield PastFeature(entity, "distinct_levels", window, level=level)
+        if is_labelled:
+            for window in dict.fromkeys([windows[-3:][0], longest]):
+                yield PastFeature(entity, "distinct_levels", window, level=level)
 
 
-def _without_labels(
-    entity: str, windows: list[float], numbers: list[Quantity], levels: list[str]
-) -> Iterator[PastFeature]:
-    """Few, since each one that tells nothing hides the others."""
-    longest = windows[-1]
-    yield PastFeature(entity, "since_last_row", longest)
-    yield from (PastFeature(entity, "rows", window) for window in windows)
-    for number in numbers:
-        yield PastFeature(entity, "z_score", longest, number)
-        yield PastFeature(entity, "mean", longest, number, is_encoded=False)
-    for level in levels:
-        yield PastFeature(entity, "new_level", longest, level=level)
+def _course_of(entity: str, windows: list[float], number: Quantity) -> Iterator[PastFeature]:
+    for window in windows[-3:]:
+        yield PastFeature(entity, "mean", window, number)
+        yield PastFeature(entity, "above_mean", window, number)
+    for window in windows[-3:-1]:
+        yield PastFeature(entity, "trend", window, number, baseline=windows[-1])
+        yield PastFeature(entity, "peak", window, number, baseline=windows[-1])
 
 
 def _of_labels(entity: str, windows: list[float], numbers: list[Quantity]) -> Iterator[PastFeature]:

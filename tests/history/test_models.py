@@ -123,6 +123,15 @@ def test_windows_follow_the_pace_of_the_table(past):
     assert "of paid_at" in str(odlib.fit(steps, **OPTIONS))
 
 
+def test_dates_that_stand_for_none_move_neither_the_windows_nor_what_is_kept(past):
+    times = past.paid_at.mask(past.id % 50 == 0, pd.Timestamp("1900-01-01"))
+    times = times.mask(past.id % 50 == 1, pd.Timestamp("2199-12-31"))
+    fitted = odlib.fit(past.assign(paid_at=times).drop(columns="fraud"), method="iforest", **OPTIONS).fitted
+    assert fitted.entities.reach == 30 * 86_400
+    assert min(fitted.entities.rows_by_weekday) > 100
+    assert fitted.history[0].rows > 0.95 * len(past)
+
+
 def test_a_wide_table_follows_a_few_columns_and_finds_the_one_that_matters(past):
     random = np.random.default_rng(0)
     noise = pd.DataFrame(random.lognormal(size=(len(past), 60)), past.index).add_prefix("x")
