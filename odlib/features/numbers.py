@@ -96,6 +96,7 @@ class NumberColumns:
     def write(self, columns: Sequence[np.ndarray], out: Tiles) -> None:
         cleaned = [each.without_placeholders(values) for each, values in zip(self.encoders, columns, strict=True)]
         for group in by_type(cleaned):
+            check_that(len(group.like) <= len(out) * WIDTH, "a column is longer than its rows")
             _scale(group.addresses, group.like, self.settings[group.places], out)
 
 

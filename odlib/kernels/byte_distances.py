@@ -6,23 +6,8 @@ import numpy as np
 
 from odlib.kernels.centres import Centres
 from odlib.kernels.curves import Curves, follow
-from odlib.kernels.lanes import (
-    dot_bytes,
-    fma,
-    kernel,
-    least_integer,
-    load,
-    maximum,
-    minimum,
-    prefetch,
-    push_byte,
-    rounded,
-    splat,
-    splat_integer,
-    sqrt,
-    store,
-    to_float,
-)
+from odlib.kernels.instructions import dot_bytes, least_integer, push_byte, splat_integer, to_float
+from odlib.kernels.lanes import fma, kernel, load, maximum, minimum, prefetch, rounded, splat, sqrt, store
 from odlib.kernels.tiles import Tiles, empty_tiles
 
 STEPS = (

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from odlib.kernels.checks import check_array, check_that
-from odlib.kernels.lanes import kernel, load, pick, prefetch, splat, store
+from odlib.kernels.instructions import pick
+from odlib.kernels.lanes import kernel, load, prefetch, splat, store
 from odlib.kernels.tiles import Tiles, empty_tiles
 
 DEPTH = 5
