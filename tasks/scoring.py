@@ -89,7 +89,8 @@ def rank_alerts(cluster: Cluster, summary: NightSummary, night: NightContext, ro
 def report_night(row: Run, summary: NightSummary, top: pa.Table | None, night: NightContext, results: Results) -> Run:
     """Write the `drift` table, the report and the workbook to the staging folder. Gives the row with what moved."""
     if not row.failures:
-        row = _write_workbook(row, night, results)
+        with night.staging.syncing("scores"):
+            row = _write_workbook(row, night, results)
     found = monitor_night(row, summary, night.model, results)
     write_drift(found.drifts, night.staging)
     report = night_report(results.date, found.run, night.model, summary, top, found.drifts, found.nights)

@@ -63,7 +63,7 @@ class Shortlist:
         self._held: list[pa.RecordBatch] = []
 
     def contenders(self, score: np.ndarray, eligible: np.ndarray | None = None) -> np.ndarray:
-        """The positions of the rows that may still make the list."""
+        """The positions of the rows that may still make the list, in their own order."""
         rows = np.flatnonzero(score > self._floor if eligible is None else eligible)
         rows = rows[score[rows] > self._floor]
         return rows[_best(score[rows], self._limit)]
@@ -71,29 +71,32 @@ class Shortlist:
     def add(self, rows: pa.RecordBatch) -> None:
         self._held.append(rows)
         if sum(map(len, self._held)) >= 2 * self._limit:
-            best = self._ranked()
-            self._held = [best]
-            self._floor = best[self._by][-1].as_py()
+            rows = pa.concat_batches(self._held)
+            score = rows[self._by].to_numpy()
+            best = _best(score, self._limit)
+            self._held = [rows.take(best)]
+            self._floor = score[best].min()
 
     def save(self, staging: Staging, name: str) -> tuple[str, ...]:
         """Write the list, best first, unless it is empty. Gives the names written."""
         if not self._held:
             return ()
-        _save(self._ranked(), staging, name)
-        return (name,)
-
-    def _ranked(self) -> pa.RecordBatch:
         rows = pa.concat_batches(self._held)
-        return rows.take(_best(rows[self._by].to_numpy(), self._limit))
+        score = rows[self._by].to_numpy()
+        best = _best(score, self._limit)
+        _save(rows.take(best[np.argsort(-score[best], kind="stable")]), staging, name)
+        return (name,)
 
 
 def _best(score: np.ndarray, limit: int) -> np.ndarray:
-    """The positions of the highest scores, from the highest down."""
-    rows = np.arange(len(score))
-    if len(score) > limit:
-        lowest_kept = np.partition(score, -limit)[-limit]
-        rows = np.flatnonzero(score >= lowest_kept)
-    return rows[np.argsort(-score[rows], kind="stable")[:limit]]
+    """The positions of the highest scores, in their own order. Of equal scores, the earlier are taken."""
+    if len(score) <= limit:
+        return np.arange(len(score))
+    lowest_kept = np.partition(score, -limit)[-limit]
+    is_kept = score > lowest_kept
+    places_left = limit - np.count_nonzero(is_kept)
+    is_kept[np.flatnonzero(score == lowest_kept)[:places_left]] = True
+    return np.flatnonzero(is_kept)
 
 
 def _save(rows: pa.RecordBatch, staging: Staging, name: str) -> None:
@@ -202,7 +205,7 @@ class Alerts:
             return
         rows_in_batch = rows if screened.kept is None else screened.kept[rows]
         keys = self.keys.arrays(screened.batch, rows_in_batch)
-        scores = [array.take(rows) for array in columns.arrays(kinds)]
+        scores = columns.take(rows).arrays(kinds)
         if amounts is not None:
             scores.append(pa.array(amounts[rows], from_pandas=True))
         if self.ranked_by == EXPECTED_LOSS:

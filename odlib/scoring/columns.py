@@ -31,9 +31,11 @@ class ScoreColumns:
 
     def view(self, start: int, rows: int) -> "ScoreColumns":
         """Some of the rows, in the same memory."""
-        part = slice(start, start + rows)
+        return self.take(slice(start, start + rows))
+
+    def take(self, rows: slice | np.ndarray) -> "ScoreColumns":
         return ScoreColumns(
-            self.score[part], self.is_outlier[part], self.kind[part], self.probability[part], self.novelty[part]
+            self.score[rows], self.is_outlier[rows], self.kind[rows], self.probability[rows], self.novelty[rows]
         )
 
     def put(self, rows: slice, predictions: Predictions) -> None:

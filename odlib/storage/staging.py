@@ -7,6 +7,7 @@ import os
 import re
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -79,6 +80,15 @@ class Staging:
         """
         if self.folder.is_local and hasattr(os, "posix_fadvise"):
             os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    @contextlib.contextmanager
+    def syncing(self, table: str) -> Iterator[None]:
+        """While the block runs, wait for a finished table to reach the disk, so that publishing need not."""
+        with ThreadPoolExecutor(1) as pool:
+            synced = pool.submit(journal.sync_tree, self.folder / table) if self.folder.is_local else None
+            yield
+            if synced:
+                synced.result()  # the system tells of a failed write only once
 
     def place(self, files: Mapping[str, Any], target: Location) -> None:
         """Make a new folder of these files. On a disk it appears whole; in a store, file by file in this order.
