@@ -90,10 +90,16 @@ def survey_part(part: Part, scope: TableScope) -> Survey:
             drawn &= batch.broken.is_null().to_numpy(zero_copy_only=False)
         rows = np.flatnonzero(drawn)
         cells = {name: _taken(batch.column(name), rows) for name in scope.names}
+        # Even an empty array takes room, and a sparse table would leave thousands of them for each batch.
+        cells = {name: each for name, each in cells.items() if not _is_empty_text(each)}
         sample.append(
             Batch(len(rows), batch.position, cells, decimals=batch.decimals, guessed_decimal=batch.guessed_decimal)
         )
     return Survey(labels, missing, tuple(sample))
+
+
+def _is_empty_text(cells: Cells) -> bool:
+    return isinstance(cells, pa.StringArray | pa.NullArray) and cells.null_count == len(cells)
 
 
 def _taken(cells: Cells, rows: np.ndarray) -> Cells:
@@ -163,7 +169,7 @@ def _decide_roles(
 
 
 def _sampled_column(name: str, batches: Sequence[Batch], earlier: Role | None) -> SampledColumn:
-    parts = [batch.cells[name] for batch in batches]
+    parts = [batch.column(name) for batch in batches]
     trained_mark = earlier.column.decimal if earlier else None
     marks = {batch.decimal_mark(name, trained_mark) for batch in batches} - {None}
     mark = marks.pop() if len(marks) == 1 else None
