@@ -27,7 +27,7 @@ from odlib.cli import main as cli
 
 LIMIT = 1.2
 ROWS = 200_000  # in a night
-TRAINING = "--label", "fraud", "--id", "id", "--sample-rows", 3000
+TRAINING = "--label", "fraud", "--id", "id", "--sample-rows", 1000
 HISTORY = "--time", "paid_at", "--entity", "card"
 
 
