@@ -2,8 +2,8 @@
 
 python -m benchmarks.growth [CASE ...]
 
-Each case has a process of its own. Times are processor time, after a run that does the imports and compiling. Memory is
-the peak of the largest process.
+Each case has a process of its own. Times are processor time, after a smaller run that does the imports and compiling.
+Memory is the peak of the largest process.
 """
 
 import argparse
@@ -119,13 +119,21 @@ def processor_seconds(work: Work) -> float:
     return used() - start
 
 
+def least_seconds(work: Work, repeats: int) -> float:
+    return min(processor_seconds(work) for _ in range(repeats))
+
+
+def peak_bytes() -> int:
+    return 1024 * max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+
+
 def measure(name: str) -> list[str]:
     case = CASES[name]
     with tempfile.TemporaryDirectory() as folder:
-        case.prepare(Path(folder), case.size)()
-        works = (case.prepare(Path(folder), size) for size in (case.size, 10 * case.size))
-        small, large = (min(processor_seconds(work) for _ in range(case.repeats)) for work in works)
-    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)) * 1024
+        case.prepare(Path(folder), case.size // 5)()
+        large = least_seconds(case.prepare(Path(folder), 10 * case.size), case.repeats)
+        peak = peak_bytes()  # now, since a process keeps some memory from each run
+        small = least_seconds(case.prepare(Path(folder), case.size), case.repeats)
     met = "yes" if peak < MOST_GIGABYTES * 1e9 and large <= MOST_GROWTH * small else "**no**"
     sizes = f"{case.size:,} and {10 * case.size:,}"
     return [case.title, sizes, f"{small:.3g} and {large:.3g} s", f"{large / small:.1f}", f"{peak / 1e9:.2f} GB", met]
