@@ -44,7 +44,8 @@ def test_links_and_their_anchors_resolve():
 def test_the_index_lists_every_page():
     index = ROOT / "docs/README.md"
     listed = {index.resolve(), *(path for path, _ in links(index))}
-    assert not {page.resolve() for page in (ROOT / "docs").rglob("*.md")} - listed
+    unlisted = [page.name for page in (ROOT / "docs").rglob("*.md") if page.resolve() not in listed]
+    assert not unlisted
 
 
 @pytest.mark.parametrize("name", ["options.md", "python.md"])
