@@ -75,8 +75,8 @@ def _take_settings() -> None:
     warnings.filterwarnings("ignore", "Failed to create the Prefect home")  # the parent will name another
     from prefect.context import refresh_global_settings_context
 
-    environment = sys.stdin.readline()
-    if not environment:
+    environment = sys.stdin.readline().strip()
+    if not environment:  # the parent has ended
         os._exit(0)
     os.environ.update(json.loads(environment))
     refresh_global_settings_context()

@@ -20,7 +20,7 @@ def prefect_api(lasting: bool = False, port: int | None = None) -> Iterator[Call
         server = None
         if not (lasting or os.environ.get("PREFECT_API_URL")):
             # A profile may still name a server, but to learn that takes as long as this one's first import.
-            server = LocalServer.spawn()
+            server = LocalServer.spawn(port=port)
             stack.callback(server.stop)
         from prefect.settings import get_current_settings
 
