@@ -16,7 +16,7 @@ from odlib.storage.staging import Staging
 from odlib.tables.time_text import DAY
 
 _METADATA = b"odlib:history"
-GROUP_ROWS = 2**15
+GROUP_ROWS = 2**16  # a task holds one group of each source
 
 
 @dataclass(frozen=True)
