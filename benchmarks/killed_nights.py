@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 
 import odlib
-from benchmarks.faults import Bench, run_until_killed, status_of  # it also sets Prefect up, so it comes first
+from benchmarks.faults.bench import Bench, status_of  # it also sets Prefect up, so it comes first
+from benchmarks.faults.kills import run_until_killed
 from benchmarks.markdown import markdown
 from benchmarks.servers import running
 from benchmarks.speed.history import START, payments
