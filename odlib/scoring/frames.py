@@ -34,6 +34,7 @@ def score_frame(
     kind_texts = kind_names(model.kinds).cast(pa.large_string())
     # Threads share a wide frame in shorter stretches. GX has a fixed cost a call, which longer ones spread.
     stretch = 2**20 if rules else min(batch_rows(len(table.columns)), 2**17)
+    no_reasons = pa.nulls(min(stretch, len(frame)), pa.large_string())  # shared, since fresh memory is slow
 
     def score_stretch(start: int) -> list[tuple[pa.Array, pa.Array]]:
         """Fills the number columns, and gives the two text columns of each batch."""
@@ -41,11 +42,13 @@ def score_frame(
         for screened, _ in scored_batches(table.stretch(start, stretch), model, rules, past, into=all_scores):
             columns = all_scores.view(screened.batch.position, screened.batch.size)
             rejected = None
+            reasons = no_reasons[: screened.batch.size]
             if screened.kept is not None:
                 columns.move_to(screened.kept)
                 rejected = screened.rejections.mask
+                reasons = screened.rejections.reason_column()
             kinds = kind_texts.take(pa.array(columns.kind, mask=rejected))
-            texts.append((kinds, screened.rejections.reason_column()))
+            texts.append((kinds, reasons))
         return texts
 
     stretches = in_threads(score_stretch, range(0, len(frame), stretch))
