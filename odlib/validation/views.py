@@ -48,7 +48,7 @@ class Views:
     def __init__(self, batch: Batch, schema: Schema) -> None:
         self.batch = batch
         self.schema = schema
-        self._made: dict[tuple[str, Callable[[Column], View]], View] = {}
+        self._made: dict[tuple[str, str], View] = {}
 
     def trained(self, name: str) -> Column | None:
         return self.schema.column(name)
@@ -105,9 +105,10 @@ class Views:
         return self.trained(name) or Column(name, "category")
 
     def _once(self, name: str, make: Callable[[Column], View]) -> View:
-        if (name, make) not in self._made:
-            self._made[name, make] = make(self._column(name))
-        return self._made[name, make]
+        key = name, make.__name__  # the method itself would make a cycle, and keep the batch until the collector runs
+        if key not in self._made:
+            self._made[key] = make(self._column(name))
+        return self._made[key]
 
     def _written(self, column: Column) -> View:
         """Typed cells are written as pandas writes them."""
