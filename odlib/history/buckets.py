@@ -101,7 +101,7 @@ def _timelines(
             numbers, parts = zip(*earlier, (OWN, own_part), strict=True)
             yield merge(parts, numbers, keys, names, sources.identifying if sources.may_share else None)
         else:
-            yield Timeline.of_ordered(own_part, names), None
+            yield Timeline.from_ordered(own_part, names), None
 
 
 def _work_out(features: Sequence[PastFeature], timeline: Timeline, label_delay: float) -> Iterator[np.ndarray]:

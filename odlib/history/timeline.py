@@ -18,7 +18,7 @@ class Timeline:
     wanted: np.ndarray  # the events that will get features
 
     @classmethod
-    def of_ordered(cls, events: Events, names: Sequence[str]) -> "Timeline":
+    def from_ordered(cls, events: Events, names: Sequence[str]) -> "Timeline":
         """Of one source whose events are `in_order`, with the columns of these `names`."""
         keys = events[KEY]
         bounds = np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]]).astype(np.int32)

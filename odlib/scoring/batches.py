@@ -18,11 +18,12 @@ def typed_batches(
 ) -> Iterator[Screened]:
     """Each batch, read with any `more` columns. Its kept rows have all that the model reads, derived columns too."""
     peers = model.entities if isinstance(model.entities, PeerGroups) else None
+    reader = peers.reader(model.schema, model.classes) if peers else None
     past = past and past.for_one_reader()
     for screened in screen(part, model.schema, rules, *(peers.entities if peers else ()), *more):
         batch = screened.batch
-        if peers:
-            derived = peers(peers.reader(model.schema, model.classes).read(batch))
+        if peers and reader:
+            derived = peers(reader.read(batch))
         elif past:
             derived = past.read(batch.position, batch.size)
         else:
