@@ -10,9 +10,8 @@ from odlib.kernels.instructions import dot_bytes, least_integer, push_byte, spla
 from odlib.kernels.lanes import fma, kernel, load, maximum, minimum, prefetch, rounded, splat, sqrt, store
 from odlib.kernels.tiles import Tiles, empty_tiles
 
-STEPS = (
-    252  # from the lowest rank to the highest. A row's ranks are rounded to whole steps, and a centre's to even ones
-)
+# From the lowest rank to the highest. A row's ranks are rounded to whole steps, and a centre's to even ones.
+STEPS = 252
 _MIDDLE = 128  # the byte of the rank 0
 _AHEAD = 16  # lines
 
