@@ -80,6 +80,10 @@ class Novelty:
         """The novelty of each row of the tiles, padding included."""
         return self.levels.highest(self._distance(x), self.scales.excursions(x)).ravel()
 
+    def of_matrix(self, matrix: np.ndarray) -> np.ndarray:
+        """Of a (rows, features) matrix, a chunk at a time."""
+        return apply(lambda x: self(x).reshape(len(x), 1, -1), matrix)[:, 0]
+
     @cached_property
     def _distance(self) -> Callable[[Tiles], Tiles]:
         return _distance(self.ranks, self.centres, self.in_bytes)

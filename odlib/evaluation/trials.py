@@ -6,14 +6,13 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from odlib.detectors.base import Detector
 from odlib.errors import OdlibError
 from odlib.evaluation.splits import TableSplits
 from odlib.evaluation.tables import EvaluatedTable
 from odlib.kernels.tiles import apply, from_tiles
 from odlib.model.decision import NORMAL, UNKNOWN
 from odlib.model.fitted import FittedModel
-from odlib.model.methods import Method, feature_space, method_for
+from odlib.model.methods import feature_space, method_for
 from odlib.model.summary import TrainingSummary
 from odlib.options import EvaluateJob, FitOptions, MethodOptions
 from odlib.stats.metrics import ClassMeasures, Curve, FlagMeasures, confusion
@@ -71,11 +70,11 @@ def check_methods(job: EvaluateJob) -> None:
 
 
 def trials_of(contenders: Sequence[FitOptions], folds: Sequence[int]) -> list[Trial]:
-    groups: dict[tuple[Method, str], list[FitOptions]] = {}
+    groups: dict[tuple[tuple, str], list[FitOptions]] = {}
     for options in contenders:
         method = method_for(options)
         feature_options = options.model_dump_json(include=MethodOptions.model_fields.keys() - method.detector_options)
-        up_to_the_detector = replace(method, detector=Detector)
+        up_to_the_detector = tuple(value for name, value in vars(method).items() if name != "detector")
         groups.setdefault((up_to_the_detector, feature_options), []).append(options)
     return [Trial(fold, tuple(group)) for fold in folds for group in groups.values()]
 

@@ -56,23 +56,22 @@ def _filled_lines(stream: io.TextIOWrapper) -> Iterator[list[str]]:
 def _parse(cursor: Any, lines: list[str], decimal: str | None) -> Block:
     line_table = pa.table({"line": pa.array(lines, pa.string())})
     cursor.register("lines", line_table)
-    names: dict[str, None] = {}
-    cell_count = 0
-    for keys, rows in cursor.execute(_KEYS).fetchall():
-        names |= dict.fromkeys(keys or ())
-        cell_count += len(keys or ()) * rows
-    if len(names) > MAX_COLUMNS:
-        raise too_wide(len(names))
+    key_sets, rows = map(one_array, cursor.sql(_KEYS).to_arrow_table().columns)
+    distinct_keys = pc.unique(key_sets.flatten())
+    if len(distinct_keys) > MAX_COLUMNS:
+        raise too_wide(len(distinct_keys))
+    names = distinct_keys.to_pylist()
+    cell_count = pc.sum(pc.multiply(pc.list_value_length(key_sets), rows), min_count=0).as_py()
     pointers = ["/" + name.replace("~", "~0").replace("/", "~1") for name in names] or ["/"]
     if len(names) * len(lines) > max(_SPARSE * cell_count, _FEW_CELLS):
-        columns, broken = _sparse_columns(cursor, list(names))
+        columns, broken = _sparse_columns(cursor, names)
     else:
         columns, broken = _dense_columns(cursor, pointers)
     if broken.null_count == len(broken):
         broken = None
     if not names:
         return Block(line_table.select([]), broken)
-    table = pa.table(columns, list(names))
+    table = pa.table(columns, names)
     return Block(table, broken, _decimal_marks(cursor, table, pointers, decimal))
 
 

@@ -13,7 +13,7 @@ from odlib.features.base import Examples, Extractor
 from odlib.features.context import EncodingContext
 from odlib.features.encoding import Encoding
 from odlib.history.base import EntityFeatures
-from odlib.kernels.tiles import from_tiles, to_tiles
+from odlib.kernels.tiles import from_tiles
 from odlib.model.decision import Decision, Predictions
 from odlib.model.diagnostics import Diagnostics
 from odlib.model.fitted import FittedModel
@@ -146,12 +146,12 @@ def calibrate(merged: tuple[Detector, HeldOut], features: Features, summary: Tra
     )
 
     novelty = Novelty.fit(examples, options, ignored=features.encoding.guessed_features)
-    held_novelty = novelty(to_tiles(held.x))[: len(held.x)]
+    held_novelty = novelty.of_matrix(held.x)
     decision = Decision.fit(held_out, held_novelty, examples, options, by_chance)
     predictions = decision(held_out.detection, held_novelty)
 
     usual = examples.x[in_proportion(examples.weights, options.seed, _PROFILED_SCORES)]
-    own = decision(detect(detector, features.extractor, usual), novelty(to_tiles(usual))[: len(usual)])
+    own = decision(detect(detector, features.extractor, usual), novelty.of_matrix(usual))
     profile = Profile.fit(features.profiles, own.score, predictions, held.weights)
 
     quality, shown = _lower_quality(predictions, held, held_out.rows, features.hold_out)

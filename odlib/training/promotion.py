@@ -13,7 +13,6 @@ from odlib.errors import OdlibError, Unavailable
 from odlib.history.derived import DerivedColumns
 from odlib.history.lookback import Lookback
 from odlib.history.past import EntityPast
-from odlib.kernels.tiles import to_tiles
 from odlib.labels.keys import places_among
 from odlib.model.fitted import FittedModel
 from odlib.model.lineage import SeenRows, value_hashes
@@ -64,7 +63,7 @@ def held_rows(merged: tuple[Detector, HeldOut], features: Features, sample: Samp
     _, held_out = merged
     rows = held_out.rows
     held = examples.take(rows)
-    novelty = model.novelty(to_tiles(held.x))[: len(rows)]
+    novelty = model.novelty.of_matrix(held.x)
     times = features.hold_out.times
     found = HeldRows(
         positions=sample.positions[rows],

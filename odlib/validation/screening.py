@@ -16,7 +16,7 @@ from odlib.validation.statistics import RuleCounts, ValidationStats
 from odlib.validation.user_rules import apply_rules
 
 # Each call of Great Expectations has a fixed cost of some milliseconds a rule, which larger batches spread.
-_CELLS_WITH_RULES = 16_000_000
+_CELLS_WITH_RULES = 8_000_000
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ from itertools import pairwise
 import numpy as np
 import torch
 
+from odlib.detectors.auto.adamw import AdamW
 from odlib.detectors.auto.tuning import one_thread
 from odlib.kernels.dense import Dense
 
 _HIDDEN = 96, 48
-_BATCH, _RATE = 128, 0.008
+_BATCH, _RATE, _DECAY = 128, 0.008, 0.01
 _NOISE = 0.5  # standard deviations
 
 
@@ -27,17 +28,15 @@ def denoising_layers(points: np.ndarray, rng: np.random.Generator, steps: int = 
     noise = torch.from_numpy(rng.standard_normal((32 * _BATCH, columns), np.float32)) * _NOISE
 
     with one_thread(), torch.enable_grad():
-        optimiser = torch.optim.AdamW([each for layer in layers for each in layer], fused=True)
+        optimiser = AdamW([each for layer in layers for each in layer], _DECAY)
         for step in range(steps):
             clean = rows[rng.integers(len(rows), size=_BATCH)]
             window = rng.integers(31 * _BATCH)
             x = clean + noise[window : window + _BATCH]
             for number, (weights, bias) in enumerate(layers):
                 x = torch.nn.functional.linear(x.relu() if number else x, weights, bias)
-            optimiser.param_groups[0]["lr"] = _RATE * (1 - step / steps)
-            optimiser.zero_grad()
             torch.nn.functional.mse_loss(x, clean).backward()
-            optimiser.step()
+            optimiser.step(_RATE * (1 - step / steps))
 
     *hidden, last = ([each.detach().numpy() for each in layer] for layer in layers)
     return *(Dense.from_arrays(weights, bias, "relu") for weights, bias in hidden), Dense.from_arrays(last[0], last[1])

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from odlib.detectors.auto.adamw import AdamW
 from odlib.detectors.auto.batches import BatchLayout
 from odlib.features.base import Examples
 from odlib.kernels.dense import Dense
@@ -104,8 +105,8 @@ def _train(
     noise *= _NOISE * outliers**-0.4
     y = examples.y.astype(np.int64)
     log_shares = _tensor(layout.log_shares)
-    groups = [{"params": network.weights, "weight_decay": _DECAY}, {"params": [network.gates], "weight_decay": 0.0}]
-    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+    weights_optimiser = AdamW(network.weights, _DECAY, second_beta=0.98)
+    gates_optimiser = AdamW([network.gates], 0.0, second_beta=0.98)
     mining_steps = {steps * n // (_MININGS + 1) for n in range(1, _MININGS + 1)}
 
     for step, batch in enumerate(batches, -_PRETRAINING):
@@ -126,11 +127,9 @@ def _train(
             first_weights, _ = layers[0]
             loss = loss + _SPARSITY * outliers**-0.55 * first_weights.norm(dim=1).sum()
             pace = min(0.05 + 10 * step / steps, (1 - step / steps) / 0.9)  # a short rise, and a long fall
-        for group, rate in zip(optimiser.param_groups, (_RATE, _GATE_RATE), strict=True):
-            group["lr"] = rate * pace
-        optimiser.zero_grad()
         loss.backward()
-        optimiser.step()
+        weights_optimiser.step(_RATE * pace)
+        gates_optimiser.step(_GATE_RATE * pace)
 
 
 def _through(layers: list[Layer], x: torch.Tensor) -> torch.Tensor:
