@@ -11,7 +11,7 @@ from odlib.stats.calibration import logistic_fit
 from odlib.stats.metrics import average_precision
 
 _PULL = 20.0  # towards the usual slopes: it takes some dozens of outliers to move them far
-_NEGLIGIBLE = 0.002  # a loss of average precision
+_NEGLIGIBLE = 0.002  # a loss of average precision, as a share of it
 
 
 @dataclass(frozen=True)
@@ -54,4 +54,4 @@ class HeldOutLabels:
         """Whether the cheap scores rank the rows about as well. With no held-out outlier, nothing says otherwise."""
         cheap_precision = average_precision(self.is_outlier, cheap, self.weights)
         costly_precision = average_precision(self.is_outlier, costly, self.weights)
-        return not cheap_precision < costly_precision - _NEGLIGIBLE
+        return not cheap_precision < costly_precision * (1 - _NEGLIGIBLE)

@@ -20,7 +20,9 @@ class Boosted:
         from threadpoolctl import threadpool_limits
 
         edges = [_edges(column) for column in x.T]
-        bins = np.array([np.searchsorted(cuts, column) for cuts, column in zip(edges, x.T, strict=True)], np.float64).T
+        bins = np.empty(x.shape, order="F")
+        for number, cuts in enumerate(edges):
+            bins[:, number] = np.searchsorted(cuts, x[:, number])
         leaves = int(np.clip(1.25 * np.sqrt(is_outlier.sum()), 12, 48))
         booster = HistGradientBoostingClassifier(
             max_leaf_nodes=leaves, l2_regularization=1.0, early_stopping=False, random_state=seed, **settings

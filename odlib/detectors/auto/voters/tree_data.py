@@ -11,6 +11,7 @@ from odlib.stats.sampling import at_most
 _LEAST_ROWS, _MOST_ROWS = 30_000, 100_000
 _NORMALS_PER_OUTLIER = 20
 _MOST_CELLS = 3_000_000
+_CELLS_OF_A_COLUMN = 3  # at most. A category has many features, and its levels need the rows
 _NARROW = 128  # columns
 
 
@@ -31,7 +32,8 @@ class TreeData:
 def _thinned_rows(examples: Examples, known: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
     """Normal rows add little once they far outnumber the outliers."""
     wanted = np.clip(_NORMALS_PER_OUTLIER * examples.is_outlier.sum(), _LEAST_ROWS, _MOST_ROWS)
-    normals = min(wanted, max(_MOST_CELLS // examples.x.shape[1], 4000))
+    cells_in_a_row = min(examples.x.shape[1], _CELLS_OF_A_COLUMN * len(np.unique(examples.sources)))
+    normals = min(wanted, max(_MOST_CELLS // cells_in_a_row, 4000))
     sizes = np.array([len(rows) for rows in known])
     caps = np.empty(len(known), int)
     for side, budget in (~examples.outlier, normals), (examples.outlier, normals // 2):
