@@ -59,9 +59,7 @@ class Drift:
     unseen_levels: tuple[str, ...] = ()
     rows_compared: int = 0
     bins: np.ndarray = field(default_factory=lambda: np.empty(0), compare=False)  # the night's counts, for its chart
-    trained_bins: np.ndarray = field(
-        default_factory=lambda: np.empty(0), compare=False
-    )  # and those it was held against
+    trained_bins: np.ndarray = field(default_factory=lambda: np.empty(0), compare=False)  # and training's
     same_hours: bool = False  # whether those are of the night's hours of the week alone
 
     @property
@@ -130,12 +128,21 @@ def compare(
         findings = (*drift.findings, *_share_findings("missing", missing_before, missing_now, chance))
         drift = replace(drift, missing_share=missing_now.value, training_missing_share=missing_before.value)
         drifts.append(replace(drift, findings=findings))
+    return [*drifts, _compare_scores(model, score_counts, hours, chance)]
 
+
+def _compare_scores(model: FittedModel, counts: np.ndarray, hours: np.ndarray, chance: float) -> Drift:
+    profile = model.profile
     # Where training's two sets of scores differ much from each other, a night may differ as much from both.
     within_training = stability_index(profile.score.bins(profile.score.counts), profile.score.bins(profile.held_out))
     least_psi = max(_LEAST_SCORE_PSI, within_training)
-    trained_scores = profile.score_nearest(score_counts)
-    return [*drifts, _compare_values(Drift("score", "score"), trained_scores, score_counts, chance, least_psi)]
+    drift = _compare_values(Drift("score", "score"), profile.score_nearest(counts), counts, chance, least_psi)
+    like = model.weekly_profile.like_scores(hours) if model.weekly_profile else None
+    if not (drift.drifted and like):
+        return drift
+    # The night's weekday may explain it.
+    at_same_hours = replace(profile.score, counts=like.counts)
+    return _compare_values(Drift("score", "score", same_hours=True), at_same_hours, counts, chance, least_psi)
 
 
 def drift_columns(drifts: Sequence[Drift]) -> list[pa.Array]:

@@ -53,6 +53,8 @@ def _check_columns(model: FittedModel) -> None:
                 (trained := profiles[name]) and counts.shape[1] == len(trained.counts),
                 f"{name!r} has the wrong weekly profile",
             )
+        if weekly.score_counts is not None:
+            check_array(weekly.score_counts, np.int64, None, len(model.profile.score.counts))
     empty_rows = np.array(model.training_summary.empty, np.int64)
     check_array(empty_rows, np.int64, len(features))
     check_indices(empty_rows, model.training_summary.read + 1)

@@ -1,4 +1,4 @@
-"""What training saw at each hour of the week, in the columns that differ by the weekday.
+"""What training saw at each hour of the week, in the columns and scores that differ by the weekday.
 
 A night is all weekday or all weekend, so it is compared with the training rows of its own hours.
 """
@@ -31,45 +31,65 @@ class WeeklyProfile:
     time: str
     rows: np.ndarray  # at each hour, and last at any hour
     counts: dict[str, np.ndarray]  # by column: for each of those, its profile's counts
+    score_counts: np.ndarray | None  # the same for the score
 
     @classmethod
     def fit(
-        cls, rows: Rows, time: str, seconds: np.ndarray, schema: Schema, encoding: Encoding, profile: Profile
+        cls,
+        rows: Rows,
+        scores: np.ndarray,
+        time: str,
+        seconds: np.ndarray,
+        schema: Schema,
+        encoding: Encoding,
+        profile: Profile,
     ) -> "WeeklyProfile | None":
-        """`rows` are a sample true to the table. None if no column differs by the weekday."""
+        """`rows` are a sample true to the table. None if nothing differs by the weekday."""
         hours = hours_of_week(seconds)
         rows_at = [np.flatnonzero(hours == hour) for hour in range(HOURS)]
         rows_on = [np.flatnonzero(hours // 24 == day) for day in range(7)]
-        counts = {}
-        for name, trained in zip(schema.names, profile.columns, strict=True):
-            if trained is None:
-                continue
-            values = rows.values[name]
-            encoder = encoding.by_name.get(name)
+
+        def by_hour(trained: NumericProfile | CategoricalProfile, encoder: object, values: Values) -> np.ndarray | None:
             bins = np.array([trained.bins(_count(trained, encoder, values[chosen])) for chosen in rows_on])
             empty = np.array(list(map(len, rows_on))) - bins.sum(axis=1)
-            if _differ(np.column_stack([bins, empty])):
-                by_hour = [_count(trained, encoder, values[chosen]) for chosen in rows_at]
-                counts[name] = np.array([*by_hour, np.sum(by_hour, axis=0)], np.int64)
+            if not _differ(np.column_stack([bins, empty])):
+                return None
+            hourly = [_count(trained, encoder, values[chosen]) for chosen in rows_at]
+            return np.array([*hourly, np.sum(hourly, axis=0)], np.int64)
+
+        counts = {}
+        for name, trained in zip(schema.names, profile.columns, strict=True):
+            if trained and (found := by_hour(trained, encoding.by_name.get(name), rows.values[name])) is not None:
+                counts[name] = found
+        score_counts = by_hour(profile.score, None, scores)
+        if not counts and score_counts is None:
+            return None
         sizes = list(map(len, rows_at))
-        return cls(time, np.array([*sizes, sum(sizes)], np.int64), counts) if counts else None
+        return cls(time, np.array([*sizes, sum(sizes)], np.int64), counts, score_counts)
 
     def check(self) -> None:
         check_array(self.rows, np.int64, HOURS + 1)
         check_that(self.rows.min() >= 0 and self.rows[HOURS] > 0, "a profile's count is out of range")
-        for counts in self.counts.values():
-            check_array(counts, np.int64, HOURS + 1, None)
+        for counts in (*self.counts.values(), self.score_counts):
+            if counts is not None:
+                check_array(counts, np.int64, HOURS + 1, None)
 
     def like(self, name: str, night: np.ndarray) -> LikeRows | None:
         """`night` counts a night's rows by `hours_of_week`. An hour that training lacks is compared with all rows."""
-        if name not in self.counts or not night.any():
+        return self._like(self.counts.get(name), night)
+
+    def like_scores(self, night: np.ndarray) -> LikeRows | None:
+        return self._like(self.score_counts, night)
+
+    def _like(self, by_hour: np.ndarray | None, night: np.ndarray) -> LikeRows | None:
+        if by_hour is None or not night.any():
             return None
         is_known = self.rows > 0
         shares = night * is_known / night.sum()
         shares[HOURS] += 1 - shares.sum()
         weights = shares[is_known] / self.rows[is_known]
         effective_rows = 1 / np.sum(shares[is_known] * weights)  # Kish's effective sample size
-        counts = effective_rows * weights @ self.counts[name][is_known]
+        counts = effective_rows * weights @ by_hour[is_known]
         return LikeRows(counts.round().astype(np.int64), round(effective_rows))
 
 

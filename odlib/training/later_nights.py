@@ -1,7 +1,9 @@
 """What a model keeps of its training rows so that later ones can be set against them."""
 
+import numpy as np
+
+from odlib.model.fitted import FittedModel
 from odlib.model.lineage import SeenRows
-from odlib.model.profile import Profile
 from odlib.model.weekly_profile import WeeklyProfile
 from odlib.stats.sampling import in_proportion
 from odlib.training.fitting import Features
@@ -11,7 +13,7 @@ from odlib.training.time_column import find_time
 _CELLS, _FEWEST_ROWS, _MOST_ROWS = 2_000_000, 5000, 100_000
 
 
-def for_later_nights(sample: Sample, features: Features, profile: Profile) -> tuple[SeenRows, WeeklyProfile | None]:
+def for_later_nights(sample: Sample, features: Features, model: FittedModel) -> tuple[SeenRows, WeeklyProfile | None]:
     schema = features.schema
     time = find_time(sample, schema, features.options)
     if time is None or time.is_doubtful:
@@ -21,4 +23,6 @@ def for_later_nights(sample: Sample, features: Features, profile: Profile) -> tu
         return seen, None
     chosen = in_proportion(sample.weights, 0, min(max(_CELLS // len(schema.features), _FEWEST_ROWS), _MOST_ROWS))
     rows = sample.rows[chosen]
-    return seen, WeeklyProfile.fit(rows, time.column.name, time.times[chosen], schema, features.encoding, profile)
+    scores = np.concatenate([predictions.score for _, predictions in model.predict_chunks(rows)])
+    seconds = time.times[chosen]
+    return seen, WeeklyProfile.fit(rows, scores, time.column.name, seconds, schema, model.encoding, model.profile)

@@ -89,7 +89,7 @@ class Training:
         drawn = self.add_entity_features(table, drawn, options, history)
         features = self.fit_features(drawn.sample, drawn.setup, options)
         merged, model = self.merge(self.build_shards(features), features, drawn.summary)
-        seen_rows, weekly_profile = self._fetch(for_later_nights, drawn.sample, features, model.profile)
+        seen_rows, weekly_profile = self._fetch(for_later_nights, drawn.sample, features, model)
         model = replace(model, seen_rows=seen_rows, weekly_profile=weekly_profile, lineage=Lineage("train"))
         if current := previous.load():
             model = self.succeed(current, model, table, history, (merged, features, drawn.sample))

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import odlib
+from odlib.datasets import card_payments
 from odlib.drift import recent_nights
 from odlib.drift.measures import counts_differ, stability_index
 from odlib.model.profile import NumericProfile
@@ -198,3 +199,11 @@ def test_a_night_is_compared_with_the_same_hours_of_the_week(zone):
         assert not drift.drop("score").any(), night["at"].iloc[0]
     sunday = model.drift(nights[0].assign(weekend=False, amount=nights[0].amount - 2)).set_index("column")
     assert sunday.drifted[["weekend", "amount"]].all() and sunday.mean_shift["amount"] < -1
+
+
+def test_scores_that_differ_by_the_weekday_do_not_drift_until_the_rows_change():
+    payments = card_payments().drop(columns=["outcome", "payment_id"])
+    model = odlib.fit(payments[:5000])
+    nights = [night for _, night in payments[6000:9200].groupby(payments.paid_at.dt.date)]
+    assert not any(model.drift(night).drifted.any() for night in nights)
+    assert model.drift(nights[3].assign(amount=nights[3].amount * 8)).set_index("column").drifted["score"]
