@@ -49,9 +49,9 @@ class Cut:
 
 # Dask gives a silent peer up after 30 s.
 CUTS = {
-    "training": Cut("worker1", 40, "_derive_bucket"),
+    "training": Cut("worker1", 40, "derive_bucket"),
     "shuffle": Cut("worker1", 40, "_deal_part"),
-    "history": Cut("worker1", 40, "_write_file"),
+    "history": Cut("worker1", 40, "derive_bucket"),
     "short": Cut("worker1", 10, "score_partition"),
     "worker": Cut("worker1", 40, "score_partition"),
     "store": Cut("store", 15, "score_partition"),

@@ -50,6 +50,7 @@ class Features:
     hold_out: HoldOut
     encoding: Encoding
     examples: Examples
+    usual_rows: np.ndarray  # a sample true to the table, encoded as new rows are. The examples are cross-fitted
     extractor: Extractor
     typical_values: TypicalValues
     reference_sample: ReferenceSample
@@ -86,6 +87,7 @@ def fit_features(sample: Sample, setup: TrainingSetup, options: FitOptions) -> F
         hold_out=hold_out,
         encoding=encoding,
         examples=examples,
+        usual_rows=encode(in_proportion(examples.weights, options.seed, _PROFILED_SCORES)),
         extractor=method_for(options).extractor.fit(examples, options),
         typical_values=TypicalValues.fit(sample.rows, np.flatnonzero(examples.counts_as_normal), schema, encoding),
         reference_sample=ReferenceSample.fit(examples, encode, options.seed),
@@ -150,7 +152,7 @@ def calibrate(merged: tuple[Detector, HeldOut], features: Features, summary: Tra
     decision = Decision.fit(held_out, held_novelty, examples, options, by_chance)
     predictions = decision(held_out.detection, held_novelty)
 
-    usual = examples.x[in_proportion(examples.weights, options.seed, _PROFILED_SCORES)]
+    usual = features.usual_rows
     own = decision(detect(detector, features.extractor, usual), novelty.of_matrix(usual))
     profile = Profile.fit(features.profiles, own.score, predictions, held.weights)
 
