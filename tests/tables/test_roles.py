@@ -224,6 +224,7 @@ def test_dates_and_periods_as_plain_numbers_need_no_timestamp_beside_them():
     months = (times - pd.Timedelta(days=20)).strftime("%Y%m").astype(int)
     assert {role(months), role(day, "elapsed_days")} == {"left out: a running count"}
     assert role(46_000 + day, "order_date") == role(46_000 + day, "paid", timestamp="paid") == "timestamp"
+    assert [role(46_000 + day, name) for name in ("paid_on", "CreatedOn", "hours_on")] == [*["timestamp"] * 2, "number"]
     assert {role(202_600 + day), role(46_000 + day, "paid"), role(46_000 + day, "spend_to_date")} == {"number"}
 
 
