@@ -130,6 +130,7 @@ class Bench:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
         environment |= {"PREFECT_HOME": str(self.work / "prefect"), "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
         environment["DO_NOT_TRACK"] = "1"
+        environment["PYTHONPATH"] = str(self.checkout)  # for the processes that it starts in other folders
         if server:
             environment |= {"PREFECT_API_URL": server, "PREFECT_API_AUTH_STRING": os.environ["PREFECT_API_AUTH_STRING"]}
         earlier_commands = children_seconds()
