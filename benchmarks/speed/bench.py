@@ -153,7 +153,7 @@ class Bench:
 
     def score(self, data, model, *flags, server=None):
         places = "--model", model, "--out", self.work / "out"
-        return self.run("-m", "odlib", "score", data, *places, "--rescore", *flags, server=server)
+        return self.run("-m", "odlib", "score", data, *places, *flags, server=server)
 
     def train(self, data, model, *flags, server=None):
         return self.run("-m", "odlib", "train", data, "--model", model, "--label", "label", *flags, server=server)
