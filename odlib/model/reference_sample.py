@@ -41,13 +41,20 @@ class ReferenceSample:
     kinds: np.ndarray  # the class of each outlier
 
     @classmethod
-    def fit(cls, examples: Examples, encode: Callable[[np.ndarray], np.ndarray], seed: int) -> "ReferenceSample":
-        """`encode` gives the examples at some positions as scoring would, without the noise of cross-fitting."""
+    def fit(
+        cls, examples: Examples, encode: Callable[[np.ndarray], np.ndarray], ignored: np.ndarray, seed: int
+    ) -> "ReferenceSample":
+        """`encode` gives the examples at some positions as scoring would, without the noise of cross-fitting.
+
+        `ignored` marks the features in which rows that are alike may differ widely.
+        """
         random = np.random.default_rng(seed)
         normal_rows = int(np.clip(_CELLS // examples.x.shape[1], 1000, 4000))
         normal = encode(normal_sample(examples, random, normal_rows))
         scales = column_scales(normal)
-        space = Curves.through(map(_space_curve, np.sort(normal.T), scales.medians, scales.deviations))
+        curves = map(_space_curve, np.sort(normal.T), scales.medians, scales.deviations)
+        flat = np.zeros(1), np.zeros(1)
+        space = Curves.through(flat if is_ignored else curve for curve, is_ignored in zip(curves, ignored, strict=True))
 
         kinds = np.flatnonzero(examples.outlier)
         if not len(kinds):

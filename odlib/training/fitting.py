@@ -90,7 +90,7 @@ def fit_features(sample: Sample, setup: TrainingSetup, options: FitOptions) -> F
         usual_rows=encode(in_proportion(examples.weights, options.seed, _PROFILED_SCORES)),
         extractor=method_for(options).extractor.fit(examples, options),
         typical_values=TypicalValues.fit(sample.rows, np.flatnonzero(examples.counts_as_normal), schema, encoding),
-        reference_sample=ReferenceSample.fit(examples, encode, options.seed),
+        reference_sample=ReferenceSample.fit(examples, encode, encoding.guessed_features, options.seed),
         profiles=profile_columns(sample.rows, sample.weights, schema, encoding),
         hints=entity_hints(sample, schema, options),
     )

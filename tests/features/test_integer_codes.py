@@ -7,7 +7,7 @@ import odlib
 from odlib.features.categories import CategoryEncoder
 from odlib.features.context import EncodingContext
 from odlib.features.integer_codes import CodeEncoder, are_integer_codes
-from odlib.kernels.tiles import empty_tiles, from_tiles
+from odlib.kernels.tiles import apply, empty_tiles, from_tiles
 from odlib.tables.cells import read_levels
 
 ROWS = 4000
@@ -75,3 +75,14 @@ def test_a_rare_code_amid_the_range_stands_out_unless_the_column_is_named_a_numb
     assert scores[0] > scores[1:].max()
     for options in {"number": "merchant"}, {"method": "iforest"}:
         assert odlib.fit(table, **options).fitted.encoding.firsts[-1] == 1
+
+
+def test_reviews_are_compared_without_the_features_of_guessed_codes():
+    random = np.random.default_rng(0)
+    branches = random.choice(10**6, 12)
+    table = pd.DataFrame({"branch": random.choice(branches, 600), "amount": random.normal(size=600)})
+    fitted = odlib.fit(table).fitted
+    is_guessed = fitted.encoding.guessed_features
+    points = apply(fitted.reference_sample.space, fitted.reference_sample.normal)
+    assert is_guessed.any()
+    assert (points.std(axis=0) == 0).tolist() == is_guessed.tolist()
