@@ -20,6 +20,7 @@ import dask
 from distributed import Scheduler, Security, SpecCluster
 from distributed.comm import inproc
 from distributed.system import MEMORY_LIMIT
+from distributed.utils import silence_logging_cmgr
 
 from odlib.errors import Unavailable
 from odlib.tasks import worker_process
@@ -136,11 +137,15 @@ class _WorkerProcess:
         self._process.communicate()
 
 
-def _start(network: dict[str, Any], workers: dict[int, Any]) -> SpecCluster:
+@contextlib.contextmanager
+def _start(network: dict[str, Any], workers: dict[int, Any]) -> Iterator[SpecCluster]:
     scheduler = {"cls": _Scheduler, "options": {**network, "port": 0, "dashboard": False}}
-    return SpecCluster(
-        scheduler=scheduler, workers=workers, security=network["security"], silence_logs=logging.CRITICAL
-    )
+    # The cluster's own `silence_logs` ends before its event loop does, and a late message then prints a traceback.
+    with (
+        silence_logging_cmgr(logging.CRITICAL),
+        SpecCluster(scheduler=scheduler, workers=workers, security=network["security"]) as cluster,
+    ):
+        yield cluster
 
 
 @contextlib.contextmanager

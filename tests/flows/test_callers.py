@@ -1,5 +1,7 @@
 """Flows called from Python: with the caller's own Dask client or cluster, from a plain script, and from a daemon."""
 
+import io
+import logging
 import os
 import pickle
 import subprocess
@@ -10,6 +12,7 @@ import dask
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, Security
+from distributed.utils import LoopRunner
 
 from benchmarks.servers import HOST, until
 from odlib.errors import OdlibError, Unavailable
@@ -125,6 +128,22 @@ def test_a_large_input_gets_processes_in_a_daemon_and_without_a_main_guard(tmp_p
     (tmp_path / "script.py").write_text(SCRIPT)
     done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True, timeout=180)
     assert (done.stdout, done.stderr) == ("in a worker: True\n" * 2, "")
+
+
+@pytest.mark.parametrize("workers", [None, 1])
+def test_dask_stays_silent_until_its_event_loop_has_stopped(workers, monkeypatch):
+    terminal = io.StringIO()
+    monkeypatch.setattr(logging.getLogger("distributed"), "handlers", [logging.StreamHandler(terminal)])
+    stop = LoopRunner.stop
+
+    def complain_and_stop(runner, *args):
+        logging.getLogger("distributed.batched").error("Batched Comm Closed")
+        stop(runner, *args)
+
+    monkeypatch.setattr(LoopRunner, "stop", complain_and_stop)
+    with cluster_for(RunOptions(workers=workers), 0):
+        pass
+    assert terminal.getvalue() == ""
 
 
 def die_once(mark):
