@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from itertools import chain
 
 import pyarrow as pa
 
@@ -74,8 +73,7 @@ def rank_alerts(cluster: Cluster, summary: NightSummary, night: NightContext, ro
     names = sorted(summary.shortlists)
     while len(names) > 1:
         groups = [names[first : first + _SHORTLISTS_PER_TASK] for first in range(0, len(names), _SHORTLISTS_PER_TASK)]
-        merged = cluster.stream("Ranking", night.alerts.merge, groups)
-        names = sorted(chain.from_iterable(merged))
+        names = sorted(cluster.stream("Ranking", night.alerts.merge, groups))
     if night.alerts.entity and names:
         grouped, alerts, entities = cluster.result(cluster.call(night.alerts.group, names[0]))
         names = [grouped]

@@ -135,5 +135,5 @@ class FittedModel:
 
     @cached_property
     def _chunk_rows(self) -> int:
-        rows = min(max(_CHUNK_CELLS // self.encoding.firsts[-1], 4096), 131_072)
+        rows = min(max(_CHUNK_CELLS // self.encoding.firsts[-1], 4096), 262_144)
         return rows // WIDTH * WIDTH

@@ -27,6 +27,7 @@ from odlib.readers.partitions import Plan
 from odlib.scoring.amounts import amount_column, expected_loss
 from odlib.scoring.columns import ScoreColumns
 from odlib.scoring.keys import RowKeys
+from odlib.scoring.shortlists import BestScores, Shortlist, best_scores
 from odlib.scoring.top_entities import entity_to_count, top_entities
 from odlib.storage.parquet import table_writer
 from odlib.storage.staging import Staging
@@ -53,55 +54,10 @@ _TYPES = {
 }
 
 
-class Shortlist:
-    """The `limit` best of the rows that it is offered. It never holds more than three times as many."""
-
-    def __init__(self, limit: int, by: str = "score") -> None:
-        self._limit = limit
-        self._by = by
-        self._floor = -np.inf  # a row must score above it to make the list
-        self._held: list[pa.RecordBatch] = []
-
-    def contenders(self, score: np.ndarray, eligible: np.ndarray | None = None) -> np.ndarray:
-        """The positions of the rows that may still make the list, in their own order."""
-        rows = np.flatnonzero(score > self._floor if eligible is None else eligible)
-        rows = rows[score[rows] > self._floor]
-        return rows[_best(score[rows], self._limit)]
-
-    def add(self, rows: pa.RecordBatch) -> None:
-        self._held.append(rows)
-        if sum(map(len, self._held)) >= 2 * self._limit:
-            rows = pa.concat_batches(self._held)
-            score = rows[self._by].to_numpy()
-            best = _best(score, self._limit)
-            self._held = [rows.take(best)]
-            self._floor = score[best].min()
-
-    def save(self, staging: Staging, name: str) -> tuple[str, ...]:
-        """Write the list, best first, unless it is empty. Gives the names written."""
-        if not self._held:
-            return ()
-        rows = pa.concat_batches(self._held)
-        score = rows[self._by].to_numpy()
-        best = _best(score, self._limit)
-        _save(rows.take(best[np.argsort(-score[best], kind="stable")]), staging, name)
-        return (name,)
-
-
-def _best(score: np.ndarray, limit: int) -> np.ndarray:
-    """The positions of the highest scores, in their own order. Of equal scores, the earlier are taken."""
-    if len(score) <= limit:
-        return np.arange(len(score))
-    lowest_kept = np.partition(score, -limit)[-limit]
-    is_kept = score > lowest_kept
-    places_left = limit - np.count_nonzero(is_kept)
-    is_kept[np.flatnonzero(score == lowest_kept)[:places_left]] = True
-    return np.flatnonzero(is_kept)
-
-
-def _save(rows: pa.RecordBatch, staging: Staging, name: str) -> None:
+def _save(rows: pa.RecordBatch, staging: Staging, name: str) -> str:
     with staging.writing(_path(name)) as stream, pa.ipc.new_file(stream, rows.schema) as writer:
         writer.write_table(pa.table(rows), FILE_ROWS)
+    return name
 
 
 def _path(name: str) -> str:
@@ -169,8 +125,21 @@ class Alerts:
         schema = self.scores_schema
         return schema.append(pa.field(EXPECTED_LOSS, pa.float64())) if self.ranked_by == EXPECTED_LOSS else schema
 
+    @property
+    def _best_scores(self) -> BestScores:
+        return best_scores(self.staging.run_id, self.limit)
+
     def shortlist(self) -> Shortlist:
-        return Shortlist(self.limit, self.ranked_by)
+        """An empty one, for a partition."""
+        return Shortlist(self.limit, self.ranked_by, self._best_scores.floor)
+
+    def save(self, shortlist: Shortlist, partition: int) -> tuple[str, ...]:
+        """Write a partition's shortlist, unless it is empty. Gives the names written."""
+        rows = shortlist.ranked()
+        if rows is None:
+            return ()
+        self._best_scores.add(partition, rows[self.ranked_by].to_numpy())
+        return (_save(rows, self.staging, f"{partition:09}"),)
 
     @property
     def _columns(self) -> tuple[Column, ...]:
@@ -220,16 +189,18 @@ class Alerts:
         no_names = [""] * len(values)  # an input column may be named "score" too
         shortlist.add(pa.record_batch([*scored.columns, *values], [*scored.schema.names, *no_names]))
 
-    def merge(self, names: Sequence[str]) -> tuple[str, ...]:
-        """Write one shortlist in place of these, which are in the table's order."""
-        shortlist = self.shortlist()
+    def merge(self, names: Sequence[str]) -> str:
+        """Write one shortlist in place of these, which are in the table's order. Gives its name."""
+        shortlist = Shortlist(self.limit, self.ranked_by)
         for name in names:
             for rows in self._read(name):
                 kept = shortlist.contenders(rows[self.ranked_by].to_numpy())
                 if not len(kept):
                     break
                 shortlist.add(rows.take(kept))
-        return shortlist.save(self.staging, f"{names[0]}+")
+        merged = shortlist.ranked()
+        assert merged is not None
+        return _save(merged, self.staging, f"{names[0]}+")
 
     def group(self, name: str) -> tuple[str, int, int]:
         """Write the rows of the best entities in place of the last shortlist. Gives its name, rows and entities."""
@@ -243,8 +214,8 @@ class Alerts:
             keys = rows.column(output_name(self.entity, self.keys.schema))
         flagged = rows["is_outlier"].to_numpy(zero_copy_only=False)
         chosen, ranks = top_entities(hash_keys(keys), flagged, self.entity_count)
-        _save(rows.take(chosen).add_column(first_value, ENTITY_RANK, pa.array(ranks)), self.staging, "grouped")
-        return "grouped", len(chosen), int(ranks[-1])
+        grouped = rows.take(chosen).add_column(first_value, ENTITY_RANK, pa.array(ranks))
+        return _save(grouped, self.staging, "grouped"), len(chosen), int(ranks[-1])
 
     def write(self, number: int, names: Sequence[str], model: FittedModel) -> pa.Table | None:
         """Explain and write one file's share of the last shortlist. The first also gives what the report shows."""

@@ -73,7 +73,7 @@ def score_partition(partition: Partition, night: NightContext) -> NightSummary:
             if screened.kept is not None:
                 write_rejected(keys.rejected(screened))
             summary += NightSummary.from_batch(screened, columns, model, night.rows)
-    return replace(summary, shortlists=shortlist.save(night.staging, f"{partition.number:09}"))
+    return replace(summary, shortlists=night.alerts.save(shortlist, partition.number))
 
 
 def write_alerts(number: int, shortlists: Sequence[str], night: NightContext) -> pa.Table | None:

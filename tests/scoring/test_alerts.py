@@ -1,18 +1,14 @@
 import duckdb
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import odlib
-from odlib.locations import Location
 from odlib.model.outputs import REASON_FIELDS
-from odlib.scoring.alerts import Shortlist
 from odlib.scoring.top_entities import top_entities
-from odlib.storage.staging import Staging
 
 
 @pytest.fixture
@@ -34,20 +30,6 @@ def night(cli, tmp_path, model_folder):
 
 def best(scores):
     return scores.sort_values(["score", "source_row"], ascending=[False, True], ignore_index=True)
-
-
-@given(st.lists(st.lists(st.integers(0, 5), max_size=30), max_size=8), st.integers(1, 12))
-def test_a_shortlist_is_the_top_of_a_stable_sort(tmp_path_factory, batches, limit):
-    shortlist, seen = Shortlist(limit), 0
-    for score in (np.array(batch, float) for batch in batches):
-        if len(rows := shortlist.contenders(score)):
-            shortlist.add(pa.record_batch({"score": score[rows], "row": seen + rows}))
-        seen += len(score)
-        assert sum(map(len, shortlist._held)) < 2 * limit
-    folder = tmp_path_factory.mktemp("stage")
-    shortlist.save(Staging("run", Location.from_url(folder)), "list")
-    kept = [row for file in folder.rglob("*.arrow") for row in pa.ipc.open_file(file).read_all()["row"].to_pylist()]
-    assert kept == np.argsort(-np.concatenate([[], *batches]), kind="stable")[:limit].tolist()
 
 
 def test_alerts_are_the_flagged_rows_best_first_with_values_and_reasons(night, payments, model):
