@@ -143,6 +143,7 @@ def _start(network: dict[str, Any], workers: dict[int, Any]) -> Iterator[SpecClu
     # The cluster's own `silence_logs` ends before its event loop does, and a late message then prints a traceback.
     with (
         silence_logging_cmgr(logging.CRITICAL),
+        dask.config.set({"distributed.worker.profile.enabled": False}),  # only the dashboard shows it
         SpecCluster(scheduler=scheduler, workers=workers, security=network["security"]) as cluster,
     ):
         yield cluster

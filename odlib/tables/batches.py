@@ -9,6 +9,8 @@ import pyarrow as pa
 
 from odlib.tables.cells import Cells
 
+_BATCH_CELLS, _BATCH_ROWS = 8_000_000, 250_000
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -56,9 +58,6 @@ class Table(Protocol):
         """The columns that the whole table has."""
 
 
-def batch_rows(columns: int, cells: int = 4_000_000) -> int:
-    """How many rows to hold at once. Wide tables get twice the cells, since each column has a fixed cost a batch."""
-    most_rows = cells // 16
-    if columns > 250:
-        cells *= 2
-    return min(cells // max(columns, 1), most_rows)
+def batch_rows(columns: int) -> int:
+    """How many rows to hold at once: enough to spread the fixed cost that each column and each rule has in a batch."""
+    return min(_BATCH_CELLS // max(columns, 1), _BATCH_ROWS)

@@ -15,9 +15,6 @@ from odlib.validation.rules import Rule
 from odlib.validation.statistics import RuleCounts, ValidationStats
 from odlib.validation.user_rules import apply_rules
 
-# Each call of Great Expectations has a fixed cost of some milliseconds a rule, which larger batches spread.
-_CELLS_WITH_RULES = 8_000_000
-
 
 @dataclass(frozen=True)
 class Screened:
@@ -58,8 +55,7 @@ def _count_unusable(values: Values) -> int:
 def screen(part: Part, schema: Schema, rules: Sequence[Rule], *more: str | None) -> Iterator[Screened]:
     """Read a part in bounded batches, with any `more` columns beside those that the schema and the rules need."""
     names = columns_to_read(schema, rules, *more)
-    size = batch_rows(len(names), _CELLS_WITH_RULES) if rules else batch_rows(len(names))
-    for batch in part.batches(names, size):
+    for batch in part.batches(names, batch_rows(len(names))):
         parsed, rejections = parse_rows(batch, schema)
         rows = reject_incomplete(batch, parsed, schema, rejections)
         counts_by_rule = apply_rules(batch, schema, rules, rejections) if rules else ()
