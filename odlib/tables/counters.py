@@ -99,7 +99,8 @@ def counts_time(name: str, numbers: np.ndarray, times: Sequence[np.ndarray]) -> 
         return False
     # Rows arrive at a roughly steady pace, whereas durations and other measurements bunch.
     are_periods = _CALENDAR_NAME.search(words) and _go_up_in_steps(distinct)
-    enough = len(distinct) >= MANY_VALUES or are_periods or _is_complete(distinct)
+    are_few_periods = (are_periods or _is_complete(distinct)) and not _jump_in_size(numbers)
+    enough = len(distinct) >= MANY_VALUES or are_few_periods
     lumpiness = 1 / len(distinct)
     return bool(enough) and _unevenness(np.sort(numbers[np.isfinite(numbers)])) < 0.2 + lumpiness
 
@@ -143,6 +144,13 @@ def _go_up_in_steps(distinct: np.ndarray) -> bool:
     """Whether most values are about one step from the next, as periods are and arbitrary codes are not."""
     gaps = np.diff(distinct)
     return bool(np.median(gaps) <= 2 * gaps.min())
+
+
+def _jump_in_size(numbers: np.ndarray) -> bool:
+    """Whether most values have over twice or under half the rows of the next, as arbitrary codes may have."""
+    _, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
+    steps = np.abs(np.diff(np.log2(counts[1:-1])))  # the first period and the last may be incomplete
+    return len(steps) >= 4 and bool(np.median(steps) > 1)
 
 
 def _are_numbered_periods(distinct: np.ndarray) -> bool:

@@ -216,6 +216,14 @@ def test_twelve_months_stay_a_feature_however_they_are_numbered(codes):
     assert role(np.resize(codes, ROWS), "month") == "number"
 
 
+@pytest.mark.parametrize(
+    ("sizes", "expected"),
+    [([3, 20, 9, 2, 12, 3, 25, 4], "number"), ([2, 10, 12, 9, 11, 14, 12, 3], "left out: a running count")],
+)
+def test_some_numbered_months_count_time_only_if_they_keep_a_steady_pace(sizes, expected):
+    assert role(np.resize(np.repeat(np.arange(len(sizes)), sizes), ROWS), "month") == expected
+
+
 def test_a_countdown_is_left_out_but_is_no_running_count():
     assert role(365 - day, "day", beside={"at": times}) == "left out: a countdown"
 
