@@ -31,9 +31,12 @@ def label_clustering(levels: np.ndarray, is_outlier: np.ndarray, ordered: bool) 
     repeated = sizes > 1
     others = sizes[repeated] - 1
     # Each row's residual, times the mean residual of the others in its level.
-    agreement = np.sum((np.square(sums) - squares)[repeated] / others)
+    by_level = (np.square(sums) - squares)[repeated] / others
+    agreement = by_level.sum()
     standard_error = total / len(levels) * np.sqrt(np.sum(2 * sizes[repeated] / others))
-    if agreement <= _SIGNIFICANT * standard_error:
+    # Where outliers are few, two or three of them may well share one value of a measurement.
+    coincidence = by_level.max(initial=0) if ordered else 0.0
+    if agreement - coincidence <= _SIGNIFICANT * standard_error:
         return 0.0
     if ordered:
         means = sums / sizes.clip(1)
