@@ -20,7 +20,8 @@ UNPRECEDENTED = 6.0  # the novelty of a row far beyond all normal ones
 _BOUNDLESS = np.float32(1e15)  # the deviation of a feature that is ignored
 _CENTRES = 96
 _WIDE = 8  # features, from which rows lie so far from their centres that rounding the ranks does not show
-_ROWS_PER_CENTRE = 40  # with fewer, the training rows would look much more familiar than new ones
+_ROWS_PER_CENTRE = 40
+_FOLDS = 4
 _FIT_CELLS, _TAIL_CELLS = 1_000_000, 4_000_000
 _QUANTILES = np.array([0, 0.005, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.995, 1])
 _WILD, _ABSURD = 30.0, 1000.0  # standard deviations: the least and the most that a row needs to be unprecedented
@@ -52,9 +53,11 @@ class Novelty:
         rows = without_wild_rows(np.where(ignored, np.float32(0), rows))
         few = rows[: np.clip(_FIT_CELLS // width, 2000, 16_000)]
         ranks = Curves.through(map(rank_curve, np.sort(few.T)))
-        centres = _weighed_centres(apply(ranks, few), rng)
+        centres = _weighed_centres(apply(ranks, few), int(np.clip(len(few) // _ROWS_PER_CENTRE, 1, _CENTRES)), rng)
         in_bytes = width >= _WIDE
         distances = apply(_distance(ranks, centres, in_bytes), rows)[:, 0]
+        if len(centres.points) > 1:
+            distances[: len(few)] = _held_out_distances(few, ranks, len(centres.points), in_bytes, rng)
 
         # A row widens the deviations that it is part of, so each half is measured by the other.
         first_half = rows[: (len(rows) + 1) // 2]
@@ -116,9 +119,22 @@ def rank_curve(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return knots, mid_ranks / len(ordered) - 0.5
 
 
-def _weighed_centres(points: np.ndarray, rng: np.random.Generator) -> Centres:
+def _held_out_distances(
+    rows: np.ndarray, ranks: Curves, count: int, in_bytes: bool, rng: np.random.Generator
+) -> np.ndarray:
+    """Each row's distance to centres that were fitted without it. It would draw one of them towards itself."""
+    points = apply(ranks, rows)
+    distances = np.empty(len(rows), np.float32)
+    for fold in range(_FOLDS):
+        is_held = np.arange(len(rows)) % _FOLDS == fold
+        centres = _weighed_centres(points[~is_held], count, rng)
+        distances[is_held] = apply(_distance(ranks, centres, in_bytes), rows[is_held])[:, 0]
+    return distances
+
+
+def _weighed_centres(points: np.ndarray, count: int, rng: np.random.Generator) -> Centres:
     """As in a PNN, a centre of few rows vouches for less than one of many."""
-    centres = Centres.fit(points, int(np.clip(len(points) // _ROWS_PER_CENTRE, 1, _CENTRES)), rng)
+    centres = Centres.fit(points, count, rng)
     distances = apply(centres.nearest, points)[:, 0]
     return replace(centres, handicap=float(np.mean(np.square(distances, dtype=np.float64))))
 

@@ -34,8 +34,18 @@ def test_novelty_is_the_log_of_a_share_of_normal_rows(draw):
     rows = getattr(np.random.default_rng(0), draw)(size=(70_000, 8)).astype(float)
     novelty = fitted(rows[:20_000])(rows[20_000:])
     for level in 1, 2, 3:
-        assert 0.4 < np.mean(novelty > level) * 10**level < 2
+        assert 0.3 < np.mean(novelty > level) * 10**level < 1.5
     assert np.mean(novelty > UNPRECEDENTED) < 2e-4
+
+
+def test_new_rows_are_no_more_novel_than_it_says_on_a_small_table_of_many_clusters():
+    shares = []
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        middles = random.normal(size=(300, 16))
+        x = middles[random.zipf(1.5, 23_000) % 300] + random.normal(size=(23_000, 16)) / 4
+        shares.append(np.mean(fitted(x[:3000])(x[3000:]) > 2))
+    assert np.mean(shares) < 0.013
 
 
 def test_labelled_outliers_do_not_become_familiar():
