@@ -23,7 +23,7 @@ _STEPS = 500
 class Reconstruction(Voter):
     """Votes by the log of how far the network moves a row, as a z-score among the rows that it learned from."""
 
-    usual_slope: ClassVar[float] = 0.5
+    usual_slope: ClassVar[float] = 0.3
 
     space: Curves
     network: tuple[Dense, ...]
