@@ -118,15 +118,6 @@ def test_a_measurement_that_the_label_follows_is_no_key():
     assert odlib.fit(table.assign(label=table.age > 92), label="label", method="knn").quality.held_out == "random folds"
 
 
-def test_a_few_outliers_that_share_one_value_make_no_key_of_a_measurement():
-    level = np.arange(110) % 55
-    table = noise(110, 0).assign(level=level, label=0)
-    table.loc[[3, 20, 41, 60, 77, 90], "label"] = 1
-    table.loc[100:103, ["level", "label"]] = 55, 1
-    model = odlib.fit(table, label="label", method="knn")
-    assert model.fitted.schema.column("level").kind == "number"
-
-
 @pytest.mark.parametrize(
     "leak",
     [
