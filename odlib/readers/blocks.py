@@ -11,8 +11,8 @@ MAX_COLUMNS = 5000
 
 
 def batch_bytes(rows: int, columns: int) -> int:
-    """The most that a batch of this shape should hold. Only long texts come near it."""
-    return max(16 * rows * columns, 2**24)
+    """The most that a batch of this shape should hold: as much as numbers take. Text then comes in fewer rows."""
+    return max(8 * rows * columns, 2**24)
 
 
 def too_wide(columns: int) -> OdlibError:

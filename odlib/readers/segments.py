@@ -31,6 +31,7 @@ from odlib.readers.totals import ends_in_totals
 from odlib.readers.workbooks import sheet_blocks
 from odlib.retries import retrying
 from odlib.tables.names import named
+from odlib.threads import streamed_in_threads
 
 log = logging.getLogger(__name__)
 
@@ -130,26 +131,24 @@ def snapshot_segments(snapshot: Snapshot, options: ReadOptions, copies: LocalCop
 
 
 def spool_blocks(blocks: Iterable[Block], source: str, spool: Location) -> list[Segment]:
-    """Write a stream's blocks where any worker can open them."""
-    segments = []
-    first_row = 0
+    """Write a stream's blocks where any worker can open them. Threads do so while the next are read."""
     packing = pa.ipc.IpcWriteOptions(compression=None if spool.is_local else "zstd", use_threads=False)
     attempt = secrets.token_hex(4)  # a file may be spooled again, and a copy of a block must never be out of date
-    for number, block in enumerate(blocks):
+
+    def write(numbered: tuple[int, Block]) -> Segment:
+        number, block = numbered
         table = block.table if block.broken is None else block.table.append_column(BROKEN, block.broken)
         location = spool.with_ending(f"-{attempt}-{number}.arrow")
         with location.open("wb") as stream, pa.ipc.new_file(stream, table.schema, options=packing) as writer:
             writer.write_table(table)
-        segment = Segment(
-            source,
-            location,
-            schema=dense_schema(block.table.schema),
-            group_sizes=(len(table),),
-            first_row=first_row,
-            decimals=block.decimals,
-        )
-        segments.append(segment)
-        first_row += len(table)
+        schema = dense_schema(block.table.schema)
+        return Segment(source, location, schema, group_sizes=(len(table),), decimals=block.decimals)
+
+    segments = []
+    first_row = 0
+    for segment in streamed_in_threads(write, enumerate(blocks)):
+        segments.append(replace(segment, first_row=first_row))
+        first_row += segment.rows
     return segments
 
 

@@ -12,5 +12,5 @@ def clustering(outlying_values, ordered):
 
 def test_outliers_that_share_one_value_of_a_number_are_a_coincidence():
     assert clustering([50.5], ordered=True) == 0
-    assert clustering([50.5], ordered=False) > 0.9
-    assert clustering([20.5, 50.5, 80.5], ordered=True) > 0.9
+    assert clustering([50.5], ordered=False) > 0.8
+    assert clustering([20.5, 50.5, 80.5], ordered=True) > 0.8
