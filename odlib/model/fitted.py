@@ -35,7 +35,7 @@ from odlib.tables.classes import Classes
 from odlib.tables.schema import Rows, Schema
 from odlib.validation.rules import Rule, read_suite, rules_of
 
-_CHUNK_CELLS = 2**23  # features held at once: enough to spread the fixed cost of asking the members
+_CHUNK_CELLS = 2**24  # features held at once: enough to spread the fixed cost of asking the members
 
 
 @dataclass(frozen=True, eq=False)

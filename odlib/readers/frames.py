@@ -15,6 +15,8 @@ from odlib.tables.cells import Cells, one_array
 from odlib.tables.names import named, positions
 from odlib.tables.schema import Schema
 
+LONGER_BATCHES = 2  # times a file's, since a frame's cells are in memory already
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -46,6 +48,7 @@ class Frame:
         return replace(self, start=start, rows=min(rows, self.rows - start))
 
     def batches(self, names: tuple[str, ...], batch_rows: int) -> Iterator[Batch]:
+        batch_rows *= LONGER_BATCHES
         end = self.start + self.rows
         decimals = dict.fromkeys(names, self.decimal) if self.decimal else {}
         for start in range(self.start, end, batch_rows):

@@ -9,7 +9,7 @@ import pyarrow as pa
 from odlib.drift.comparison import DRIFT, compare, drift_columns
 from odlib.model.fitted import FittedModel
 from odlib.model.outputs import EXPECTED_LOSS, REASON_FIELDS, SCORE_FIELDS, input_names, kind_names
-from odlib.readers.frames import Frame, check_matrix_width, column_names
+from odlib.readers.frames import LONGER_BATCHES, Frame, check_matrix_width, column_names
 from odlib.scoring.amounts import amount_column, amounts_of_frame, expected_loss
 from odlib.scoring.batches import scored_batches, typed_batches
 from odlib.scoring.columns import ScoreColumns
@@ -33,7 +33,7 @@ def score_frame(
     all_scores = ScoreColumns.allocate(len(frame))
     kind_texts = kind_names(model.kinds).cast(pa.large_string())
     # Threads share a wide frame in shorter stretches. GX has a fixed cost a call, which longer ones spread.
-    stretch = 2**20 if rules else min(batch_rows(len(table.columns)), 2**17)
+    stretch = 2**20 if rules else min(LONGER_BATCHES * batch_rows(len(table.columns)), 2**17)
     no_reasons = pa.nulls(min(stretch, len(frame)), pa.large_string())  # shared, since fresh memory is slow
 
     def score_stretch(start: int) -> list[tuple[pa.Array, pa.Array]]:
