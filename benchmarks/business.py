@@ -1,6 +1,6 @@
 """The detection benchmark's parts on tables with text, codes and holes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -74,8 +74,12 @@ def with_mean(title: str, found: pd.DataFrame) -> str:
     return markdown(title, ["table", *found.columns], ([name, *(f"{ap:.3f}" for ap in row)] for name, row in rows))
 
 
+def mean_precision(trials: Trials, name: str, trial: Callable[..., dict[str, Any]], frame: pd.DataFrame) -> float:
+    return np.mean([trials.result(f"{name}-{n}", trial, *pair)["ap"] for n, pair in enumerate(folds(frame))])
+
+
 def business(trials: Trials) -> Iterator[str]:
-    """On one stratified split of each table, with a third of its rows held out."""
+    """The mean over each table's three stratified folds."""
     for half, names in HALVES.items():
         results = {}
         for name in names.split():
@@ -86,7 +90,7 @@ def business(trials: Trials) -> Iterator[str]:
                 "odlib, recoded": (odlib_trial, recoded(frame)),
             }
             results[name] = {
-                method: trials.result(f"business/{name}-{method}", trial, *next(folds(rows)))["ap"]
+                method: mean_precision(trials, f"business/{name}-{method}", trial, rows)
                 for method, (trial, rows) in runs.items()
             }
         found = pd.DataFrame(results).T
