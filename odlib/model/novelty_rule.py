@@ -8,7 +8,7 @@ from odlib.detectors.novelty import UNPRECEDENTED
 from odlib.kernels.lanes import kernel
 
 _NEVER = 100.0  # no row is this novel
-_UNSEEN_SHARE = 0.1  # of future outliers, those taken to be of a new kind
+_UNSEEN_SHARE = 0.2  # of future outliers, those taken to be of a new kind
 _NUISANCE = 0.15  # the cost of a false alarm that outranks no outlier, against that of a missed outlier
 _MOST_INTRUDERS = 0.25  # normal rows lifted, for each outlier
 _FALSE_ALARMS = 0.01  # how many normal rows novelty alone may flag, for each outlier
@@ -86,7 +86,7 @@ def _worth_lifting(outliers: np.ndarray, normal: np.ndarray, share: float) -> fl
         return len(side) - np.searchsorted(np.sort(side), levels, "right")
 
     # The added counts err on the side of no lift where rows are few.
-    caught = above(outliers) / (len(outliers) + 2)
+    caught = above(outliers) / (len(outliers) + 20)
     intruders = np.maximum((above(normal) + 3) / (len(normal) + 3), 10**-levels) / share
     loss = intruders * (np.log((1 + intruders) / (caught + intruders)) + _NUISANCE)
     gain = _UNSEEN_SHARE * caught**2

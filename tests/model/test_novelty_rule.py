@@ -36,6 +36,14 @@ def test_novel_rows_outrank_certain_ones_only_where_outliers_are_common_and_nove
     assert (novel > certain) == lifts
 
 
+@pytest.mark.parametrize(("outliers", "lifts"), [(600, True), (30, False)])
+def test_the_lift_needs_most_outliers_to_be_novel_and_enough_of_them_to_show_it(outliers, lifts):
+    of_normal = -np.log10(np.linspace(0, 1, 23 * outliers + 1)[1:])
+    novelty = np.r_[of_normal, np.where(np.arange(outliers) < 0.72 * outliers, 2.3, 1)]
+    is_outlier = np.arange(len(novelty)) >= len(of_normal)
+    assert (NoveltyRule.fit(0.0, novelty, is_outlier, np.ones(len(novelty))).lifted < 2.3) == lifts
+
+
 def test_a_row_is_of_unknown_kind_if_the_detector_passes_it_or_no_kind_was_as_strange():
     unknown = fitted(0.05, 7).is_unknown(np.array([-3.0, 3.0, 3.0]), np.array([6.5, 6.5, 12]))
     assert unknown.tolist() == [True, False, True]
