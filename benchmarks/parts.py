@@ -1,6 +1,7 @@
 """The detection benchmark's part on what the autoencoder, the PNN and the trees each add, in each setting."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 from unittest import mock
 
@@ -59,11 +60,16 @@ def all_labels(frame: pd.DataFrame) -> dict[str, Any]:
 
 
 def few_labels(frame: pd.DataFrame) -> dict[str, Any]:
-    train, test = next(folds(frame))
+    """Much depends on which few rows have a label, so this is the mean over three folds."""
+    found = [with_labels(few_labelled(train), test) for train, test in islice(folds(frame), 3)]
+    return pd.DataFrame(found).mean().to_dict()
+
+
+def few_labelled(train: pd.DataFrame) -> pd.DataFrame:
     shuffled = train.sample(frac=1, random_state=SEED)
     place_in_class = shuffled.groupby("label").cumcount()
     keeps_label = place_in_class < np.where(shuffled.label == 1, LABELLED_OUTLIERS, LABELLED_NORMAL)
-    return with_labels(shuffled.assign(label=shuffled.label.astype("Int64").where(keeps_label)), test)
+    return shuffled.assign(label=shuffled.label.astype("Int64").where(keeps_label))
 
 
 def density_views(model: odlib.Model, rows: pd.DataFrame) -> dict[str, np.ndarray]:
