@@ -28,7 +28,8 @@ _RELATED = 0.25  # the correlation of neighbouring values' frequencies
 _TREND = 0.3  # the share of what the values say of the labels that a straight line says too
 _STRONG = 0.05  # the clustering of labels that outweighs frequencies shaped like a measurement's
 _FEW_VALUES = 12  # up to so many, too few are neighbours to tell whether neighbours agree
-_BY_CHANCE = 0.001  # that labels stray so far from a straight line
+# That labels stray so far from a straight line. Missing a code costs more than taking a rating for one.
+_BY_CHANCE = 0.3
 _OFF_THE_LINE = 0.2  # the share of what few values say of the labels that a straight line must miss
 _STRETCHES = 6
 _SHAPED = 4.0  # the F statistic of the frequencies, between stretches of the range

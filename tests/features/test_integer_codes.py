@@ -56,6 +56,13 @@ def test_a_few_values_are_codes_if_their_labels_follow_no_line(rates, expected):
     assert are_integer_codes(values, context) == expected
 
 
+def test_a_small_table_needs_no_strong_evidence_of_codes():
+    values = np.repeat([0, 1, 2], 100)
+    targets = np.concatenate([np.arange(100) < outliers for outliers in (10, 20, 12)])
+    context = EncodingContext("robust", np.ones(300, bool), targets=targets.astype(float), target_encoding=True)
+    assert are_integer_codes(values, context)
+
+
 def test_codes_get_the_features_of_the_same_levels_as_text():
     values = np.random.default_rng(0).choice([0, 5411, -7995, 10**15, np.nan], ROWS)
     tonight = np.array([-0.0, 5411, -7995, 10**15, np.nan, 5411.5, 3])
