@@ -32,15 +32,20 @@ from odlib.validation.clearing import CLEARABLE
 from odlib.validation.rules import rules_of
 
 _SHORTLISTS_PER_TASK = 32
+_MOST_COLUMNS_IN_THREADS = 200
 
 check_night = stage("check the night")(run.check_night)
 _look_back = stage("look back on entities")(night_past.look_back)
 
 
 def suits_threads(model: FittedModel) -> bool:
-    """Kernels and Arrow release the GIL. Looking back holds it for long, as do rules that are judged row by row."""
+    """Kernels and Arrow release the GIL. Looking back holds it for long, as do rules that are judged row by row.
+
+    So do very many columns, whose row groups would also be too large to hold several in one process.
+    """
     row_rules = [rule for rule in rules_of(model.user_suite) if rule.scope in ("row", "share")]
-    return all(rule.type in CLEARABLE for rule in row_rules) and not model.looks_back
+    is_narrow = len(model.schema.features) <= _MOST_COLUMNS_IN_THREADS
+    return is_narrow and all(rule.type in CLEARABLE for rule in row_rules) and not model.looks_back
 
 
 def with_past(
