@@ -16,6 +16,7 @@ import pandas as pd  # noqa: E402
 import pytest  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
 
+import odlib.validation.engine  # noqa: E402, F401  (before any test imports Great Expectations itself)
 from benchmarks import servers  # noqa: E402
 
 settings.register_profile(

@@ -1,6 +1,7 @@
 """Command-line flags, made from the classes in `odlib.options`."""
 
 import argparse
+import inspect
 import typing
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -49,7 +50,7 @@ def fields_by_group(options: type[Options]) -> Iterator[tuple[type, dict[str, Fi
     """Each class that the options inherit from, with the fields that it is the last to define."""
     remaining = dict(options.model_fields)
     for group in options.__mro__:
-        defined = vars(group).get("__annotations__", ())
+        defined = inspect.get_annotations(group)
         fields = {name: remaining.pop(name) for name in defined if name in remaining}
         if fields:
             yield group, fields

@@ -1,14 +1,19 @@
 """The one place that calls Great Expectations (GX). Importing it takes seconds, so it is imported late."""
 
 import os
+import sys
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 os.environ["GX_ANALYTICS_ENABLED"] = "false"
+# GX tries to import Spark Connect. Without gRPC that fails anyway, but under `python -c` it does so by exiting with 0.
+if find_spec("grpc") is None:
+    sys.modules.setdefault("pyspark.sql.connect", None)  # type: ignore[arg-type]
 
 import great_expectations as gx
 import pandas as pd
@@ -19,12 +24,17 @@ from great_expectations.data_context.types.base import (
 )
 from great_expectations.execution_engine import pandas_execution_engine
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
+from great_expectations.expectations.registry import list_registered_expectation_implementations
 
 from odlib.errors import OdlibError
 
 _AT_ONCE = 64  # GX's time grows with the square of a suite's length
 _EVERY_ROW = {"result_format": "COMPLETE", "partial_unexpected_count": 0, "return_unexpected_index_query": False}
 _lock = threading.Lock()  # GX gives wrong results when threads share it
+
+
+def expectation_types() -> list[str]:
+    return list_registered_expectation_implementations()
 
 
 def expectation(config: dict[str, Any]) -> Any:

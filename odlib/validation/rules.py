@@ -154,11 +154,9 @@ def read_suite(url: str) -> str:
 
 
 def _check(rule: Rule) -> None:
-    from great_expectations.expectations.registry import list_registered_expectation_implementations
+    from odlib.validation.engine import expectation, expectation_types
 
-    from odlib.validation.engine import expectation
-
-    known = list_registered_expectation_implementations()
+    known = expectation_types()
     if rule.type not in known:
         raise OdlibError(f"Great Expectations has no {rule.type!r}.{suggestion(rule.type, known)}")
     if rule.type not in _SCOPES:
