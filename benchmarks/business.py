@@ -142,7 +142,7 @@ def business_unlabelled(trials: Trials) -> Iterator[str]:
 
 def text_trial(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, Any]:
     (text,) = train.columns.drop("label")
-    peer = make_pipeline(TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5)), LogisticRegression(C=10))
+    peer = make_pipeline(TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5)), LogisticRegression(alpha=0.1))
     scores = peer.fit(train[text], train.label).decision_function(test[text])
     return {"odlib": odlib_trial(train, test)["ap"], "character TF-IDF": average_precision_score(test.label, scores)}
 

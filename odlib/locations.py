@@ -120,6 +120,5 @@ class Location:
             self.copies.keep_whole(str(self), content)
 
     def remove(self) -> None:
-        """s3fs says nothing of a delete that the store denies. Where that matters, look again afterwards."""
         if self.exists():
             self.fs.rm(self.path, recursive=True)

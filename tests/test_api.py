@@ -162,7 +162,7 @@ def test_each_option_is_a_documented_keyword_that_takes_effect(function, options
     option_of = {name: name for name in keywords} | {"ids": "id", "entities": "entity"}
     for_files_only = {"delimiter", "encoding", "header_line", "column_names", "sheet"}
     assert {option_of[name] for name in keywords} == options.model_fields.keys() - for_files_only
-    assert all(re.search(rf"^ +(\w+, )*{name}\b", function.__doc__, re.MULTILINE) for name in keywords)
+    assert all(re.search(rf"^(\w+, )*{name}\b", function.__doc__, re.MULTILINE) for name in keywords)
 
     def stop(values):
         raise LookupError(values)

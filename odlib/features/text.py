@@ -19,7 +19,7 @@ from odlib.tables.cells import Levels
 _BUCKETS = 2**17
 _TEXTS_AT_ONCE = 1024
 _FIT_BYTES = 1_000_000  # of text that the weights are learned from, and as much again of outliers
-_INVERSE_PENALTY = 30.0
+_PENALTY = 1 / 30
 _HELPS = 3.0  # standard errors by which the held-out scores must go with the labels
 _RARE = 5  # texts. An n-gram in fewer counts as unseen, so that a training row scores much as a new one does
 _LEAST_SPREAD = 0.25
@@ -181,7 +181,7 @@ def _logistic_models(values: Levels, context: EncodingContext) -> Iterator[TextE
         x.data = idf[used[x.indices]]
         norms = np.sqrt(np.add.reduceat(np.square(x.data), x.indptr[:-1]))
         x.data /= np.repeat(norms, np.diff(x.indptr))
-        model = LogisticRegression(C=_INVERSE_PENALTY, solver="liblinear", tol=1e-3, random_state=0).fit(x, targets)
+        model = LogisticRegression(alpha=_PENALTY, solver="newton-cg").fit(x, targets)
         weights = np.zeros(_BUCKETS)
         weights[used] = model.coef_[0] * idf[used]
         usual_odds = np.log(targets.mean() / (1 - targets.mean()))

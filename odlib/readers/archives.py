@@ -22,11 +22,12 @@ def contents_of(file: Content) -> list[Content]:
         if _WORKBOOK_MEMBERS.intersection(archive.zip.namelist()):
             return [file]
         names = _member_names(archive.zip)
-        visible = files_under(archive, "") or names  # a file that was packed alone may have any name
-        tables = select_tables(archive, sorted(visible), lambda name: replace(file, member=name))
+        members = {archive.info(name)["name"]: replace(file, member=name) for name in names}  # "./a" is listed as "a"
+        visible = files_under(archive, "") or members  # a file that was packed alone may have any name
+        tables = select_tables(archive, sorted(visible), members.__getitem__)
     if names and not tables:
         raise OdlibError(f"it holds no table. {SAVE_AS}")
-    return [replace(file, member=name) for name in tables]
+    return [members[name] for name in tables]
 
 
 def _member_names(archive: zipfile.ZipFile) -> list[str]:

@@ -68,7 +68,7 @@ class Lease:
         self.own.write(b"")
         leases = (each for each in self.own.parent.children() if each.name.startswith(f"{self.subject}."))
         if any(self._is_live(rival) for rival in leases if rival != self.own):
-            self.own.remove()
+            _drop(self.own)
             return False
         self.renewing = threading.Thread(target=self._renew, daemon=True)
         self.renewing.start()
@@ -79,7 +79,7 @@ class Lease:
             age = rival.fs.modified(self.own.path) - rival.fs.modified(rival.path)
             if age.total_seconds() <= LEASE_SECONDS:
                 return True
-            rival.remove()
+            _drop(rival)
         return False
 
     def _renew(self) -> None:
@@ -104,7 +104,13 @@ class Lease:
     def release(self) -> None:
         self.released.set()
         self.renewing.join()
-        self.own.remove()
+        _drop(self.own)
+
+
+def _drop(lease: Location) -> None:
+    """A lease that the store will not delete runs out by itself."""
+    with contextlib.suppress(PermissionError):
+        lease.remove()
 
 
 Lock: TypeAlias = DiskLock | Lease

@@ -13,6 +13,7 @@ from odlib.features.base import Examples, Extractor
 from odlib.features.context import EncodingContext
 from odlib.features.encoding import Encoding
 from odlib.history.base import EntityFeatures
+from odlib.history.past import EntityPast
 from odlib.kernels.tiles import from_tiles
 from odlib.model.decision import Decision, Predictions
 from odlib.model.diagnostics import Diagnostics
@@ -31,6 +32,7 @@ from odlib.tables.schema import Schema
 from odlib.training.entity_key import entity_hints, rows_with_a_key
 from odlib.training.hold_out import HoldOut, choose_hold_out
 from odlib.training.leaks import leak_warnings
+from odlib.training.new_entities import hide_some_pasts
 from odlib.training.sampling import Sample
 from odlib.training.survey import TrainingSetup
 
@@ -73,6 +75,8 @@ def fit_features(sample: Sample, setup: TrainingSetup, options: FitOptions) -> F
 
     context = _encoding_context(sample, targets, hold_out, options)
     encoding, x = Encoding.fit(sample.rows, schema, context, setup.entities)
+    if isinstance(setup.entities, EntityPast) and context.learns_outliers:
+        hide_some_pasts(x, sample.rows, encoding, setup.entities, context, options.seed)
     z_scores = encoding.z_scores(setup.entities)
     examples = Examples(x, sample.y, sample.weights, outlier, encoding.sources, hold_out.splitter, z_scores)
 

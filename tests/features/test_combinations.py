@@ -77,7 +77,7 @@ def test_effects_are_those_of_a_penalised_logistic_regression():
     model = LevelEffects.fit(terms, targets, np.arange(2000))
     log_odds = model.usual + model.offset + model.effects[0][keys[0]] + model.effects[1][keys[1]]
     indicators = np.hstack(np.eye(20)[keys])
-    expected = LogisticRegression(C=1 / 3).fit(indicators, targets).decision_function(indicators)
+    expected = LogisticRegression(alpha=3).fit(indicators, targets).decision_function(indicators)
     np.testing.assert_allclose(log_odds, expected, atol=0.05)
 
 

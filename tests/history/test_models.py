@@ -89,6 +89,23 @@ def test_an_entity_with_no_past_is_an_ordinary_case(model, past, later):
     assert len(model.score(later[:0])) == 0
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_new_terminal_is_not_blamed_for_the_first_days_of_the_table(card_payments, seed):
+    rows = card_payments(seed=seed)
+    model = odlib.fit(rows[rows.paid_at < "2026-01-29"], label="fraud", label_delay="2d", **OPTIONS)
+    normal = rows[(rows.paid_at >= "2026-01-29") & (rows.fraud == 0)]
+    for card in normal.card, None:
+        assert model.score(normal.assign(card=card, terminal=normal.id + 1000)).is_outlier.mean() < 0.02
+
+
+def test_new_cards_stay_suspect_where_the_labels_show_them_to_be(rows):
+    is_new = (rows.id % 100 == 0) & (rows.paid_at > "2026-01-08")
+    table = rows.assign(card=rows.card.mask(is_new, "new " + rows.id.astype(str)), fraud=rows.fraud.mask(is_new, 1))
+    is_past = table.paid_at < "2026-01-29"
+    model = odlib.fit(table[is_past], label="fraud", label_delay="2d", **OPTIONS)
+    assert model.score(table[~is_past]).is_outlier[is_new[~is_past]].mean() > 0.8
+
+
 def test_reasons_are_in_words(model, later):
     alerts = model.score(later).is_outlier
     reasons = model.explain(later)[alerts]

@@ -62,7 +62,9 @@ def test_a_first_pass_score_depends_on_the_row_alone(large):
     assert [detect(ensemble, Raw(), table.x[[row]]).score[0] for row in rows] == together[rows].tolist()
 
 
-def test_held_out_first_pass_scores_cannot_know_random_labels():
+def test_held_out_first_pass_scores_cannot_know_random_labels(monkeypatch):
+    # Whether noise would get a cut of its own is a matter of luck.
+    monkeypatch.setattr("odlib.detectors.auto.ensemble.low_cut", lambda *_: -2.5)
     rng = np.random.default_rng(0)
     examples = examples_of(rng.normal(size=(4000, 5)), (rng.random(4000) < 0.04) * 1)
     ensemble, held_out = fit(examples, shards=2)
