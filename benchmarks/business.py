@@ -40,7 +40,7 @@ def odlib_trial(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, Any]:
 class CatBoost:
     """300 trees at a rate of 0.05, told which columns are categories."""
 
-    def fit(self, x: pd.DataFrame, y: pd.Series) -> "CatBoost":
+    def fit(self, x: pd.DataFrame, y: pd.Series) -> CatBoost:
         self.categories = list(x.select_dtypes(exclude="number"))
         self.trees = CatBoostClassifier(300, learning_rate=0.05, verbose=0, allow_writing_files=False)
         self.trees.fit(self._filled(x), y, cat_features=self.categories)

@@ -17,11 +17,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
-
-Found = TypeVar("Found")
 
 HOST = "127.0.0.1"
 
@@ -31,7 +29,7 @@ def free_port() -> int:
         return listener.getsockname()[1]
 
 
-def until(look: Callable[[], Found | None], seconds: float = 240, pause: float = 0.1) -> Found:
+def until[Found](look: Callable[[], Found | None], seconds: float = 240, pause: float = 0.1) -> Found:
     """The first true value that `look` gives."""
     deadline = time.monotonic() + seconds
     while not (found := look()):

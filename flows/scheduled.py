@@ -8,7 +8,6 @@ import logging
 import multiprocessing
 import os
 import threading
-from typing import TypeVar
 
 from prefect.runtime import flow_run
 
@@ -16,8 +15,6 @@ from odlib.options import ScoreJob, TrainJob
 from odlib.options.job_files import JobFile
 from odlib.tasks.console import log_to_console
 from odlib.tasks.reporting import reporting_flow
-
-Job = TypeVar("Job", ScoreJob, TrainJob)
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +71,7 @@ def retrain(job_file: str, date: datetime.date | None = None, notify: str | None
     log.info("Saved model %s: %s", model.version, model.quality)
 
 
-def _job(job_file: str, kind: type[Job], section: str, date: datetime.date | None) -> Job:
+def _job[Job: (ScoreJob, TrainJob)](job_file: str, kind: type[Job], section: str, date: datetime.date | None) -> Job:
     job = JobFile.read(job_file).job(kind, section)
     # A run starts a little before its slot, or long after it, so the clock may show another day.
     slot = flow_run.scheduled_start_time

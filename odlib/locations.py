@@ -27,7 +27,7 @@ class Location:
     copies: LocalCopies | None = field(default=None, compare=False)  # of remote files here, if they never change
 
     @classmethod
-    def from_url(cls, url: Any) -> "Location":
+    def from_url(cls, url: Any) -> Location:
         try:
             fs, path = url_to_fs(str(url))
         except (ImportError, ValueError) as error:
@@ -43,13 +43,13 @@ class Location:
         return self.path.rpartition("/")[2]
 
     @property
-    def parent(self) -> "Location":
+    def parent(self) -> Location:
         return replace(self, path=self.path.rpartition("/")[0])
 
-    def __truediv__(self, name: str) -> "Location":
+    def __truediv__(self, name: str) -> Location:
         return replace(self, path=f"{self.path.rstrip('/')}/{name}")
 
-    def with_ending(self, ending: str) -> "Location":
+    def with_ending(self, ending: str) -> Location:
         return replace(self, path=self.path + ending)
 
     def __repr__(self) -> str:
@@ -61,7 +61,7 @@ class Location:
         return self.fs.exists(self.path)
 
     @retrying
-    def children(self) -> list["Location"]:
+    def children(self) -> list[Location]:
         """The entries of a folder by name, or none if there is no such folder."""
         paths = self.fs.ls(self.path, detail=False) if self.exists() else []
         return [Location(self.fs, path.rstrip("/")) for path in sorted(paths) if path.rstrip("/") != self.path]
@@ -108,7 +108,7 @@ class Location:
         self.fs.pipe_file(self.path, content)
         self._keep(content)
 
-    def copy_to(self, target: "Location") -> None:
+    def copy_to(self, target: Location) -> None:
         """Within one store, nothing is downloaded."""
         if self.fs != target.fs:
             return target.write(self.read())

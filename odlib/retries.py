@@ -4,20 +4,17 @@ import logging
 import time
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
 
 from odlib.errors import OdlibError, is_passing, store_failure
 
 log = logging.getLogger(__name__)
 
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 
 PATIENCE = 30.0  # seconds from the first failure, which the store's client reports only after tries of its own
 _LEAST_TRIES = 3  # however long each takes
 
 
-def retrying(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+def retrying[**Parameters, Result](function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """For a function that is safe to repeat. A fault that lasts is raised as `Unavailable`, which nothing retries."""
 
     @wraps(function)

@@ -5,10 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _MOST_AHEAD = 4  # threads that one reader of a stream keeps busy
 
@@ -21,7 +17,7 @@ def cores() -> int:
     return min(int(os.environ.get("NUMBA_NUM_THREADS") or available), available)
 
 
-def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def in_threads[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     if len(items) < 2:
         return [function(item) for item in items]
     pool = ThreadPoolExecutor(cores())
@@ -31,7 +27,7 @@ def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> lis
         pool.shutdown(cancel_futures=True)
 
 
-def streamed_in_threads(function: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
+def streamed_in_threads[Item, Result](function: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
     """The results in order. Only a few items are taken before their results are."""
     first_two = list(islice(items, 2))
     if len(first_two) < 2:

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from odlib.threads import cores, in_threads
 
-Handle: TypeAlias = Any  # a result that stays where it was made, and can be passed as an argument in its place
+type Handle = Any  # a result that stays where it was made, and can be passed as an argument in its place
 
 
 class Workers(Protocol):

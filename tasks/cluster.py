@@ -126,7 +126,7 @@ class Cluster:
                 self._cancel(futures, drain=isinstance(error, Exception))
             raise
 
-    def _next_done(self, done: "queue.SimpleQueue[Future]") -> Future:
+    def _next_done(self, done: queue.SimpleQueue[Future]) -> Future:
         watch = StallWatch(self.client)
         while True:
             try:
@@ -206,7 +206,7 @@ def cluster_for(
                 f"Each worker that ran {function_name} died, last {error.last_worker.address}. "
                 "They may lack memory: give them more, or lower --partition-rows or --sample-rows."
             ) from None
-        except (FutureCancelledError, FuturesCancelledError, ClosedClientError, CommClosedError):
+        except FutureCancelledError, FuturesCancelledError, ClosedClientError, CommClosedError:
             raise Unavailable(_SCHEDULER_LOST) from None
         except OSError as error:
             if f"connect to {address}" in str(error):  # Dask has no class for a connection that timed out

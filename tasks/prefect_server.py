@@ -34,7 +34,7 @@ class LocalServer:
     temporary_home: tempfile.TemporaryDirectory | None = None
 
     @classmethod
-    def spawn(cls, lasting: bool = False, port: int | None = None) -> "LocalServer":
+    def spawn(cls, lasting: bool = False, port: int | None = None) -> LocalServer:
         """A process that only imports Prefect, until `start` is called. This needs no import of Prefect here."""
         with _listener(lasting, port) as listener:
             origin = f"http://{_HOST}:{listener.getsockname()[1]}"

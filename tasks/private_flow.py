@@ -20,7 +20,7 @@ class PrivateFlow(Flow):
         with shared_server().in_use():
             return super().__call__(*args, **kwargs)
 
-    def with_options(self, **options: Any) -> "PrivateFlow":
+    def with_options(self, **options: Any) -> PrivateFlow:
         copy: Any = super().with_options(**options)
         copy.__class__ = PrivateFlow  # Prefect makes a plain Flow, whatever the class
         return copy

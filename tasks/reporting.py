@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from prefect import Flow
 from prefect.artifacts import create_markdown_artifact
@@ -16,16 +16,15 @@ from odlib.errors import OdlibError
 from odlib.passwords import without_password
 from odlib.tasks.private_flow import PrivateFlow
 
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
-
 log = logging.getLogger(__name__)
 
 _TO_PREFECT = APILogHandler()
 _TO_PREFECT.addFilter(lambda _: FlowRunContext.get() is not None)
 
 
-def reporting_flow(name: str) -> Callable[[Callable[Parameters, Result]], Flow[Parameters, Result]]:
+def reporting_flow[**Parameters, Result](
+    name: str,
+) -> Callable[[Callable[Parameters, Result]], Flow[Parameters, Result]]:
     """A flow that sends odlib's log lines to Prefect, and its failure to the block that its job names in `notify`."""
     odlib_log = logging.getLogger("odlib")
     odlib_log.addHandler(_TO_PREFECT)
@@ -59,7 +58,7 @@ def notification_block(slug: str) -> NotificationBlock:
 
     try:
         block: Any = Block.load(slug, _sync=True)  # type: ignore[call-arg]
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         block = None
     if not isinstance(block, NotificationBlock):
         raise OdlibError(f"Prefect has no notification block {slug!r}. `prefect block ls` lists the saved blocks.")

@@ -4,14 +4,10 @@ import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import wraps
-from typing import ParamSpec, TypeVar
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.utilities.annotations import quote
-
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 
 _SECONDS: ContextVar[dict[str, float]] = ContextVar("seconds")
 
@@ -23,7 +19,7 @@ def stopwatch() -> dict[str, float]:
     return seconds
 
 
-def stage(name: str) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
+def stage[**Parameters, Result](name: str) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
     """A named task whose arguments Prefect neither hashes, searches nor stores: they may be plans or models.
 
     It is never retried, whatever Prefect's default is. A stage uses up files that earlier ones wrote, so a second try

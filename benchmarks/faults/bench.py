@@ -36,7 +36,7 @@ class Bench:
             assert training.wait() == 0
 
     @cached_property
-    def model(self) -> "odlib.Model":
+    def model(self) -> odlib.Model:
         """Loading it imports all that a run needs, so that a fork of this process starts at once."""
         import great_expectations  # noqa: F401
 

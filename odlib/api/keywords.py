@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from os import PathLike
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
-Columns: TypeAlias = str | Iterable[str]
-PathOrURL: TypeAlias = str | PathLike[str]
-DecimalMark: TypeAlias = Literal[".", ","]
+type Columns = str | Iterable[str]
+type PathOrURL = str | PathLike[str]
+type DecimalMark = Literal[".", ","]
 
 
 def given_keywords(**keywords: Any) -> dict[str, Any]:

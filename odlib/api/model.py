@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
@@ -20,8 +20,6 @@ from odlib.scoring.frame_types import for_each_row, for_whole_table
 from odlib.scoring.frames import drift_of_frame, explain_frame, score_frame, score_with_expected_loss
 from odlib.storage import versions
 from odlib.training import learning
-
-AnyFrame = TypeVar("AnyFrame")  # of pandas, Polars, Arrow or Dask
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,7 +55,7 @@ class Model:
     def quality(self) -> Quality:
         return self.fitted.quality
 
-    def score(
+    def score[AnyFrame](
         self,
         frame: AnyFrame,
         *,
@@ -132,7 +130,7 @@ class Model:
         function = partial(score_with_expected_loss, amount) if amount else score_frame
         return for_each_row(function, fitted, frame, decimal, history)
 
-    def explain(
+    def explain[AnyFrame](
         self,
         frame: AnyFrame,
         *,
@@ -175,7 +173,7 @@ class Model:
         )
         return for_each_row(explain_frame, fitted, frame, decimal, history)
 
-    def drift(
+    def drift[AnyFrame](
         self,
         frame: AnyFrame,
         *,
@@ -227,7 +225,7 @@ class Model:
         decimal: DecimalMark | None = None,
         date_format: str | None = None,
         **options: Any,
-    ) -> "Model":
+    ) -> Model:
         """Add the labels that an analyst gave to some rows, as `odlib learn` does.
 
         Parameters

@@ -41,7 +41,7 @@ def command(job: ModelsJob) -> None:
             parts = versions.read_plain_parts(folder / name)
             lineage = _lineage(parts)
             cells = [*_trained(parts, lineage), *_real(real.get(name)), lineage["made_by"], lineage["parent"] or "-"]
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except ValueError, KeyError, TypeError, AttributeError:
             lineage = {}
             cells = ["unreadable"] + ["-"] * (len(_HEADINGS) - 3)
         rows.append(["*" if name == current else "", name, *cells])

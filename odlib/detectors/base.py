@@ -20,7 +20,7 @@ class Detection:
     normal_class: np.ndarray | None = None
     outlier_class: np.ndarray | None = None
 
-    def put(self, rows: np.ndarray, other: "Detection") -> None:
+    def put(self, rows: np.ndarray, other: Detection) -> None:
         """Replace these rows with the other's first ones."""
         other = other.head(len(rows))
         self.score[rows] = other.score
@@ -28,7 +28,7 @@ class Detection:
             self.normal_class[rows] = other.normal_class
             self.outlier_class[rows] = other.outlier_class
 
-    def head(self, rows: int) -> "Detection":
+    def head(self, rows: int) -> Detection:
         if self.normal_class is None or self.outlier_class is None:
             return Detection(self.score[:rows])
         return Detection(self.score[:rows], self.normal_class[:rows], self.outlier_class[:rows])

@@ -42,7 +42,7 @@ class CrossValidation:
     rows: np.ndarray  # the examples that are tested, in order
 
     @classmethod
-    def draw(cls, examples: Examples, seed: int, most_per_class: int) -> "CrossValidation":
+    def draw(cls, examples: Examples, seed: int, most_per_class: int) -> CrossValidation:
         splits = examples.splitter.splits(examples.y, FOLDS, seed)
         tested = np.concatenate([split.test for split in splits])
         rng = np.random.default_rng(seed)

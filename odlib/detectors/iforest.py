@@ -36,7 +36,7 @@ class IsolationForest:
     classes: tuple[int, int] | None = None
 
     @classmethod
-    def grow(cls, matrix: np.ndarray, seed: int, trees: int = TREES, rows_per_tree: int = 256) -> "IsolationForest":
+    def grow(cls, matrix: np.ndarray, seed: int, trees: int = TREES, rows_per_tree: int = 256) -> IsolationForest:
         """A forest on the rows of a (rows, columns) matrix."""
         from sklearn import ensemble
 
@@ -46,7 +46,7 @@ class IsolationForest:
         )
 
     @classmethod
-    def from_sklearn(cls, fitted: Any) -> "IsolationForest":
+    def from_sklearn(cls, fitted: Any) -> IsolationForest:
         """The copy of a scikit-learn forest whose trees saw all columns."""
         trees = []
         for nodes in (estimator.tree_ for estimator in fitted.estimators_):
@@ -65,7 +65,7 @@ class IsolationForest:
     @classmethod
     def merge(
         cls, results: Sequence[Any], examples: Examples, extractor: Any, options: MethodOptions
-    ) -> tuple["IsolationForest", HeldOut]:
+    ) -> tuple[IsolationForest, HeldOut]:
         (detector,) = results
         if len(examples.outlier):
             commonest_normal = int(np.argmax(examples.class_sizes * ~examples.outlier))

@@ -37,7 +37,7 @@ class NearestNeighbours:
     @classmethod
     def merge(
         cls, results: Sequence[Any], examples: Examples, extractor: Any, options: MethodOptions
-    ) -> tuple["NearestNeighbours", HeldOut]:
+    ) -> tuple[NearestNeighbours, HeldOut]:
         return results[0]
 
     @property

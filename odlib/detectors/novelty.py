@@ -45,7 +45,7 @@ class Novelty:
     in_bytes: bool  # whether distances are measured between rounded ranks, which is quicker
 
     @classmethod
-    def fit(cls, examples: Examples, options: MethodOptions, ignored: np.ndarray | bool = False) -> "Novelty":
+    def fit(cls, examples: Examples, options: MethodOptions, ignored: np.ndarray | bool = False) -> Novelty:
         """`ignored` marks the features that it must not read."""
         rng = np.random.default_rng(options.seed)
         width = examples.x.shape[1]

@@ -53,7 +53,7 @@ class SigmaCurve:
     rates: np.ndarray
 
     @classmethod
-    def measure(cls, examples: Examples, seed: int) -> "SigmaCurve":
+    def measure(cls, examples: Examples, seed: int) -> SigmaCurve:
         sigmas = _GRID * max(np.sqrt(examples.x.var(axis=0, dtype=np.float64).sum()), _NARROWEST / _GRID[0])
         validation = CrossValidation.draw(examples, seed, TO_CHOOSE)
         labelled = np.flatnonzero(examples.y != UNLABELLED)
@@ -111,7 +111,7 @@ class ShardedPNN:
     @classmethod
     def merge(
         cls, results: Sequence[TrainedShard], examples: Examples, extractor: Any, options: MethodOptions
-    ) -> tuple["ShardedPNN", HeldOut]:
+    ) -> tuple[ShardedPNN, HeldOut]:
         log_densities = np.logaddexp.reduce([shard.log_densities for shard in results])  # Eq. 7
         held_out = held_out_support(results[0].tested, log_densities, examples.outlier)
         return cls(Patterns.join([shard.network for shard in results]), examples.outlier), held_out

@@ -50,7 +50,7 @@ class RandomForest:
     @classmethod
     def merge(
         cls, results: Sequence[TreeBatch], examples: Examples, extractor: Any, options: MethodOptions
-    ) -> tuple["RandomForest", HeldOut]:
+    ) -> tuple[RandomForest, HeldOut]:
         votes = np.sum([tree_batch.votes for tree_batch in results], axis=0)
         rows = np.flatnonzero(votes.any(axis=1))
         held_out = held_out_support(rows, votes[rows] / votes[rows].sum(axis=1, keepdims=True), examples.outlier)

@@ -55,7 +55,7 @@ def read_recent(results: Results) -> list[NightCounts]:
                 nights.append(NightCounts(night.name.removeprefix("run_date="), **row))
         except Unavailable:
             raise
-        except (OSError, ValueError, TypeError):
+        except OSError, ValueError, TypeError:
             continue  # being replaced by another run, or damaged: no reason to lose tonight
     return nights
 

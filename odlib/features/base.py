@@ -45,7 +45,7 @@ class Examples:
         """As `is_normal`, but a table without labels is taken to be normal throughout."""
         return self.is_normal if len(self.outlier) else np.ones(len(self.y), bool)
 
-    def take(self, rows: np.ndarray) -> "Examples":
+    def take(self, rows: np.ndarray) -> Examples:
         """Some of the rows, which are not to be split again."""
         return Examples(self.x[rows], self.y[rows], self.weights[rows], self.outlier, self.sources)
 

@@ -50,7 +50,7 @@ class CategoryEncoder:
     sequence: LevelSequence | None = None
 
     @classmethod
-    def fit(cls, values: Levels, context: EncodingContext) -> tuple["CategoryEncoder", np.ndarray]:
+    def fit(cls, values: Levels, context: EncodingContext) -> tuple[CategoryEncoder, np.ndarray]:
         """Also gives the training rows' own (features, rows), in which no row has seen its own label or its kin."""
         levels = _commonest_levels(values)
         codes = values.among(pa.array(levels, pa.string()))
@@ -112,7 +112,7 @@ class _Feature:
     by_level: np.ndarray
     by_row: np.ndarray  # for the training rows
 
-    def standardised(self) -> "_Feature":
+    def standardised(self) -> _Feature:
         centre = np.median(self.by_row)
         scale = max(self.by_row.std(), 1.0)
         return _Feature((self.by_level - centre) / scale, (self.by_row - centre) / scale)

@@ -56,7 +56,7 @@ class Combinations:
     offsets: np.ndarray  # of each feature
 
     @classmethod
-    def fit(cls, codes: Codes, context: EncodingContext) -> tuple["Combinations", np.ndarray] | None:
+    def fit(cls, codes: Codes, context: EncodingContext) -> tuple[Combinations, np.ndarray] | None:
         """Also gives the training rows' own (features, rows), cross-fitted. None if no pair helps on held-out rows."""
         assert context.targets is not None
         levels = {name: len(np.unique(each)) for name, each in codes.items()}
@@ -123,7 +123,7 @@ class Combinations:
         raised = [pair(codes)[:, 0] + alone[pair.columns[0]] + alone[pair.columns[1]] for pair in self.pairs]
         return np.argmax(raised, axis=0)
 
-    def _standardised(self, centre: np.ndarray, scale: np.ndarray) -> "Combinations":
+    def _standardised(self, centre: np.ndarray, scale: np.ndarray) -> Combinations:
         def scaled(all_effects: tuple[Effects, ...]) -> tuple[Effects, ...]:
             return tuple(Effects(each.columns, each.keys, each.table / scale) for each in all_effects)
 

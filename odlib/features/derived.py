@@ -26,7 +26,7 @@ class DerivedEncoder:
     high: float = 1e18
 
     @classmethod
-    def fit(cls, values: np.ndarray, given: DerivedScale, context: EncodingContext) -> "DerivedEncoder":
+    def fit(cls, values: np.ndarray, given: DerivedScale, context: EncodingContext) -> DerivedEncoder:
         usual = values[context.representative].astype(np.float64).clip(-1e30, 1e30)
         bent = np.arcsinh(np.where(np.isnan(usual), given.empty, usual) / given.unit)
         spread = float(bent.std())

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias, cast
+from typing import cast
 
 import numpy as np
 
@@ -30,7 +30,7 @@ ColumnEncoder = (
     NumberEncoder | TimestampEncoder | CategoryEncoder | CodeEncoder | TextEncoder | DerivedEncoder | Combinations
 )
 
-_HasLevels: TypeAlias = CategoryEncoder | CodeEncoder
+_HasLevels = CategoryEncoder | CodeEncoder
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Encoding:
     @classmethod
     def fit(
         cls, rows: Rows, schema: Schema, context: EncodingContext, entities: EntityFeatures | None = None
-    ) -> tuple["Encoding", np.ndarray]:
+    ) -> tuple[Encoding, np.ndarray]:
         """The encoding, and the (rows, features) matrix to train on."""
         encoders: list[ColumnEncoder] = []
         cross_fitted = {}  # by the column's number

@@ -23,7 +23,7 @@ class ScaledReduction:
     gain: np.ndarray  # the share of the weight, over the range
 
     @classmethod
-    def fit(cls, reduction: PrincipalComponents | Autoencoder, x: np.ndarray, share: float) -> "ScaledReduction":
+    def fit(cls, reduction: PrincipalComponents | Autoencoder, x: np.ndarray, share: float) -> ScaledReduction:
         reduced = apply(reduction, x).T
         low = reduced.min(axis=1, keepdims=True)
         span = np.ptp(reduced, axis=1, keepdims=True)
@@ -46,7 +46,7 @@ class Hybrid:
     code: ScaledReduction
 
     @classmethod
-    def fit(cls, examples: Examples, options: MethodOptions) -> "Hybrid":
+    def fit(cls, examples: Examples, options: MethodOptions) -> Hybrid:
         total = options.pca_weight + options.ae_weight
         return cls(
             ScaledReduction.fit(PrincipalComponents.fit(examples, options), examples.x, options.pca_weight / total),

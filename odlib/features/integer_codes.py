@@ -44,7 +44,7 @@ class CodeEncoder:
     table: np.ndarray  # (features, values + 2); the last two columns are for an unseen code and an empty cell
 
     @classmethod
-    def fit(cls, values: np.ndarray, context: EncodingContext) -> tuple["CodeEncoder", np.ndarray]:
+    def fit(cls, values: np.ndarray, context: EncodingContext) -> tuple[CodeEncoder, np.ndarray]:
         """Also gives the training rows' own (features, rows) of the category, as `CategoryEncoder.fit` does."""
         category, by_row = CategoryEncoder.fit(read_levels(values), context)
         return cls(NumberEncoder.fit(values, context), category.levels.astype(np.float64), category.table), by_row

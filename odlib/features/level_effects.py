@@ -24,7 +24,7 @@ class Term:
     held_out_cells: np.ndarray  # the same, but one past the last cell for rows that pass for new
 
     @classmethod
-    def from_keys(cls, keys_by_row: np.ndarray, passes_for_new: np.ndarray) -> "Term":
+    def from_keys(cls, keys_by_row: np.ndarray, passes_for_new: np.ndarray) -> Term:
         keys, cells = np.unique(keys_by_row, return_inverse=True)
         cells = cells.astype(np.int32)
         return cls(keys, cells, np.where(passes_for_new, np.int32(len(keys)), cells))
@@ -41,7 +41,7 @@ class LevelEffects:
     effects: list[np.ndarray]  # for each term, by cell
 
     @classmethod
-    def fit(cls, terms: Sequence[Term], targets: np.ndarray, rows: np.ndarray) -> "LevelEffects":
+    def fit(cls, terms: Sequence[Term], targets: np.ndarray, rows: np.ndarray) -> LevelEffects:
         y = targets[rows]
         usual = float(np.log((y.sum() + 0.5) / (len(y) - y.sum() + 0.5)))
         offset = 0.0
@@ -68,7 +68,7 @@ class _Fold:
     tested: np.ndarray
 
     @classmethod
-    def fit(cls, terms: Sequence[Term], targets: np.ndarray, split: Split) -> "_Fold":
+    def fit(cls, terms: Sequence[Term], targets: np.ndarray, split: Split) -> _Fold:
         model = LevelEffects.fit(terms, targets, split.train)
         start = model.usual + model.offset
         fold = cls(split, np.full(len(split.train), start), np.full(len(split.test), start))
@@ -76,12 +76,12 @@ class _Fold:
             fold = fold._plus(term, effect)
         return fold
 
-    def with_term(self, term: Term, targets: np.ndarray) -> "_Fold":
+    def with_term(self, term: Term, targets: np.ndarray) -> _Fold:
         """One step for the new term is enough to judge it by."""
         train = self.split.train
         return self._plus(term, _newton_step(term, train, targets[train], _probability(self.trained), 0.0))
 
-    def _plus(self, term: Term, effect: np.ndarray) -> "_Fold":
+    def _plus(self, term: Term, effect: np.ndarray) -> _Fold:
         trained = self.trained + effect[term.cells[self.split.train]]
         tested = self.tested + effect[term.held_out_cells[self.split.test]]
         return _Fold(self.split, trained, tested)

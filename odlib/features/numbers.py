@@ -44,7 +44,7 @@ class NumberEncoder:
     limit: float = LIMIT
 
     @classmethod
-    def fit(cls, values: np.ndarray, context: EncodingContext) -> "NumberEncoder":
+    def fit(cls, values: np.ndarray, context: EncodingContext) -> NumberEncoder:
         present = values[~np.isnan(values)].astype(np.float64)
         has_empty = 0 < len(present) < len(values)
         if not len(present) or context.scaling == "none":
@@ -85,7 +85,7 @@ class NumberColumns:
     settings: np.ndarray  # a _SETTINGS record for each
 
     @classmethod
-    def join(cls, encoders: Sequence[NumberEncoder], firsts: Sequence[int]) -> "NumberColumns":
+    def join(cls, encoders: Sequence[NumberEncoder], firsts: Sequence[int]) -> NumberColumns:
         """`firsts` holds each column's first feature."""
         records = [
             (each.centre, 1 / each.scale, each.floor, each.ceiling, each.jump, each.limit, each.flags_empty, first)

@@ -21,7 +21,7 @@ class PrincipalComponents:
     layer: Dense
 
     @classmethod
-    def fit(cls, examples: Examples, options: MethodOptions) -> "PrincipalComponents":
+    def fit(cls, examples: Examples, options: MethodOptions) -> PrincipalComponents:
         columns = examples.x.shape[1]
         dimension = reduced_dimension(columns, options)
         if dimension > columns:

@@ -10,7 +10,7 @@ from odlib.options import MethodOptions
 @dataclass(frozen=True)
 class Raw:
     @classmethod
-    def fit(cls, examples: Examples, options: MethodOptions) -> "Raw":
+    def fit(cls, examples: Examples, options: MethodOptions) -> Raw:
         return cls()
 
     def __call__(self, x: Tiles) -> Tiles:

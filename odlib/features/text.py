@@ -41,7 +41,7 @@ class TextEncoder:
     lengths: tuple[int, int] = (2, 5)  # characters in the shortest and the longest n-gram
 
     @classmethod
-    def fit(cls, values: Levels, context: EncodingContext) -> tuple["TextEncoder", np.ndarray]:
+    def fit(cls, values: Levels, context: EncodingContext) -> tuple[TextEncoder, np.ndarray]:
         """Also gives the training rows' own (1, rows), in which no row has seen its own label or its own words."""
         encoder, by_row = _fit_log_odds(values, context) if context.learns_outliers else _fit_rarity(values)
         return encoder, by_row[None].astype(np.float32)

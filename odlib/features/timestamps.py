@@ -18,7 +18,7 @@ class TimestampEncoder:
     table: np.ndarray  # (features, hours of the week + 1); the last column is for an empty cell
 
     @classmethod
-    def fit(cls, seconds: np.ndarray) -> "TimestampEncoder":
+    def fit(cls, seconds: np.ndarray) -> TimestampEncoder:
         daily, weekly = cycles(seconds)
         hours = np.arange(HOURS)
         phases = []  # shares of a whole circle

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Iterable
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any
 
 import pyarrow as pa
 
@@ -11,8 +11,8 @@ from odlib.history.events import Events
 from odlib.locations import Location
 from odlib.storage.staging import Staging
 
-Blob: TypeAlias = Location | pa.Buffer
-Spill: TypeAlias = Location | tuple[pa.RecordBatch, ...]
+type Blob = Location | pa.Buffer
+type Spill = Location | tuple[pa.RecordBatch, ...]
 
 _ON_THIS_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 

@@ -29,7 +29,7 @@ class Blocks:
     count: int
 
     @classmethod
-    def for_table(cls, rows: int, bucket_count: int) -> "Blocks":
+    def for_table(cls, rows: int, bucket_count: int) -> Blocks:
         block_rows = int(np.clip(_STRETCH_ROWS * bucket_count, _SMALLEST_BLOCK, _LARGEST_BLOCK))
         return cls(min(block_rows, max(rows, 1)), -(-rows // block_rows))
 
@@ -86,7 +86,7 @@ class DerivedColumns:
     blocks: Blocks
     _held: dict[str, _Block] = field(default_factory=dict)  # by entity, the block that was read last
 
-    def for_one_reader(self) -> "DerivedColumns":
+    def for_one_reader(self) -> DerivedColumns:
         """A copy that holds blocks of its own. Threads must not share one."""
         return replace(self, _held={})
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from odlib.tables.batches import Batch
 from odlib.tables.classes import Classes
 from odlib.tables.schema import Column
 
-Events: TypeAlias = dict[str, np.ndarray]  # columns of one length
+type Events = dict[str, np.ndarray]  # columns of one length
 
 # Stored history has these columns, and those that `number_name`, `level_name` and `id_name` give.
 KEY, TIME, LABEL = "key", "time", "label"

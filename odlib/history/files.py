@@ -40,7 +40,7 @@ class HistoryFile:
     late_labels: Spill | None = None  # to read in place of the file's own: a stretch for each row group
 
     @classmethod
-    def open(cls, blob: Blob) -> "HistoryFile":
+    def open(cls, blob: Blob) -> HistoryFile:
         with _explaining_damage(blob), open_blob(blob) as stream:
             return cls(blob, Contents(**json.loads(pq.read_metadata(stream).metadata[_METADATA])))
 

@@ -37,11 +37,11 @@ class PublishedHistory:
     given: tuple[NightEvents, ...]  # with --history, on that night
 
     @classmethod
-    def open(cls, results: Results, workers: Workers, replaces_given: bool) -> "PublishedHistory":
+    def open(cls, results: Results, workers: Workers, replaces_given: bool) -> PublishedHistory:
         def nights(table: str, last: datetime.date) -> tuple[NightEvents, ...]:
             folders = {date: folder for date, folder in results.nights(table).items() if date <= last}
             opened = map_in_groups(workers, "Opening", _open_night, list(folders.values()))
-            return tuple(map(NightEvents, folders, folders.values(), opened))
+            return tuple(map(NightEvents, folders, folders.values(), opened, strict=True))
 
         yesterday = results.date - datetime.timedelta(1)
         return cls(nights(HISTORY, yesterday), nights(GIVEN_HISTORY, yesterday if replaces_given else results.date))

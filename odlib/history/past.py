@@ -102,7 +102,7 @@ class EntityPast(EntityFeatures):
         if feature.measure in ("outliers", "outlier_share"):
             outliers = column(replace(feature, measure="outliers"))
             shares = column(replace(feature, measure="outlier_share"))
-            return Reason(phrase, list(map(_outliers_in_rows, outliers, shares)), usual)
+            return Reason(phrase, list(map(_outliers_in_rows, outliers, shares, strict=True)), usual)
         return Reason(phrase, self._texts(measure.unit, column(feature)), usual)
 
     @cached_property

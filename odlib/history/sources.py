@@ -40,7 +40,7 @@ class Sources:
         return GROUP_ROWS * max(groups.values(), default=0)
 
     @classmethod
-    def within_reach(cls, earlier: Sequence[StoredEvents], own: Shuffled, entity: str, reach: float) -> "Sources":
+    def within_reach(cls, earlier: Sequence[StoredEvents], own: Shuffled, entity: str, reach: float) -> Sources:
         sources = [Source(OWN, (), own.first, own.last, own.columns - {level_name(entity)})]
         for number, stored in enumerate(earlier):
             files = tuple(stored.of_entity(entity))
@@ -58,7 +58,7 @@ class Sources:
         sharing = [source.columns for source in ordered if source.may_share]
         return cls(tuple(source for source in ordered if source.number != OWN), _identifying_columns(sharing))
 
-    def for_bucket(self, bucket: Bucket) -> "Sources":
+    def for_bucket(self, bucket: Bucket) -> Sources:
         """With only the files that may hold its keys."""
 
         def may_hold(file: HistoryFile) -> bool:

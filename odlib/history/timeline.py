@@ -18,14 +18,14 @@ class Timeline:
     wanted: np.ndarray  # the events that will get features
 
     @classmethod
-    def from_ordered(cls, events: Events, names: Sequence[str]) -> "Timeline":
+    def from_ordered(cls, events: Events, names: Sequence[str]) -> Timeline:
         """Of one source whose events are `in_order`, with the columns of these `names`."""
         keys = events[KEY]
         bounds = np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]]).astype(np.int32)
         columns = {name: events[name] if name in events else joined_column([events], name) for name in (TIME, *names)}
         return cls(columns, bounds, _firsts(bounds), np.flatnonzero(events[ROW] >= 0))
 
-    def without(self, rows: np.ndarray) -> "Timeline":
+    def without(self, rows: np.ndarray) -> Timeline:
         """Of these rising rows, none is wanted."""
         bounds = (self.bounds - rows.searchsorted(self.bounds)).astype(np.int32)
         events = {name: np.delete(values, rows) for name, values in self.events.items()}

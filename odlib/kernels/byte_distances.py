@@ -28,7 +28,7 @@ class ByteDistances:
     offsets: np.ndarray
 
     @classmethod
-    def from_centres(cls, ranks: Curves, centres: Centres) -> "ByteDistances":
+    def from_centres(cls, ranks: Curves, centres: Centres) -> ByteDistances:
         ranks.check_width(centres.points.shape[1])
         halves = np.rint(centres.points * (STEPS / 2)).astype(np.int64)
         offsets = np.sum(halves * (halves + _MIDDLE), axis=1) + np.rint(centres.handicaps * (STEPS / 2) ** 2)

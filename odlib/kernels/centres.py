@@ -25,7 +25,7 @@ class Centres:
     handicap: float = 0.0  # added to a squared distance, for each factor of e by which its centre is rarer than others
 
     @classmethod
-    def fit(cls, rows: np.ndarray, count: int, rng: np.random.Generator, kept: float = 1.0) -> "Centres":
+    def fit(cls, rows: np.ndarray, count: int, rng: np.random.Generator, kept: float = 1.0) -> Centres:
         """k-means. If only the nearest share `kept` of the rows may move the centres, they start on random rows, and
         stray rows get none of their own. Otherwise they start spread out. Centres left with no row are dropped."""
         tiles = to_tiles(rows)
@@ -42,7 +42,7 @@ class Centres:
         return centres
 
     @classmethod
-    def from_points(cls, points: np.ndarray) -> "Centres":
+    def from_points(cls, points: np.ndarray) -> Centres:
         return cls(points, np.full(len(points), 1 / len(points), np.float32))
 
     def check(self) -> None:

@@ -23,7 +23,7 @@ class Curves:
     first_values: np.ndarray
 
     @classmethod
-    def through(cls, columns: Iterable[tuple[np.ndarray, np.ndarray]]) -> "Curves":
+    def through(cls, columns: Iterable[tuple[np.ndarray, np.ndarray]]) -> Curves:
         """The curves through each column's (knots, values). Of equal knots the first counts."""
         segments = []
         first_values = []

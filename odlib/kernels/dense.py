@@ -23,7 +23,7 @@ class Dense:
     activation: Activation = "linear"
 
     @classmethod
-    def from_arrays(cls, weights: np.ndarray, bias: np.ndarray, activation: Activation = "linear") -> "Dense":
+    def from_arrays(cls, weights: np.ndarray, bias: np.ndarray, activation: Activation = "linear") -> Dense:
         """A layer from arrays of any type and order."""
         return cls(np.array(weights, np.float32, order="C"), np.array(bias, np.float32), activation)
 

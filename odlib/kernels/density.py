@@ -47,7 +47,7 @@ class Patterns:
     @classmethod
     def from_arrays(
         cls, centres: np.ndarray, log_weights: Any, sigmas: Any, classes: Any, class_count: int
-    ) -> "Patterns":
+    ) -> Patterns:
         """Patterns in any order. A single weight, sigma or class holds for all."""
         log_weights, sigmas, classes = (np.broadcast_to(each, len(centres)) for each in (log_weights, sigmas, classes))
         order = np.argsort(classes, kind="stable")
@@ -60,7 +60,7 @@ class Patterns:
         )
 
     @classmethod
-    def join(cls, networks: Sequence["Patterns"]) -> "Patterns":
+    def join(cls, networks: Sequence[Patterns]) -> Patterns:
         """The network whose densities are the sums of these networks'."""
         return cls.from_arrays(
             np.concatenate([network.centres for network in networks]),

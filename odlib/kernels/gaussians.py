@@ -21,7 +21,7 @@ class Gaussians:
     penalties: np.ndarray  # float32: for a wide component, and for a small share of the rows
 
     @classmethod
-    def from_moments(cls, means: np.ndarray, covariances: np.ndarray, shares: np.ndarray) -> "Gaussians":
+    def from_moments(cls, means: np.ndarray, covariances: np.ndarray, shares: np.ndarray) -> Gaussians:
         roots = np.linalg.cholesky(covariances)
         whitenings = np.tril(np.linalg.inv(roots))
         offsets = -np.einsum("gij,gj->gi", whitenings, means)

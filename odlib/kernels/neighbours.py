@@ -19,7 +19,7 @@ class LabelledPoints:
     class_count: int
 
     @classmethod
-    def from_arrays(cls, points: np.ndarray, classes: np.ndarray, class_count: int) -> "LabelledPoints":
+    def from_arrays(cls, points: np.ndarray, classes: np.ndarray, class_count: int) -> LabelledPoints:
         return cls(np.ascontiguousarray(points, np.float32), classes.astype(np.int32), class_count)
 
     def check(self) -> None:

@@ -92,7 +92,7 @@ def _split(
     histogram = np.empty(LEAVES // 2 * _BINS, np.complex64)
     gains = np.empty(_BINS - 1, np.float32)
     for level in range(DEPTH):
-        best = -1.0
+        best = np.float32(-1)
         for column in tried:
             histogram[: _BINS << level] = 0
             own = bins[column]

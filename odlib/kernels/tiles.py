@@ -5,14 +5,13 @@ The last tile is padded with zeros. Column c of tile t is line `t * columns + c`
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from odlib.kernels.lanes import WIDTH, kernel
 
-Tiles: TypeAlias = np.ndarray
+type Tiles = np.ndarray
 
 
 def empty_array(shape: tuple[int, ...], dtype: type[np.generic]) -> np.ndarray:

@@ -49,7 +49,7 @@ class Forest:
     depth: int
 
     @classmethod
-    def from_trees(cls, trees: Sequence[Tree]) -> "Forest":
+    def from_trees(cls, trees: Sequence[Tree]) -> Forest:
         """Trees whose values all have the same width."""
         programs = [_compiled(tree) for tree in trees]
         exact = np.concatenate([program.thresholds for program in programs])
@@ -162,7 +162,7 @@ def _steps(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray,
                 j += length[child]
             nodes[j] = node
             steps[j] = _LEFT * (length[left[node]] > 0) + _RIGHT * (length[right[node]] > 0)
-    return nodes, steps, gates, depth.max()
+    return nodes, steps, gates, int(depth.max())
 
 
 @kernel

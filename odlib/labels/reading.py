@@ -54,7 +54,7 @@ class LabelLayout:
     times: frozenset[str] = frozenset()  # the ids that are timestamps
 
     @classmethod
-    def of_model(cls, model: FittedModel, out: Location) -> "LabelLayout":
+    def of_model(cls, model: FittedModel, out: Location) -> LabelLayout:
         published = Results(out, datetime.date.min).earlier_schema("scores")
         schema = model.schema
         ids = {output_name(name, schema): name for name in schema.ids}
@@ -74,7 +74,7 @@ class LabelTable:
     @classmethod
     def open(
         cls, files: Sequence[InputFile], spool: Location, layout: LabelLayout, options: ReadOptions, label: str | None
-    ) -> list["LabelTable"]:
+    ) -> list[LabelTable]:
         """A table for each file that has rows, since workbooks and lists may lie in one folder."""
         expected = tuple(layout.ids.values()) or SOURCE_NAMES
         tables = []

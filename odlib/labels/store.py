@@ -101,7 +101,7 @@ class LabelStore:
     staged: dict[int, Location] = field(default_factory=dict)  # by number, the folder of a delivery not yet published
 
     @classmethod
-    def open(cls, out: Location) -> "LabelStore":
+    def open(cls, out: Location) -> LabelStore:
         ledger = out / LEDGER
         if not ledger.exists():
             return cls(out)
@@ -115,13 +115,13 @@ class LabelStore:
         lines = ",\n".join(json.dumps(asdict(delivery)) for delivery in self.deliveries)
         return f"[\n{lines}\n]\n".encode()
 
-    def with_staged(self, delivery: Delivery, folder: Location) -> "LabelStore":
+    def with_staged(self, delivery: Delivery, folder: Location) -> LabelStore:
         return LabelStore(self.out, (*self.deliveries, delivery), self.staged | {delivery.number: folder})
 
-    def first(self, count: int) -> "LabelStore":
+    def first(self, count: int) -> LabelStore:
         return replace(self, deliveries=self.deliveries[:count])
 
-    def from_source(self, source: str) -> "LabelStore":
+    def from_source(self, source: str) -> LabelStore:
         return replace(self, deliveries=tuple(each for each in self.deliveries if each.source == source))
 
     @property

@@ -30,7 +30,7 @@ class Predictions:
     probability: np.ndarray | None  # None without held-out outliers to calibrate on
     novelty: np.ndarray
 
-    def take(self, rows: slice | np.ndarray) -> "Predictions":
+    def take(self, rows: slice | np.ndarray) -> Predictions:
         return Predictions(
             score=self.score[rows],
             is_outlier=self.is_outlier[rows],
@@ -51,7 +51,7 @@ class Decision:
     @classmethod
     def fit(
         cls, held_out: HeldOut, novelty: np.ndarray, examples: Examples, options: FitOptions, by_chance: bool = False
-    ) -> "Decision":
+    ) -> Decision:
         """`novelty` is that of the held-out rows. `by_chance` says that their scores are no better than chance."""
         held = examples.take(held_out.rows)
         weights = examples.held_out_weights(held_out.rows)
@@ -83,7 +83,7 @@ class Decision:
             normal_rows = ScoreQuantiles.fit(score[held.is_normal], weights[held.is_normal])
         return cls(threshold, normal_rows, all_rows, calibration, novelty_rule).retuned(options)
 
-    def retuned(self, options: ThresholdOptions) -> "Decision":
+    def retuned(self, options: ThresholdOptions) -> Decision:
         """The decision at the false-alarm rate or contamination that the options ask for, if any."""
         if options.false_alarm_rate is not None:
             return replace(self, threshold=self.normal_rows.threshold(options.false_alarm_rate))

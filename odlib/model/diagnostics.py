@@ -33,7 +33,7 @@ class Diagnostics:
     @classmethod
     def fit(
         cls, predictions: Predictions, held: Examples, space: Callable[[Tiles], Tiles], edges: np.ndarray
-    ) -> "Diagnostics":
+    ) -> Diagnostics:
         """`held` are the held-out rows, weighted to stand for the table."""
         classes = len(held.outlier)
         score = predictions.score.astype(np.float64)

@@ -96,7 +96,7 @@ class FittedModel:
         """The rules of the user's suite that apply to a table with these columns."""
         return rules_of(self.user_suite, self.schema.label, present)
 
-    def with_options(self, options: NightOptions) -> "FittedModel":
+    def with_options(self, options: NightOptions) -> FittedModel:
         """The model with a night's own threshold, suite and reading options in place of the trained ones."""
         return replace(
             self,

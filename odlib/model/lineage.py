@@ -29,7 +29,7 @@ class SeenRows:
     hashes: np.ndarray
 
     @classmethod
-    def fit(cls, rows: Rows, schema: Schema, times: np.ndarray | None) -> "SeenRows":
+    def fit(cls, rows: Rows, schema: Schema, times: np.ndarray | None) -> SeenRows:
         if times is None or np.isnan(times).all():
             return cls(None, np.unique(value_hashes(rows, schema)))
         early, late = np.nanquantile(times, [0.001, 0.999])

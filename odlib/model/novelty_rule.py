@@ -38,7 +38,7 @@ class NoveltyRule:
     slope_below: float = 1.0
 
     @classmethod
-    def fit(cls, cut: float, novelty: np.ndarray, is_outlier: np.ndarray, weights: np.ndarray) -> "NoveltyRule":
+    def fit(cls, cut: float, novelty: np.ndarray, is_outlier: np.ndarray, weights: np.ndarray) -> NoveltyRule:
         """From the held-out rows that have labels."""
         if not is_outlier.any():
             return cls(cut, UNPRECEDENTED)

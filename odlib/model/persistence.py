@@ -89,7 +89,7 @@ class PreviousVersion:
     version: Location | None = None
 
     @classmethod
-    def read(cls, folder: Location) -> "PreviousVersion":
+    def read(cls, folder: Location) -> PreviousVersion:
         """Nothing if there is no version or it is damaged, since training anew must still work."""
         try:
             version = versions.find(folder)
@@ -97,7 +97,7 @@ class PreviousVersion:
             return cls(map_records(parts["schema"], _build_part), parts["options"], version)
         except Unavailable:  # or a store's fault would drop the roles that the user chose
             raise
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             return cls()
 
     def load(self) -> FittedModel | None:

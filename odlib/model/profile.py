@@ -39,7 +39,7 @@ class NumericProfile:
     steps: int = 256  # to a deviation: sums of whole steps are exact, and so the same in any order
 
     @classmethod
-    def fit(cls, values: np.ndarray) -> "NumericProfile":
+    def fit(cls, values: np.ndarray) -> NumericProfile:
         ordered = np.sort(values[~np.isnan(values)].astype(np.float64).clip(-_HUGE, _HUGE))
         if not len(ordered):
             return cls(np.empty(0), 0.0, 0.0, 0.0, 0.0, np.zeros(3, np.int64))
@@ -79,7 +79,7 @@ class CategoricalProfile:
     shared_bins: int = 8
 
     @classmethod
-    def fit(cls, encoder: CategoryEncoder, values: Levels, chosen: np.ndarray) -> "CategoricalProfile":
+    def fit(cls, encoder: CategoryEncoder, values: Levels, chosen: np.ndarray) -> CategoricalProfile:
         codes = encoder.codes(values)
         sizes = np.bincount(codes, minlength=len(encoder.levels) + 2)
         # Good and Turing's estimate: tomorrow's rows have a new level as often as today's have one of their own.
@@ -119,7 +119,7 @@ class ProfileCounts:
     cells: np.ndarray  # each column's counts in turn, and last the score's
     unseen: dict[str, tuple[str, ...]]  # by column, the first unseen levels in alphabetical order
 
-    def __add__(self, other: "ProfileCounts") -> "ProfileCounts":
+    def __add__(self, other: ProfileCounts) -> ProfileCounts:
         unseen = dict(self.unseen)
         for name, levels in other.unseen.items():
             both = {*levels, *unseen.get(name, ())}
@@ -143,7 +143,7 @@ class Profile:
         own: np.ndarray,
         held_out: Predictions,
         weights: np.ndarray,
-    ) -> "Profile":
+    ) -> Profile:
         """`own` are the scores of a sample true to the table, and `weights` make the held-out rows stand for it."""
         score = NumericProfile.fit(own)
         usual = held_out.score[in_proportion(weights, 0, _MOST_ROWS)]

@@ -26,10 +26,10 @@ class Quality:
     no_better_than_chance: bool = False
     # With an entity's key, the rows of new keys and of known ones are measured apart. This is the lower of the two.
     keys: str | None = None  # such as "new 'card' values"
-    other_keys: "Quality | None" = None
+    other_keys: Quality | None = None
 
     @classmethod
-    def measure(cls, predictions: Predictions, held: Examples) -> "Quality":
+    def measure(cls, predictions: Predictions, held: Examples) -> Quality:
         """`held` are the held-out rows, weighted to stand for the table."""
         is_outlier = held.is_outlier
         share = float(np.average(predictions.is_outlier, weights=held.weights)) if len(held.y) else np.nan

@@ -38,7 +38,7 @@ class TypicalValues:
     texts: tuple[str | None, ...]  # None for a column that is usually empty
 
     @classmethod
-    def fit(cls, rows: Rows, normal: np.ndarray, schema: Schema, encoding: Encoding) -> "TypicalValues":
+    def fit(cls, rows: Rows, normal: np.ndarray, schema: Schema, encoding: Encoding) -> TypicalValues:
         """`normal` holds the positions of the normal rows."""
         rows = encoding.with_intervals(rows[np.random.default_rng(0).permutation(normal)[:_TYPICAL_ROWS]])
         typical = {}

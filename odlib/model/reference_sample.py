@@ -43,7 +43,7 @@ class ReferenceSample:
     @classmethod
     def fit(
         cls, examples: Examples, encode: Callable[[np.ndarray], np.ndarray], ignored: np.ndarray, seed: int
-    ) -> "ReferenceSample":
+    ) -> ReferenceSample:
         """`encode` gives the examples at some positions as scoring would, without the noise of cross-fitting.
 
         `ignored` marks the features in which rows that are alike may differ widely.
@@ -52,7 +52,7 @@ class ReferenceSample:
         normal_rows = int(np.clip(_CELLS // examples.x.shape[1], 1000, 4000))
         normal = encode(normal_sample(examples, random, normal_rows))
         scales = column_scales(normal)
-        curves = map(_space_curve, np.sort(normal.T), scales.medians, scales.deviations)
+        curves = map(_space_curve, np.sort(normal.T), scales.medians, scales.deviations, strict=True)
         flat = np.zeros(1), np.zeros(1)
         space = Curves.through(flat if is_ignored else curve for curve, is_ignored in zip(curves, ignored, strict=True))
 
@@ -64,7 +64,7 @@ class ReferenceSample:
         outliers = np.concatenate([random.permutation(rows)[:rows_per_kind] for rows in rows_by_kind])
         return cls(space, normal, encode(outliers), examples.y[outliers])
 
-    def reference_points(self, flagged: np.ndarray) -> "ReferencePoints":
+    def reference_points(self, flagged: np.ndarray) -> ReferencePoints:
         """`flagged` marks the normal rows that are alerts already. Without labels, those may be real outliers."""
         normal = self.normal if flagged.all() else self.normal[~flagged]
         return ReferencePoints(apply(self.space, normal), apply(self.space, self.outliers), self.kinds)

@@ -26,7 +26,7 @@ class ReviewedValues:
     kinds: np.ndarray  # each row's outlier kind as text, or None for a normal row
 
     @classmethod
-    def from_rows(cls, rows: Rows, kinds: Sequence[str | None]) -> "ReviewedValues":
+    def from_rows(cls, rows: Rows, kinds: Sequence[str | None]) -> ReviewedValues:
         columns = {}
         for name, values in rows.values.items():
             if isinstance(values, Levels):
@@ -40,7 +40,7 @@ class ReviewedValues:
             all(each.shape == self.kinds.shape for each in self.columns.values()), "the reviews differ in length"
         )
 
-    def followed_by(self, later: "ReviewedValues") -> "ReviewedValues":
+    def followed_by(self, later: ReviewedValues) -> ReviewedValues:
         """In the columns of the later ones. Where the earlier ones lack a column, they are empty."""
         columns = {}
         for name, values in later.columns.items():
@@ -50,7 +50,7 @@ class ReviewedValues:
             columns[name] = np.concatenate([own, values])
         return ReviewedValues(columns, np.concatenate([self.kinds, later.kinds]))
 
-    def latest(self, x: np.ndarray) -> "ReviewedValues":
+    def latest(self, x: np.ndarray) -> ReviewedValues:
         """Of the rows that are equal when encoded as `x`, the last."""
         _, from_end = np.unique(_row_keys(x[::-1]), return_index=True)
         kept = np.sort(len(x) - 1 - from_end)
@@ -77,7 +77,7 @@ class Reviews:
     peak: float = 18.0
     values: ReviewedValues | None = None
 
-    def with_rows(self, x: np.ndarray, y: np.ndarray) -> "Reviews":
+    def with_rows(self, x: np.ndarray, y: np.ndarray) -> Reviews:
         """With more rows. Of equal rows the last one counts, so a review can be corrected."""
         latest_first_x = np.concatenate([self.x, x])[::-1]
         latest_first_y = np.concatenate([self.y, y])[::-1]
@@ -90,9 +90,7 @@ class Reviews:
         flagged_as_labelled = predictions.is_outlier & (predictions.kind == self.y)
         return np.where(self.y == REVIEWED_NORMAL, predictions.is_outlier, ~flagged_as_labelled)
 
-    def with_patterns(
-        self, predict: Predictor, sample: ReferenceSample, decision: Decision
-    ) -> tuple["Reviews", "Reviews"]:
+    def with_patterns(self, predict: Predictor, sample: ReferenceSample, decision: Decision) -> tuple[Reviews, Reviews]:
         """With a pattern for each row to which `predict`, the trained model, does not give its label.
 
         Also gives the rows that may still be misjudged. The others are each the centre of a pattern that is clear of

@@ -43,7 +43,7 @@ class WeeklyProfile:
         schema: Schema,
         encoding: Encoding,
         profile: Profile,
-    ) -> "WeeklyProfile | None":
+    ) -> WeeklyProfile | None:
         """`rows` are a sample true to the table. None if nothing differs by the weekday."""
         hours = hours_of_week(seconds)
         rows_at = [np.flatnonzero(hours == hour) for hour in range(HOURS)]

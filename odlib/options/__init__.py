@@ -1,6 +1,6 @@
 """Every option, defined once. Flags, job files, flow parameters and `odlib.fit` all come from these classes."""
 
-from odlib.options.fields import AnyOptions, Options
+from odlib.options.fields import Options
 from odlib.options.groups import (
     Activation,
     AlertOptions,
@@ -36,7 +36,6 @@ from odlib.options.running import DateOptions, RunOptions, Timetable
 __all__ = [
     "Activation",
     "AlertOptions",
-    "AnyOptions",
     "BackfillJob",
     "ContractOptions",
     "DateOptions",

@@ -3,7 +3,7 @@
 import datetime
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import (
     BaseModel,
@@ -93,10 +93,7 @@ class Options(BaseModel):
         return f"The option {name!r} cannot be {problem['input']!r}. {problem['msg']}."
 
     @classmethod
-    def from_options(cls, other: "Options", **changes: Any) -> Self:
+    def from_options(cls, other: Options, **changes: Any) -> Self:
         """These options, with the values that were set in a wider or overlapping set."""
         shared = other.model_fields_set & cls.model_fields.keys()
         return cls.checked({name: getattr(other, name) for name in shared} | changes)
-
-
-AnyOptions = TypeVar("AnyOptions", bound=Options)

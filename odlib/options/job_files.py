@@ -42,7 +42,7 @@ class JobFile:
     sections: dict[str, dict[str, Any]]
 
     @classmethod
-    def read(cls, name: str | os.PathLike[str]) -> "JobFile":
+    def read(cls, name: str | os.PathLike[str]) -> JobFile:
         """Every key is checked here, whichever command it belongs to. Values stay text, as those of flags do."""
         path = Path(os.path.abspath(os.path.expanduser(name)))
         try:
@@ -51,7 +51,7 @@ class JobFile:
             raise OdlibError(f"{path} is nested too deeply to be a job file.") from None
 
     @classmethod
-    def _parse(cls, path: Path) -> "JobFile":
+    def _parse(cls, path: Path) -> JobFile:
         try:
             root = yaml.compose(path.read_bytes(), yaml.SafeLoader)
         except OSError as error:
@@ -82,9 +82,7 @@ class JobFile:
         value = self.values(section).get(key)
         return None if value is None else self._resolved(key, value)
 
-    def job(
-        self, kind: type[options.AnyOptions], section: str, flags: Mapping[str, Any] | None = None
-    ) -> options.AnyOptions:
+    def job[Job: options.Options](self, kind: type[Job], section: str, flags: Mapping[str, Any] | None = None) -> Job:
         """The checked options of one command. `flags` override the file."""
         relevant = {key: value for key, value in self.values(section).items() if key in kind.model_fields}
         resolved = {key: self._resolved(key, value) for key, value in relevant.items()}

@@ -62,7 +62,7 @@ class DateOptions(Options):
     def _known_zone(cls, name: str | None) -> str | None:
         try:
             return name and zoneinfo.ZoneInfo(name).key
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             close = suggestion(name or "", zoneinfo.available_timezones())
             raise ValueError(f"There is no time zone {name!r}.{close or ' Name one like Europe/Paris.'}") from None
 

@@ -24,7 +24,7 @@ class Pooled:
     recall: float | None
 
     @classmethod
-    def from_nights(cls, nights: Sequence[Performance]) -> "Pooled":
+    def from_nights(cls, nights: Sequence[Performance]) -> Pooled:
         return cls(
             nights=sum(night.precision is not None or night.recall is not None for night in nights),
             average_precision=_mean((night.average_precision, night.outliers) for night in nights),

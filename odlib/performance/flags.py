@@ -22,7 +22,7 @@ class FlagFigures:
     withheld: str | None  # why
 
     @classmethod
-    def from_counts(cls, counts: np.ndarray) -> "FlagFigures":
+    def from_counts(cls, counts: np.ndarray) -> FlagFigures:
         """`counts` holds normal rows, outliers and unlabelled rows, each as passed and flagged."""
         hits = int(counts[OUTLIER, 1])
         outliers = int(counts[OUTLIER].sum())

@@ -56,7 +56,7 @@ class Selection:
             first, _, last = value.partition("..")
             try:
                 conditions.append(self._condition(name, types[name], first, last or first, name in partition_columns))
-            except (ValueError, OverflowError):
+            except ValueError, OverflowError:
                 raise OdlibError(
                     f"In {self.url}, {value!r} does not fit the column {name!r}, which is {types[name]}. Rows are "
                     "chosen by a date such as 2027-01-02, a whole number or text, or by a range such as 1..9."

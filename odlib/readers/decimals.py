@@ -39,7 +39,7 @@ class DecimalMarks:
     guess: str | None = None  # for the others, the mark that the file's columns of numbers agree on
 
     @classmethod
-    def given(cls, mark: str | None, columns: int) -> "DecimalMarks":
+    def given(cls, mark: str | None, columns: int) -> DecimalMarks:
         return cls((mark,) * columns)
 
 
@@ -63,7 +63,7 @@ def find_decimal_marks(table: pa.Table, delimiter: str | None = None) -> Decimal
     least = _LEAST_PROOF * np.maximum(with_point, with_comma)
     proves_comma = comma_proofs - point_proofs > least
     proves_point = point_proofs - comma_proofs > least
-    proved = tuple(map(_one_mark, proves_comma, proves_point))
+    proved = tuple(map(_one_mark, proves_comma, proves_point, strict=True))
 
     with_digit = count(pc.match_substring_regex(cells, r"\d"))
     holds_numbers = count(pc.match_substring_regex(cells, _ANY_NUMBER)) >= _MOSTLY * with_digit

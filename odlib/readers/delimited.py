@@ -133,7 +133,7 @@ def _parse_alone(chunk: bytes, dialect: Dialect) -> list[_Parsed] | None:
     marked_row = _END_MARK + dialect.delimiter * (len(dialect.names) - 1)
     try:
         *tables, (last, broken) = _parse(pa.BufferReader(chunk + marked_row.encode()), dialect)
-    except (OdlibError, ValueError):  # the cut may be at fault, and if not, the stream will raise it too
+    except OdlibError, ValueError:  # the cut may be at fault, and if not, the stream will raise it too
         return None
     if last.column(0)[-1:].to_pylist() != [_END_MARK]:
         return None

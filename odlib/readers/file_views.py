@@ -26,7 +26,7 @@ class FileView:
     shown: PackedRows | None = None  # unless all are
 
     @classmethod
-    def open(cls, file: DataFile, snapshot: Snapshot) -> "FileView":
+    def open(cls, file: DataFile, snapshot: Snapshot) -> FileView:
         source, footer = ParquetSource.open(file.location, file.size)
         schema = pa.schema((column.name, column.type) for column in snapshot.columns)
         whole = cls(source, schema, _origins(snapshot.columns, file, footer.schema_arrow), source.group_sizes)

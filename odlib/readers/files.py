@@ -3,7 +3,7 @@
 import datetime
 import re
 from fnmatch import fnmatchcase
-from typing import Any, TypeAlias
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from fsspec import AbstractFileSystem
@@ -18,7 +18,7 @@ from odlib.readers.spark_jobs import check_finished, is_job_marker
 from odlib.readers.streams import Content
 from odlib.retries import retrying
 
-Entries: TypeAlias = dict[str, dict[str, Any]]  # what a file system says of each path
+type Entries = dict[str, dict[str, Any]]  # what a file system says of each path
 
 ANY_DATE = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"  # as a glob, and as a regular expression
 _WILDCARD = re.compile(r"[*?\[]")

@@ -29,7 +29,7 @@ class Frame:
     folder_names: tuple[str, ...] = ()
 
     @classmethod
-    def from_pandas(cls, frame: pd.DataFrame, wanted: tuple[str, ...], decimal: str | None = None) -> "Frame":
+    def from_pandas(cls, frame: pd.DataFrame, wanted: tuple[str, ...], decimal: str | None = None) -> Frame:
         """Those of the wanted columns that the frame has."""
         found = positions(wanted, column_names(frame))
         # A Series for each column would cost more than scoring a small frame does.
@@ -37,13 +37,13 @@ class Frame:
         return cls(columns, 0, len(frame), decimal)
 
     @property
-    def parts(self) -> tuple["Frame"]:
+    def parts(self) -> tuple[Frame]:
         return (self,)
 
     def names(self, implied: bool = False) -> tuple[str, ...]:
         return tuple(self.columns)
 
-    def stretch(self, start: int, rows: int) -> "Frame":
+    def stretch(self, start: int, rows: int) -> Frame:
         """Consecutive rows, without a copy."""
         return replace(self, start=start, rows=min(rows, self.rows - start))
 
@@ -112,6 +112,6 @@ def _cells(values: Any) -> Cells:
         return values.astype(np.float64) if values.dtype in (np.float16, np.longdouble) else values
     try:
         array = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):  # cells of several types
+    except pa.ArrowException, OverflowError, TypeError:  # cells of several types
         array = pa.array(pd.Series(values).astype("str"))
     return one_array(array)

@@ -117,7 +117,7 @@ def _naming_faults(url: str) -> Iterator[None]:
         yield
     except OdlibError:
         raise
-    except (exceptions.NoSuchTableError, exceptions.NoSuchNamespaceError):
+    except exceptions.NoSuchTableError, exceptions.NoSuchNamespaceError:
         raise NoInput(f"The catalog has no table {url}. Check the name.") from None
     except Exception as error:
         if is_passing(error):

@@ -19,7 +19,7 @@ class InputFile:
     stamp: str | None = None  # it differs once the file is written again, on the file systems that tell
 
     @classmethod
-    def from_entry(cls, location: Location, entry: dict[str, Any], root: str) -> "InputFile":
+    def from_entry(cls, location: Location, entry: dict[str, Any], root: str) -> InputFile:
         if entry.get("islink") and entry["size"]:  # a listing gives the times of the link, not of its file
             entry = location.fs.info(location.path)
         keys = _DISK_STAMPS if location.is_local else _OTHER_STAMPS

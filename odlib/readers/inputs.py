@@ -8,7 +8,6 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
-from typing import TypeAlias
 
 from fsspec.utils import glob_translate
 
@@ -23,7 +22,7 @@ from odlib.readers.snapshots import Snapshot
 
 log = logging.getLogger(__name__)
 
-Input: TypeAlias = InputFile | Query
+type Input = InputFile | Query
 
 _FIRST_PAUSE = 2.0  # seconds
 _LONGEST_PAUSE = 30.0
@@ -84,7 +83,7 @@ def unchanged_input(data: str | None, date: datetime.date, inputs: Sequence[Inpu
         yield
     except Unavailable:
         raise
-    except (OdlibError, OSError):
+    except OdlibError, OSError:
         # A file that is replaced while it is read often looks damaged.
         with contextlib.suppress(OSError):
             _check_unchanged(data, date, files)

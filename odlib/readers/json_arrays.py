@@ -45,7 +45,7 @@ def _next_element(text: str, start: int) -> tuple[str, int]:
     try:
         _, end = _DECODER.raw_decode(text, start)
         separator = _SEPARATOR.match(text, end)
-    except (json.JSONDecodeError, RecursionError):
+    except json.JSONDecodeError, RecursionError:
         separator = None
     if separator is None:
         raise OdlibError(

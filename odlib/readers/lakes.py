@@ -108,7 +108,7 @@ def _is_file(location: Location) -> bool:
     """fsspec's own `isfile` hides a store's faults."""
     try:
         return location.fs.info(location.path)["type"] == "file"
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
+    except FileNotFoundError, NotADirectoryError, PermissionError:
         return False
 
 

@@ -38,7 +38,7 @@ class ParquetSource:
     footer: bytes | None  # of a remote file, if it is small: it may be much of the file, so it is downloaded once
 
     @classmethod
-    def open(cls, location: Location, size: int) -> tuple["ParquetSource", pq.ParquetFile]:
+    def open(cls, location: Location, size: int) -> tuple[ParquetSource, pq.ParquetFile]:
         """Also gives the file's footer, parsed."""
         footer = _read_footer(location, size)
         described = _open(pa.BufferReader(footer))

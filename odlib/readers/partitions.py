@@ -37,7 +37,7 @@ class _Chunk:
     source: str
     row_numbers: np.ndarray
 
-    def is_typed_like(self, other: "_Chunk") -> bool:
+    def is_typed_like(self, other: _Chunk) -> bool:
         same_marks = self.decimals == other.decimals and self.guessed_decimal == other.guessed_decimal
         return same_marks and self.untyped == other.untyped and self.table.schema == other.table.schema
 
@@ -123,7 +123,7 @@ class Plan:
     parts: tuple[Partition, ...]
 
     @classmethod
-    def from_segments(cls, segments: Sequence[Segment], workers: int, partition_rows: int | None = None) -> "Plan":
+    def from_segments(cls, segments: Sequence[Segment], workers: int, partition_rows: int | None = None) -> Plan:
         """Partitions end where row groups do, unless a group is large enough to share among workers."""
         total = sum(segment.rows for segment in segments)
         width = max((len(segment.schema) for segment in segments), default=1)

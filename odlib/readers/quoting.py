@@ -33,7 +33,7 @@ class Quoting:
             lines, delimiter=delimiter, quotechar=self.quote, escapechar=self.escape, quoting=mode, strict=strict
         )
 
-    def reduced_to(self, marks: set[str]) -> "Quoting":
+    def reduced_to(self, marks: set[str]) -> Quoting:
         """The simplest way that reads alike the lines that hold only these marks."""
         if self.escape in marks:
             return self
@@ -76,14 +76,14 @@ class QuotingSniffer:
         self.costs |= dict.fromkeys(self.unseen, _UNUSUAL_COST)
 
     @classmethod
-    def for_lines(cls, lines: Sequence[str], delimiter: str) -> "QuotingSniffer":
+    def for_lines(cls, lines: Sequence[str], delimiter: str) -> QuotingSniffer:
         """A sniffer that has seen these lines, the first of which is the header."""
         header = next(Quoting().reader(lines, delimiter))
         while header and not header[-1].strip():  # a separator at the line's end
             header.pop()
         return cls(delimiter, len(header)).with_first_lines(lines)
 
-    def with_first_lines(self, lines: Sequence[str]) -> "QuotingSniffer":
+    def with_first_lines(self, lines: Sequence[str]) -> QuotingSniffer:
         self._add_lines(lines, wrapping_quotes="\"'")
         return self
 

@@ -33,7 +33,7 @@ class _FileStart:
     text: bytes
 
     @classmethod
-    def read(cls, content: Content) -> "_FileStart":
+    def read(cls, content: Content) -> _FileStart:
         try:
             with content.open() as stream:
                 start = stream.read(_START)

@@ -26,7 +26,7 @@ class PackedRows:
     bits: bytes
 
     @classmethod
-    def from_mask(cls, mask: np.ndarray) -> "PackedRows":
+    def from_mask(cls, mask: np.ndarray) -> PackedRows:
         return cls(zlib.compress(np.packbits(mask).tobytes()))
 
     def positions(self) -> np.ndarray:
@@ -74,7 +74,7 @@ class Snapshot(InputFile):
         columns: Sequence[TableColumn],
         conditions: Sequence[Condition],
         files: Sequence[DataFile],
-    ) -> "Snapshot":
+    ) -> Snapshot:
         ordered = tuple(sorted(files, key=lambda file: file.location.path))
         return cls(
             location=table,

@@ -55,7 +55,7 @@ def _has_newer_file(scratch: Location, than: Location) -> bool:
     files = [path for path in fs.find(scratch.path) if not path.endswith("/")]
     try:
         return any(fs.modified(path) > fs.modified(than.path) for path in files)
-    except (FileNotFoundError, NotImplementedError):  # the job has just moved it, or this file system has no times
+    except FileNotFoundError, NotImplementedError:  # the job has just moved it, or this file system has no times
         return True
 
 
@@ -63,6 +63,6 @@ def names_in(folder: Location) -> set[str]:
     """Credentials may not reach above the input."""
     try:
         paths = folder.fs.ls(folder.path, detail=False)
-    except (PermissionError, FileNotFoundError):
+    except PermissionError, FileNotFoundError:
         return set()
     return {path.rstrip("/").rpartition("/")[2] for path in paths}

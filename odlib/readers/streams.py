@@ -58,7 +58,7 @@ class Content:
 
     @classmethod
     @contextlib.contextmanager
-    def held_open(cls, location: Location) -> Iterator["Content"]:
+    def held_open(cls, location: Location) -> Iterator[Content]:
         """A file's start is read several times, to tell how it is written. An object store sends it once."""
         cache = {"cache_type": "blockcache", "block_size": _BLOCK, "cache_options": {"maxblocks": 3}}
         with location.fs.open(location.path, "rb", **cache) as file:

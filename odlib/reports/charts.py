@@ -79,7 +79,7 @@ class _Scale:
     ends: tuple[int, int]
 
     @classmethod
-    def fit(cls, axis: Axis, values: Sequence[Any], ends: tuple[int, int]) -> "_Scale":
+    def fit(cls, axis: Axis, values: Sequence[Any], ends: tuple[int, int]) -> _Scale:
         along = _along(axis, axis.limits or np.concatenate([[], *values]))
         along = along[np.isfinite(along)]
         low, high = (along.min(), along.max()) if len(along) else (0.0, 1.0)

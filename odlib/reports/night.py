@@ -179,7 +179,7 @@ def _range_bars(edges: np.ndarray, before: np.ndarray, now: np.ndarray) -> list[
     texts = _distinct_texts(edges[cuts])
     names = [f"up to {texts[0]}", *(f"{low} to {high}" for low, high in pairwise(texts)), f"over {texts[-1]}"]
     first_bins = [0, *(cut + 1 for cut in cuts)]
-    return list(map(_Bar, names, np.add.reduceat(before, first_bins), np.add.reduceat(now, first_bins)))
+    return list(map(_Bar, names, np.add.reduceat(before, first_bins), np.add.reduceat(now, first_bins), strict=True))
 
 
 def _distinct_texts(values: np.ndarray) -> list[str]:

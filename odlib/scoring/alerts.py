@@ -82,7 +82,7 @@ class Alerts:
     @classmethod
     def for_night(
         cls, options: AlertOptions, keys: RowKeys, plan: Plan, staging: Staging, model: FittedModel
-    ) -> "Alerts":
+    ) -> Alerts:
         names = keys.schema.names
         derived = model.derived_names
         stored = {}

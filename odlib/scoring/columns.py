@@ -20,7 +20,7 @@ class ScoreColumns:
     novelty: np.ndarray
 
     @classmethod
-    def allocate(cls, rows: int) -> "ScoreColumns":
+    def allocate(cls, rows: int) -> ScoreColumns:
         return cls(
             score=empty_array((rows,), np.float64),
             is_outlier=empty_array((rows,), np.bool_),
@@ -29,11 +29,11 @@ class ScoreColumns:
             novelty=empty_array((rows,), np.float64),
         )
 
-    def view(self, start: int, rows: int) -> "ScoreColumns":
+    def view(self, start: int, rows: int) -> ScoreColumns:
         """Some of the rows, in the same memory."""
         return self.take(slice(start, start + rows))
 
-    def take(self, rows: slice | np.ndarray) -> "ScoreColumns":
+    def take(self, rows: slice | np.ndarray) -> ScoreColumns:
         return ScoreColumns(
             self.score[rows], self.is_outlier[rows], self.kind[rows], self.probability[rows], self.novelty[rows]
         )

@@ -1,7 +1,7 @@
 """Scores and reasons for a Dask DataFrame, as a lazy frame with the same partitions."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -9,7 +9,7 @@ from odlib.errors import OdlibError
 from odlib.model.fitted import FittedModel
 
 # Takes the model, the rows, the decimal mark and the history.
-FrameFunction: TypeAlias = Callable[[FittedModel, pd.DataFrame, str | None, pd.DataFrame | None], pd.DataFrame]
+type FrameFunction = Callable[[FittedModel, pd.DataFrame, str | None, pd.DataFrame | None], pd.DataFrame]
 
 
 def by_partition(function: FrameFunction, model: FittedModel, frame: Any, decimal: str | None) -> Any:

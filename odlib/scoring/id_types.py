@@ -37,7 +37,7 @@ def cast_exactly(ids: pa.Array, kind: pa.DataType, name: str) -> pa.Array:
         converted = ids.cast(kind)
         exact = ids.type == pa.float16() and kind == pa.float32()
         exact = exact or not len(ids.drop_null()) or pc.all(pc.equal(converted.cast(ids.type), ids)).as_py()
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         exact = False
     if not exact:
         raise OdlibError(

@@ -22,7 +22,7 @@ class RowKeys:
     id_types: tuple[pa.DataType, ...]
 
     @classmethod
-    def for_night(cls, schema: Schema, plan: Plan, earlier: pa.Schema | None) -> "RowKeys":
+    def for_night(cls, schema: Schema, plan: Plan, earlier: pa.Schema | None) -> RowKeys:
         """Where earlier nights hold an id in another type, that one holds for all."""
         types = []
         for name in schema.ids:
@@ -36,7 +36,7 @@ class RowKeys:
     @property
     def fields(self) -> list[pa.Field]:
         names = (output_name(name, self.schema) for name in self.schema.ids)
-        return [*map(pa.field, names, self.id_types), *SOURCE_FIELDS]
+        return [*map(pa.field, names, self.id_types, strict=True), *SOURCE_FIELDS]
 
     def arrays(self, batch: Batch, rows: np.ndarray | None) -> list[pa.Array]:
         """The keys of the rows at these positions, or of all."""

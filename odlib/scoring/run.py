@@ -112,7 +112,7 @@ class Run:
     entities_alerted: int = field(default=0, repr=False)
     workbook_rows: int = field(default=0, repr=False)
 
-    def timed(self, stages: dict[str, float]) -> "Run":
+    def timed(self, stages: dict[str, float]) -> Run:
         """The run with its time so far. What no stage took went mostly on starting workers."""
         seconds = (datetime.datetime.now(datetime.UTC) - self.started_at).total_seconds()
         other = max(seconds - sum(stages.values()), 0)

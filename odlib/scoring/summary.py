@@ -34,7 +34,7 @@ class NightSummary:
     shortlists: tuple[str, ...] = ()
 
     @classmethod
-    def empty(cls, model: FittedModel) -> "NightSummary":
+    def empty(cls, model: FittedModel) -> NightSummary:
         return cls(
             validation_stats=ValidationStats(),
             histogram=np.zeros((2, SCORE_BINS), np.int64),
@@ -45,9 +45,7 @@ class NightSummary:
         )
 
     @classmethod
-    def from_batch(
-        cls, screened: Screened, columns: ScoreColumns, model: FittedModel, night_rows: int
-    ) -> "NightSummary":
+    def from_batch(cls, screened: Screened, columns: ScoreColumns, model: FittedModel, night_rows: int) -> NightSummary:
         edges = model.profile.score_edges(model.decision.threshold)
         bins_per_unit = 1 / (edges[1] - edges[0])
         drawn = _rows_to_count(screened, night_rows, len(model.schema.features))
@@ -60,7 +58,7 @@ class NightSummary:
             hours=_count_hours(screened, model, drawn),
         )
 
-    def __add__(self, other: "NightSummary") -> "NightSummary":
+    def __add__(self, other: NightSummary) -> NightSummary:
         return NightSummary(
             validation_stats=self.validation_stats + other.validation_stats,
             histogram=self.histogram + other.histogram,

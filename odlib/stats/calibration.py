@@ -15,7 +15,7 @@ class Calibration:
     intercept: float
 
     @classmethod
-    def fit(cls, score: np.ndarray, is_outlier: np.ndarray, weights: np.ndarray) -> "Calibration":
+    def fit(cls, score: np.ndarray, is_outlier: np.ndarray, weights: np.ndarray) -> Calibration:
         """From rows of both sides."""
         of_normal = float(np.median(score[~is_outlier]))
         of_outliers = float(np.median(score[is_outlier]))

@@ -18,7 +18,7 @@ class Curve:
     false_alarms: np.ndarray  # the weight of normal rows with at least this score
 
     @classmethod
-    def from_scores(cls, is_outlier: np.ndarray, score: np.ndarray, weights: np.ndarray | None = None) -> "Curve":
+    def from_scores(cls, is_outlier: np.ndarray, score: np.ndarray, weights: np.ndarray | None = None) -> Curve:
         weights = np.ones(len(score)) if weights is None else weights
         negated, level = np.unique(-score, return_inverse=True)
         hits = np.bincount(level, weights * (is_outlier != 0), len(negated))
@@ -94,9 +94,7 @@ class FlagMeasures:
     detection_rate: float  # Eq. 12
 
     @classmethod
-    def from_flags(
-        cls, is_outlier: np.ndarray, flagged: np.ndarray, weights: np.ndarray | None = None
-    ) -> "FlagMeasures":
+    def from_flags(cls, is_outlier: np.ndarray, flagged: np.ndarray, weights: np.ndarray | None = None) -> FlagMeasures:
         (passed, false_alarms), (missed, hits) = confusion(is_outlier, flagged, 2, weights)
         recall = float(_ratio(hits, hits + missed))
         false_alarm_rate = float(_ratio(false_alarms, false_alarms + passed))
@@ -121,7 +119,7 @@ class ClassMeasures:
     g_mean: float  # its G-Mean: their geometric mean
 
     @classmethod
-    def from_confusion(cls, matrix: np.ndarray) -> "ClassMeasures":
+    def from_confusion(cls, matrix: np.ndarray) -> ClassMeasures:
         from sklearn.metrics import precision_recall_fscore_support
 
         present = np.flatnonzero(matrix.sum(axis=1))

@@ -32,7 +32,7 @@ class RobustScale:
     tail_deviation: float  # with the tails
 
     @classmethod
-    def fit(cls, values: np.ndarray, least_gap: float = 0.0) -> "RobustScale":
+    def fit(cls, values: np.ndarray, least_gap: float = 0.0) -> RobustScale:
         """From at least one value, none of them NaN. No value beyond a gap under `least_gap` is wild."""
         tame = _tame(np.sort(values).astype(np.float64), least_gap)
         median = tame[len(tame) // 2]

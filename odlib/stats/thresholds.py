@@ -18,7 +18,7 @@ class ScoreQuantiles:
     shares: np.ndarray  # rising from 0
 
     @classmethod
-    def fit(cls, score: np.ndarray, weights: np.ndarray) -> "ScoreQuantiles":
+    def fit(cls, score: np.ndarray, weights: np.ndarray) -> ScoreQuantiles:
         curve = Curve.from_scores(np.ones(len(score)), score.astype(np.float64), weights)
         kept = np.unique(np.geomspace(1, len(curve.hits), _STEPS).round().astype(int)) - 1
         return cls(curve.thresholds[kept], np.append(0, curve.recall)[kept])

@@ -27,7 +27,7 @@ class Layout:
     in_json: list[str]
 
     @classmethod
-    def for_table(cls, schema: pa.Schema, present: Mapping[str, str]) -> "Layout":
+    def for_table(cls, schema: pa.Schema, present: Mapping[str, str]) -> Layout:
         """`present` are the types of the table's columns. Those stay, and others are added while any row fits."""
         names = {name: _as_cut(_allowed_name(name, schema)) for name in schema.names}
         uses = Counter(names.values())

@@ -10,7 +10,6 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeAlias
 
 from odlib.errors import Unavailable
 from odlib.locations import Location
@@ -113,7 +112,7 @@ def _drop(lease: Location) -> None:
         lease.remove()
 
 
-Lock: TypeAlias = DiskLock | Lease
+type Lock = DiskLock | Lease
 
 
 @contextlib.contextmanager

@@ -99,7 +99,7 @@ class Results:
             (row,) = parquet.read(use_threads=False).to_pylist()
         except Unavailable:  # the night may well be there
             raise
-        except (ValueError, FileNotFoundError):
+        except ValueError, FileNotFoundError:
             return None
         footer = parquet.schema_arrow.metadata or {}
         return row | {DELIVERIES: int(footer.get(DELIVERIES.encode(), 0))}

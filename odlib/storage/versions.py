@@ -135,7 +135,7 @@ def real_performance(folder: Location) -> dict[str, dict[str, Any]]:
     """By version, the figures that late labels gave. They are only a copy, so damage is let pass."""
     try:
         return json.loads((folder / PERFORMANCE).read())
-    except (FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError):
+    except FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError:
         return {}
 
 

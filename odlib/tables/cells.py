@@ -6,7 +6,6 @@ Each reader gives the values, with NaN for an empty cell, and a mask of the cell
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -25,8 +24,8 @@ from odlib.tables.time_text import (
     unix_seconds,
 )
 
-Cells: TypeAlias = np.ndarray | pa.Array
-Parsed: TypeAlias = tuple[np.ndarray, np.ndarray | None]
+type Cells = np.ndarray | pa.Array
+type Parsed = tuple[np.ndarray, np.ndarray | None]
 
 # Two lists say "no value". Where a number or a time belongs, any such word does, in any case. A label is text, and
 # "none", "unknown", "-" or "na" may be a class, so there only what programs write for a null does.
@@ -50,7 +49,7 @@ class Levels:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Levels":
+    def __getitem__(self, rows: slice | np.ndarray) -> Levels:
         """A few rows keep only their own names, or a sample would hold on to those of the whole table."""
         codes = self.codes[rows]
         if isinstance(rows, slice) or len(codes) >= len(self.names):
@@ -110,7 +109,7 @@ def as_text(cells: Cells) -> pa.Array:
     array = as_arrow(cells)
     try:
         return array.cast(pa.string())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         return pa.array([None if value is None else str(value) for value in array.to_pylist()], pa.string())
 
 

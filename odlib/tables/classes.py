@@ -25,7 +25,7 @@ class Classes:
     outlier: tuple[bool, ...] = ()
 
     @classmethod
-    def fit(cls, counts: Mapping[str, int], label: str, normal: tuple[str, ...], unlabelled: int = 0) -> "Classes":
+    def fit(cls, counts: Mapping[str, int], label: str, normal: tuple[str, ...], unlabelled: int = 0) -> Classes:
         """`normal` names the normal classes. Without it a class's usual meaning decides, and failing that its size."""
         _check_class_limit(counts, label)
         merged = _merge_spellings(counts)
@@ -62,7 +62,7 @@ class Classes:
     def has_outliers(self) -> bool:
         return any(self.outlier)
 
-    def only(self, codes: Sequence[int]) -> "Classes":
+    def only(self, codes: Sequence[int]) -> Classes:
         names = tuple(self.names[code] for code in codes)
         outlier = tuple(self.outlier[code] for code in codes)
         return Classes(names, outlier)

@@ -33,7 +33,7 @@ class SampledColumn:
     declared_category: bool  # whether it is stored as one, as a pandas category is
 
     @classmethod
-    def from_array(cls, name: str, array: pa.Array, decimal: str | None, declared_category: bool) -> "SampledColumn":
+    def from_array(cls, name: str, array: pa.Array, decimal: str | None, declared_category: bool) -> SampledColumn:
         if pa.types.is_decimal(array.type):  # Arrow's own cast can miss a whole number by its last bit
             array = array.cast(pa.string()).cast(pa.float64())
         elif array.type in (pa.binary(), pa.large_binary()):  # how Hive and Impala store text
@@ -172,7 +172,7 @@ def _holds_numbers(sampled: SampledColumn) -> bool:
     is_number = ~np.isnan(sampled.numbers)
     has_few_values = len(np.unique(sampled.numbers[is_number])) <= FEW_VALUES
     # A few numbers beside words that are as common, such as 1, 2 and "many", are the levels of a category.
-    return is_number.mean() > (0.95 if has_few_values else 0.5) and not holds_codes(sampled)
+    return bool(is_number.mean() > (0.95 if has_few_values else 0.5)) and not holds_codes(sampled)
 
 
 def holds_codes(sampled: SampledColumn) -> bool:

@@ -60,7 +60,7 @@ class Choices:
     free_text: bool = True  # whether the method reads it
 
     @classmethod
-    def from_options(cls, options: TableOptions, names: Sequence[str], folders: Sequence[str]) -> "Choices":
+    def from_options(cls, options: TableOptions, names: Sequence[str], folders: Sequence[str]) -> Choices:
         """`folders` are the columns that come from Hive folders."""
 
         def spelled(wanted: tuple[str, ...]) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -28,8 +28,8 @@ from odlib.tables.names import plain
 from odlib.tables.time_text import CLOCK
 from odlib.tables.zones import read_in_zone, read_times_of_day
 
-Kind: TypeAlias = Literal["number", "boolean", "timestamp", "category", "text"]
-Values: TypeAlias = np.ndarray | Levels
+type Kind = Literal["number", "boolean", "timestamp", "category", "text"]
+type Values = np.ndarray | Levels
 
 ENTITY = "entity"  # why a key is left out
 
@@ -127,7 +127,7 @@ class Schema:
     def _by_plain_name(self) -> dict[str, Column]:
         return {plain(column.name): column for column in (*self.features, *self.others)}
 
-    def reading(self, missing: Missing | None, date_format: str | None) -> "Schema":
+    def reading(self, missing: Missing | None, date_format: str | None) -> Schema:
         """The schema under a night's own options."""
 
         def adjusted(column: Column) -> Column:
@@ -149,13 +149,13 @@ class Rows:
     size: int
     values: Mapping[str, Values]
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Rows":
+    def __getitem__(self, rows: slice | np.ndarray) -> Rows:
         """A slice, or the rows at these positions."""
         size = len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows)
         return Rows(size, {name: values[rows] for name, values in self.values.items()})
 
     @classmethod
-    def join(cls, parts: Sequence["Rows"]) -> "Rows":
+    def join(cls, parts: Sequence[Rows]) -> Rows:
         values = {}
         for name in parts[0].values:
             values[name] = _joined([part.values[name] for part in parts])

@@ -31,7 +31,7 @@ class Pairs:
     targets: np.ndarray  # of the later rows: 1 for an outlier, 0, or NaN if unknown or not to be learned from
 
     @classmethod
-    def find(cls, keys: Levels, times: np.ndarray, targets: np.ndarray) -> "Pairs":
+    def find(cls, keys: Levels, times: np.ndarray, targets: np.ndarray) -> Pairs:
         order = np.lexsort((times, keys.codes))
         codes = keys.codes[order]
         places = np.flatnonzero((codes[1:] == codes[:-1]) & (codes[1:] >= 0))

@@ -70,14 +70,14 @@ class RestNormal:
         return pc.if_else(is_young, None, filled)
 
     @classmethod
-    def from_labels(cls, counts: Counter[str], options: TableOptions) -> "RestNormal":
+    def from_labels(cls, counts: Counter[str], options: TableOptions) -> RestNormal:
         """The rest joins the table's own normal class, if it has one."""
         names = sorted(counts, key=lambda name: (-counts[name], name))
         usual = [name for name in names if False in (word_means_outlier(name), answer_is_yes(name, names))]
         opposites = [_NO_FOR_YES[plain(name)] for name in names if plain(name) in _NO_FOR_YES]
         return cls([*options.normal, *usual, *opposites, NORMAL_WORD][0])
 
-    def until(self, today: datetime.date, schema: Schema, options: TableOptions) -> "RestNormal":
+    def until(self, today: datetime.date, schema: Schema, options: TableOptions) -> RestNormal:
         """For the rows that are as old as the label delay by the end of this day."""
         if not options.label_delay:
             return self

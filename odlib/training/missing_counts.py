@@ -45,7 +45,7 @@ class MissingCounts:
     separately: bool = False
 
     @classmethod
-    def from_batch(cls, batch: Batch, names: Iterable[str], label: str | None) -> "MissingCounts":
+    def from_batch(cls, batch: Batch, names: Iterable[str], label: str | None) -> MissingCounts:
         masks: dict[Hole, np.ndarray] = {}
         mostly_empty = {}
         for name in names:
@@ -86,7 +86,7 @@ class MissingCounts:
         return cls(rows, separately)
 
     @classmethod
-    def total(cls, parts: Iterable["MissingCounts"]) -> "MissingCounts":
+    def total(cls, parts: Iterable[MissingCounts]) -> MissingCounts:
         """The same however the table was divided."""
         rows: Counter[Pattern] = Counter()
         separately = False

@@ -46,7 +46,7 @@ class HeldRows:
     weights: np.ndarray
     score: np.ndarray  # the new version's
 
-    def take(self, rows: np.ndarray) -> "HeldRows":
+    def take(self, rows: np.ndarray) -> HeldRows:
         return HeldRows(
             self.positions[rows], self.times[rows], self.is_outlier[rows], self.weights[rows], self.score[rows]
         )

@@ -28,7 +28,7 @@ class ClassCounts:
     read: np.ndarray
     kept: np.ndarray
 
-    def __add__(self, other: "ClassCounts") -> "ClassCounts":
+    def __add__(self, other: ClassCounts) -> ClassCounts:
         return ClassCounts(
             self.validation_stats + other.validation_stats, self.read + other.read, self.kept + other.kept
         )
@@ -43,7 +43,7 @@ class Sample:
     positions: np.ndarray  # in the table
     is_oversampled: bool = False  # whether equal rows are known to be copies, such as those made for sample weights
 
-    def take(self, rows: np.ndarray) -> "Sample":
+    def take(self, rows: np.ndarray) -> Sample:
         taken = Sample(self.rows[rows], self.context[rows], self.y[rows], self.weights[rows], self.positions[rows])
         return replace(taken, is_oversampled=self.is_oversampled)
 

@@ -31,7 +31,7 @@ class RowSample:
     stored_as_text: frozenset[str]  # the categories whose source says that they are text
 
     @classmethod
-    def from_batch(cls, batch: Batch, parsed: Rows, schema: Schema) -> "RowSample":
+    def from_batch(cls, batch: Batch, parsed: Rows, schema: Schema) -> RowSample:
         """`parsed` holds all the rows of the batch. A malformed line is no row, and is left out."""
         size = int(np.clip(_CELLS // len(schema.features), _FEWEST_ROWS, _MOST_ROWS))
         end = batch.position + batch.size
@@ -62,7 +62,7 @@ class RowSample:
     def rows(self) -> int:
         return len(self.positions)
 
-    def __add__(self, other: "RowSample") -> "RowSample":
+    def __add__(self, other: RowSample) -> RowSample:
         end = max(self.end, other.end)
         positions = np.concatenate([self.positions, other.positions])
         kept = _places_in_sample(positions, self.size, end)

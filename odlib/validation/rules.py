@@ -141,7 +141,7 @@ def read_suite(url: str) -> str:
         raise OdlibError(f"Cannot read the suite {location}: {error.strerror or 'there is no such file'}.") from None
     except ValueError as error:
         raise OdlibError(f"The suite {location} is not valid JSON: {error}.") from None
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         shaped = False
     if not shaped or not text:
         raise OdlibError(

@@ -20,7 +20,7 @@ class RuleCounts:
     values: frozenset[Any] = frozenset()  # the extremes, or the distinct values
     arguments: dict[str, Any] = field(default_factory=dict)  # the rule's bounds or set, in the form of `values`
 
-    def __add__(self, other: "RuleCounts") -> "RuleCounts":
+    def __add__(self, other: RuleCounts) -> RuleCounts:
         return RuleCounts(
             considered=self.considered + other.considered,
             failed=self.failed + other.failed,
@@ -42,7 +42,7 @@ class ValidationStats:
     def rejected(self) -> int:
         return self.causes.total()
 
-    def __add__(self, other: "ValidationStats") -> "ValidationStats":
+    def __add__(self, other: ValidationStats) -> ValidationStats:
         pairs = zip_longest(self.counts_by_rule, other.counts_by_rule, fillvalue=RuleCounts())
         return ValidationStats(
             read=self.read + other.read,

@@ -22,7 +22,7 @@ class BatchLayout:
     log_shares: np.ndarray  # of each class among the asked rows
 
     @classmethod
-    def for_examples(cls, examples: Examples) -> "BatchLayout":
+    def for_examples(cls, examples: Examples) -> BatchLayout:
         per_class = max(_PATTERNS // len(examples.outlier), _LEAST_PER_CLASS)
         end = per_class * len(examples.outlier)
         shares = shares_of_side(examples) * np.where(examples.outlier, _OUTLIERS, _HARD + _NORMAL)

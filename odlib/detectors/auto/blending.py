@@ -39,7 +39,7 @@ class HeldOutLabels:
     weights: np.ndarray
 
     @classmethod
-    def from_examples(cls, examples: Examples, rows: np.ndarray) -> "HeldOutLabels":
+    def from_examples(cls, examples: Examples, rows: np.ndarray) -> HeldOutLabels:
         is_outlier = examples.is_outlier[rows]
         is_normal = examples.is_normal[rows]
         return cls(is_outlier, is_normal, examples.held_out_weights(rows) * (is_outlier | is_normal))

@@ -37,7 +37,7 @@ class Density:
     patterns: Patterns
 
     @classmethod
-    def join(cls, space: Curves, shards: Sequence[np.ndarray], rows: np.ndarray, sigma: float | None) -> "Density":
+    def join(cls, space: Curves, shards: Sequence[np.ndarray], rows: np.ndarray, sigma: float | None) -> Density:
         """Patterns weigh the same, however many rows they stand for: a rare sort of normal row is normal too."""
         centres = np.concatenate(shards)
         nearest = apply(Centres.from_points(centres).nearest, apply(space, rows))[:, 0]
@@ -78,7 +78,7 @@ class NormalDensity:
     @classmethod
     def merge(
         cls, results: Sequence[Any], examples: Examples, extractor: Any, options: MethodOptions
-    ) -> tuple["NormalDensity", HeldOut]:
+    ) -> tuple[NormalDensity, HeldOut]:
         """A model is close to its own rows, so the scales and the threshold come from the trial's held-out rows."""
         half = len(results) // 2
         trial_rows = _TrainingRows.draw(examples, options.seed, is_trial=True)
@@ -117,7 +117,7 @@ class _TrainingRows:
     held_out: np.ndarray  # positions in the examples
 
     @classmethod
-    def draw(cls, examples: Examples, seed: int, is_trial: bool) -> "_TrainingRows":
+    def draw(cls, examples: Examples, seed: int, is_trial: bool) -> _TrainingRows:
         rows = rows_to_fit(examples, np.random.default_rng(seed))
         held_out = max(round(_HELD_OUT * len(rows)), 1) if is_trial else 0
         return cls(without_wild_rows(examples.x[rows[held_out:]]), rows[:held_out])

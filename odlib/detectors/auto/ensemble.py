@@ -46,7 +46,7 @@ class Ensemble:
     @classmethod
     def merge(
         cls, results: Sequence[TrainedMember], examples: Examples, extractor: Any, options: MethodOptions
-    ) -> tuple["Ensemble", HeldOut]:
+    ) -> tuple[Ensemble, HeldOut]:
         voters = results[0].member.voters
         held_out = MemberScores.join([result.held_out for result in results])
         labels = HeldOutLabels.from_examples(examples, held_out.rows)
@@ -91,7 +91,7 @@ class Ensemble:
 
     def _with_first_pass(
         self, first_pass: DistilledTrees, quick: np.ndarray, full: np.ndarray, labels: HeldOutLabels
-    ) -> "Ensemble":
+    ) -> Ensemble:
         kinds = int(self.outlier.sum())
         low = low_cut(quick, full, labels, kinds)
         # Naming one of several kinds takes the members.

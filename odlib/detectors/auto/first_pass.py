@@ -38,7 +38,7 @@ class DistilledTrees:
     class_sizes: np.ndarray
 
     @classmethod
-    def fit(cls, teacher: Teacher, examples: Examples, rows: np.ndarray, rng: np.random.Generator) -> "DistilledTrees":
+    def fit(cls, teacher: Teacher, examples: Examples, rows: np.ndarray, rng: np.random.Generator) -> DistilledTrees:
         """From these rows of the examples, and no others."""
         x = _lessons(teacher, examples, rows, rng)
         wanted = teacher(x)

@@ -24,7 +24,7 @@ class Member:
         code = self.encoder(x)
         return {name: voter(x, code) for name, voter in self.voters.items()}
 
-    def only(self, names: Iterable[str]) -> "Member":
+    def only(self, names: Iterable[str]) -> Member:
         return Member(self.encoder, {name: self.voters[name] for name in names})
 
 
@@ -48,7 +48,7 @@ class MemberScores:
     class_support: np.ndarray | None
 
     @classmethod
-    def measure(cls, member: Member, examples: Examples, rows: np.ndarray) -> "MemberScores":
+    def measure(cls, member: Member, examples: Examples, rows: np.ndarray) -> MemberScores:
         votes = pooled_votes([member], to_tiles(examples.x[rows]))
         support = class_support(votes)
         return cls(
@@ -58,7 +58,7 @@ class MemberScores:
         )
 
     @classmethod
-    def join(cls, parts: Sequence["MemberScores"]) -> "MemberScores":
+    def join(cls, parts: Sequence[MemberScores]) -> MemberScores:
         """The parts' rows, one after another."""
         supports = [part.class_support for part in parts if part.class_support is not None]
         return cls(

@@ -40,7 +40,7 @@ class Mixture:
     gaussians: Gaussians
 
     @classmethod
-    def fit(cls, space: Curves, rows: np.ndarray, most_components: int, rng: np.random.Generator) -> "Mixture":
+    def fit(cls, space: Curves, rows: np.ndarray, most_components: int, rng: np.random.Generator) -> Mixture:
         points = apply(space, rows)
         axes = principal_components(points, _MOST_AXES) if points.shape[1] > _MOST_AXES else None
         points = apply(axes, points) if axes else points
@@ -86,7 +86,7 @@ class TrimmedMixtures:
     @classmethod
     def merge(
         cls, results: Sequence[Any], examples: Examples, extractor: Any, options: MethodOptions
-    ) -> tuple["TrimmedMixtures", HeldOut]:
+    ) -> tuple[TrimmedMixtures, HeldOut]:
         (detector,) = results
         return detector, HeldOut(np.arange(len(examples.x)), detect(detector, extractor, examples.x))
 
@@ -111,7 +111,7 @@ def _fitted(examples: Examples, seed: int) -> TrimmedMixtures:
     rows = without_wild_rows(examples.x[rows_to_fit(examples, rng)])
     scales = column_scales(rows)
     sorted_columns = np.sort(rows.T).astype(np.float64)
-    rarity = Curves.through(map(_rarity_curve, sorted_columns, scales.deviations))
+    rarity = Curves.through(map(_rarity_curve, sorted_columns, scales.deviations, strict=True))
     distinct = _distinct(rows)
     core = _core(distinct, squash_curves(scales.medians, scales.deviations, bend=2), rarity, rng)
 

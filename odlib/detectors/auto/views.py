@@ -59,7 +59,7 @@ class EntityFloor:
     scale: Curves
 
     @classmethod
-    def fit(cls, z_scores: Curves | None, scores: np.ndarray) -> "EntityFloor | None":
+    def fit(cls, z_scores: Curves | None, scores: np.ndarray) -> EntityFloor | None:
         if z_scores is None:
             return None
         decades = np.linspace(0, np.log10(max(len(scores), 10)), 25)

@@ -33,7 +33,7 @@ class MemberData:
     encoder: Encoder
     options: MethodOptions
     rng: np.random.Generator
-    voters: dict[str, "Voter"] = field(default_factory=dict)  # those that are fitted so far
+    voters: dict[str, Voter] = field(default_factory=dict)  # those that are fitted so far
 
     @cached_property
     def tree_data(self) -> TreeData:

@@ -23,7 +23,7 @@ class BoostedTrees(Voter):
     forests: tuple[Forest, ...]  # one, but format 1 kept the rounds in two
 
     @classmethod
-    def fit(cls, data: MemberData) -> "BoostedTrees":
+    def fit(cls, data: MemberData) -> BoostedTrees:
         examples = data.tree_data.examples
         columns = data.tree_data.columns
         # Few outliers are fitted too easily, so each split then chooses among fewer columns.

@@ -15,7 +15,7 @@ class Boosted:
     edges: list[np.ndarray]  # each column's bin edges
 
     @classmethod
-    def fit(cls, x: np.ndarray, is_outlier: np.ndarray, seed: int, **settings: float) -> "Boosted":
+    def fit(cls, x: np.ndarray, is_outlier: np.ndarray, seed: int, **settings: float) -> Boosted:
         from sklearn.ensemble import HistGradientBoostingClassifier
         from threadpoolctl import threadpool_limits
 

@@ -22,7 +22,7 @@ class LinearModel(Voter):
     most_odds: float = 12.0  # in logs. Far from the training rows, a straight line means little
 
     @classmethod
-    def fit(cls, data: MemberData) -> "LinearModel":
+    def fit(cls, data: MemberData) -> LinearModel:
         """scikit-learn's own would use BLAS, whose sums depend on the number of threads."""
         from scipy.optimize import minimize
         from scipy.special import expit

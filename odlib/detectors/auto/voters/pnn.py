@@ -33,7 +33,7 @@ class CondensedPNN(Voter):
     class_weight: float = 0.4  # in naming the class, against 1 for the random trees
 
     @classmethod
-    def fit(cls, data: MemberData) -> "CondensedPNN":
+    def fit(cls, data: MemberData) -> CondensedPNN:
         examples = data.examples
         rng = data.rng
         centres = []

@@ -34,7 +34,7 @@ class RandomTrees(Voter):
     prior_correction: float = 0.4  # how far the lean towards large classes is undone: 1 would be equal priors
 
     @classmethod
-    def fit(cls, data: MemberData) -> "RandomTrees":
+    def fit(cls, data: MemberData) -> RandomTrees:
         from sklearn.ensemble import ExtraTreesClassifier
 
         examples = data.tree_data.examples

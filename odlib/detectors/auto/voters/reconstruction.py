@@ -40,7 +40,7 @@ class Reconstruction(Voter):
         return bool(is_most and is_unlabelled.sum() >= _LEAST_UNLABELLED)
 
     @classmethod
-    def fit(cls, data: MemberData) -> "Reconstruction":
+    def fit(cls, data: MemberData) -> Reconstruction:
         from odlib.detectors.auto.denoising import denoising_layers
 
         x = _clean_rows(data)

@@ -22,7 +22,7 @@ class TreeData:
     seed: int
 
     @classmethod
-    def draw(cls, examples: Examples, known: list[np.ndarray], rng: np.random.Generator) -> "TreeData":
+    def draw(cls, examples: Examples, known: list[np.ndarray], rng: np.random.Generator) -> TreeData:
         """`known` holds, for each class, the rows that the member may learn from."""
         thinned = examples.take(_thinned_rows(examples, known, rng))
         seed = int(rng.integers(2**31))
