@@ -24,6 +24,7 @@ from distributed.utils import silence_logging_cmgr
 
 from odlib.errors import Unavailable
 from odlib.tasks import worker_process
+from odlib.tasks.tls import LocalSecurity
 from odlib.tasks.worker_process import PrivateWorker, WithoutHTTP
 from odlib.threads import cores
 
@@ -72,7 +73,7 @@ def thread_cluster(threads: int) -> Iterator[SpecCluster]:
 @contextlib.contextmanager
 def process_cluster(workers: int) -> Iterator[SpecCluster]:
     """Worker processes of one thread each. Every listener demands the key, which reaches them through a pipe."""
-    network = {"protocol": "tls://", "host": _HOST, "security": Security.temporary()}
+    network = {"protocol": "tls://", "host": _HOST, "security": LocalSecurity.temporary()}
     with _private_scratch_folder(), _start(network, {}) as cluster, contextlib.ExitStack() as stack:
         options = {**network, "scheduler_ip": cluster.scheduler_address, "nthreads": 1, "memory_limit": 0}
         processes = []

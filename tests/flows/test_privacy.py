@@ -11,7 +11,6 @@ from pathlib import Path
 import dask
 import httpx
 import pytest
-from distributed import Security
 from distributed.core import rpc
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
@@ -19,6 +18,7 @@ from websockets.sync.client import connect
 from benchmarks.servers import HOST, alive, family, free_port, listeners, until
 from odlib.options import RunOptions
 from odlib.tasks.cluster import cluster_for
+from odlib.tasks.tls import LocalSecurity
 
 
 def own_listeners():
@@ -51,7 +51,7 @@ def test_processes_answer_only_to_the_key_of_their_run(tmp_path):
         assert len(addresses) == 2 and found == {"_Scheduler", "PrivateWorker"}
 
         # This client trusts the servers, so it is they who refuse.
-        other_run = Security.temporary()
+        other_run = LocalSecurity.temporary()
         other_run.tls_ca_file = client.security.tls_ca_file
         for address in addresses:
             with pytest.raises((OSError, ssl.SSLError)):
